@@ -1,0 +1,187 @@
+"""Rows of codes as bits.
+
+A column with k values owns k - 1 consecutive bits of each row, one for each value but 0. So a
+binary column is one bit. Unobserved cells are marked in a second matrix, and have no bit set.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xpc._jit import kernel
+from xpc.kernels.simd import MATCH_WIDTH, lowest_bit, match
+
+MISSING = -1
+ONE = np.uint64(1)
+_PACKED_TYPES = (np.float64, np.float32, np.int64, np.uint8)
+_CELLS_PER_CALL = 1 << 22
+
+
+def frozen(array: Any, dtype: Any = None) -> np.ndarray:
+    """A read-only, C-ordered view. Kernels take this one form, and so compile once."""
+    view = np.ascontiguousarray(array, dtype=dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def plane_starts(cardinalities: np.ndarray) -> np.ndarray:
+    """The first bit of each column, then the number of bits in a row."""
+    starts = np.zeros(len(cardinalities) + 1, np.int64)
+    np.cumsum(cardinalities - 1, out=starts[1:])
+    return frozen(starts)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A packed table."""
+
+    bits: np.ndarray  # (rows, words) uint64
+    gaps: np.ndarray | None  # (rows, words) uint64, a bit a column; None if every cell is observed
+    cardinalities: np.ndarray  # (columns,) int64
+
+    def __len__(self) -> int:
+        return len(self.bits)
+
+    def take(self, which: Any) -> "Rows":
+        """The rows at a slice, positions or mask."""
+        gaps = None if self.gaps is None else self.gaps[which]
+        return _rows(self.bits[which], gaps, self.cardinalities)
+
+    def incomplete(self) -> np.ndarray:
+        """A mask of the rows that have an unobserved cell."""
+        return np.zeros(len(self), bool) if self.gaps is None else self.gaps.any(axis=1)
+
+    def gap_words(self) -> np.ndarray:
+        """`gaps` as kernels take it: with no rows if there are none."""
+        return frozen(np.empty((0, 1), np.uint64)) if self.gaps is None else self.gaps
+
+    def codes(self) -> np.ndarray:
+        """The (rows, columns) int16 codes, with MISSING where a cell is unobserved."""
+        codes = np.zeros((len(self), len(self.cardinalities)), np.int16)
+        _unpack(self.bits, self.gap_words(), plane_starts(self.cardinalities), codes)
+        return codes
+
+
+def concatenate_rows(parts: list[Rows]) -> Rows:
+    """The rows of all the parts, which have the same columns."""
+    columns = len(parts[0].cardinalities)
+    gaps = [_blank(len(part), columns) if part.gaps is None else part.gaps for part in parts]
+    bits = np.concatenate([part.bits for part in parts])
+    return _rows(bits, np.concatenate(gaps), parts[0].cardinalities)
+
+
+def pack_codes(codes: np.ndarray, cardinalities: np.ndarray) -> Rows:
+    """Pack (rows, columns) codes, each MISSING or below its column's cardinality."""
+    cardinalities = np.asarray(cardinalities, np.int64)
+    starts = plane_starts(cardinalities)
+    bits, gaps = _blank(len(codes), starts[-1]), _blank(*codes.shape)
+    fits = codes.shape[1] == len(cardinalities)
+    if not (fits and _pack_codes(frozen(codes, np.int16), starts, bits, gaps)):
+        raise ValueError("the codes do not fit the columns")
+    return _rows(bits, gaps, cardinalities)
+
+
+def pack_binary(cells: np.ndarray) -> Rows | None:
+    """Pack a matrix of numbers or booleans; None if it holds anything but 0, 1 and NaN."""
+    count, columns = cells.shape
+    if cells.dtype in (np.bool_, np.int8):
+        cells = cells.view(np.uint8)
+    dtype = cells.dtype if cells.dtype in _PACKED_TYPES else np.dtype(np.float64)
+    bits, gaps = _blank(count, columns), _blank(count, columns)
+    step, any_gaps = max(1, _CELLS_PER_CALL // max(columns, 1)), False
+    for first in range(0, count, step):
+        part = slice(first, first + step)
+        missing = _pack_binary(frozen(cells[part], dtype).ravel(), columns, bits[part], gaps[part])
+        if missing < 0:
+            return None
+        any_gaps |= missing > 0
+    return _rows(bits, gaps if any_gaps else None, np.full(columns, 2))
+
+
+def pack_sparse_binary(matrix: Any) -> Rows | None:
+    """As `pack_binary`, for a SciPy sparse matrix, which is never made dense."""
+    entries = matrix.tocoo(copy=True)
+    entries.sum_duplicates()
+    is_one, is_gap = entries.data == 1, entries.data != entries.data
+    if not np.all(is_one | is_gap | (entries.data == 0)):
+        return None
+    bits, gaps = _blank(*matrix.shape), _blank(*matrix.shape)
+    for words, chosen in ((bits, is_one), (gaps, is_gap)):
+        columns = entries.col[chosen].astype(np.uint64)
+        np.bitwise_or.at(words, (entries.row[chosen], columns >> 6), ONE << (columns & 63))
+    return _rows(bits, gaps if is_gap.any() else None, np.full(matrix.shape[1], 2))
+
+
+def _blank(count: int, width: int) -> np.ndarray:
+    return np.zeros((count, max(1, (width + 63) // 64)), np.uint64)
+
+
+def _rows(bits: np.ndarray, gaps: np.ndarray | None, cardinalities: np.ndarray) -> Rows:
+    kept = frozen(gaps) if gaps is not None and gaps.any() else None
+    return Rows(frozen(bits), kept, frozen(cardinalities, np.int64))
+
+
+@kernel
+def _pack_binary(cells: np.ndarray, columns: int, bits: np.ndarray, gaps: np.ndarray) -> int:
+    """Return the number of NaN cells, or -1 at the first other value than 0 and 1."""
+    missing = 0
+    for row in range(len(bits)):
+        for word in range(bits.shape[1]):
+            first, width = row * columns + 64 * word, min(64, columns - 64 * word)
+            ones = zeros = np.uint64(0)
+            # A vector may read into the next row. At the end of the array, the loop below reads.
+            if first + 64 <= len(cells):
+                for at in range(0, width, MATCH_WIDTH):
+                    ones |= match(cells, first + at, 1) << np.uint64(at)
+                    zeros |= match(cells, first + at, 0) << np.uint64(at)
+            inside = ~np.uint64(0) >> np.uint64(64 - width)
+            others = inside & ~(ones | zeros)
+            while others:
+                at = lowest_bit(others)
+                others &= others - ONE
+                cell = cells[first + at]
+                if cell == 1:
+                    ones |= ONE << np.uint64(at)
+                elif cell != cell:
+                    gaps[row, word] |= ONE << np.uint64(at)
+                    missing += 1
+                elif cell != 0:
+                    return -1
+            bits[row, word] = ones & inside
+    return missing
+
+
+@kernel
+def _pack_codes(codes: np.ndarray, starts: np.ndarray, bits: np.ndarray, gaps: np.ndarray) -> bool:
+    for row in range(codes.shape[0]):
+        for column in range(codes.shape[1]):
+            code = codes[row, column]
+            plane = starts[column] + code - 1
+            if code < MISSING or plane >= starts[column + 1]:
+                return False
+            if code == MISSING:
+                gaps[row, column >> 6] |= ONE << np.uint64(column & 63)
+            elif code > 0:
+                bits[row, plane >> 6] |= ONE << np.uint64(plane & 63)
+    return True
+
+
+@kernel
+def _unpack(bits: np.ndarray, gaps: np.ndarray, starts: np.ndarray, codes: np.ndarray) -> None:
+    owner = np.empty(starts[-1], np.int64)
+    for column in range(len(starts) - 1):
+        owner[starts[column] : starts[column + 1]] = column
+    for row in range(len(bits)):
+        for word in range(bits.shape[1]):
+            remaining = bits[row, word]
+            while remaining:
+                plane = 64 * word + lowest_bit(remaining)
+                remaining &= remaining - ONE
+                codes[row, owner[plane]] = plane - starts[owner[plane]] + 1
+    for row in range(len(gaps)):
+        for word in range(gaps.shape[1]):
+            remaining = gaps[row, word]
+            while remaining:
+                codes[row, 64 * word + lowest_bit(remaining)] = MISSING
+                remaining &= remaining - ONE

@@ -1,0 +1,1 @@
+"""Tables: their files, their columns, and the way from values to codes and back."""
