@@ -32,7 +32,9 @@ def type_columns(
             yield f"a date like {date_format}", parse_dates_as(column, date_format)
         if not numbers.are_codes():
             mark = decimal or numbers.decimal_mark(proven, separator)
-            yield f"a number with --decimal {mark} (decimal={mark!r})", numbers.values(mark)
+            flag = f" with --decimal {mark} (decimal={mark!r})"
+            is_disputed = numbers.proven_marks() - {mark}
+            yield "a number" + (flag if is_disputed else ""), numbers.values(mark)
         lower = column.filled.str.lower()
         yield "true or false", lower[lower.isin(["true", "false"])] == "true"
         yield "a date", parse_dates(column)
@@ -51,7 +53,12 @@ def type_columns(
                 _report_strays(column, column.filled.drop(values.index), kind, warn)
                 break
         else:
-            if decimal and numbers.proven_marks():
+            if numbers.have_unit_word():
+                warn(
+                    f"{column.locate(column.filled)} and the cells below have a unit, so they were "
+                    f"read as text; move the unit to the header, or {KEEP_AS_TEXT}"
+                )
+            if decimal and numbers.proven_marks() - {decimal}:
                 other = numbers.values("," if decimal == "." else ".")
                 strays = other.drop(numbers.values(decimal).index, errors="ignore")
                 raise InputError(

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from xpc.table.files.dates import DATE
-from xpc.table.files.marks import MISSING_AMONG_VALUES
+from xpc.table.files.marks import MISSING, MISSING_AMONG_VALUES
 
 _VALUE = re.compile(
     rf"[-+\u2212($€£¥ ]*[.,]?\d[\d.,'\s]*(e[+-]?\d+)?[%$€£¥)]?|[+-]?inf|true|false|{DATE}", re.I
@@ -40,7 +40,7 @@ def judge_header(rows: list[list[str]], known_names: Collection[str] = ()) -> Ve
         return Verdict(False, True)
     if any(word.casefold() in known_names for word in words):
         return Verdict(True, True)
-    if not below:
+    if all(cell in MISSING for row in below for cell in row):
         return Verdict(len(words) == len(first), True)
 
     columns = [

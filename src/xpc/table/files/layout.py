@@ -1,5 +1,6 @@
 """The layout of delimited text, worked out from its head: separator, title lines and header."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from itertools import islice
 import pandas as pd
 
 from xpc.errors import InputError
+from xpc.table.files.dates import DATE
 from xpc.table.files.header import holds_values, is_value, is_word, judge_header
 from xpc.table.files.marks import unescape
 from xpc.table.files.records import Record, ragged_error, records
@@ -99,6 +101,8 @@ def _find_separator(content: bytes, first_line: int) -> str:
 def _is_spaced_table(head: list[Record]) -> bool:
     """Tell columns set apart by spaces from one column of phrases or dates."""
     last = head[-1].cells[: head[-1].extent]
+    if re.fullmatch(DATE, " ".join(last)):
+        return False
     values = sum(map(is_value, last))
     is_even = len({record.extent for record in head}) == 1
     return len(last) > 1 and (values == len(last) or (values > 0 and is_even))

@@ -5,7 +5,8 @@ import pandas as pd
 from xpc.errors import InputError
 from xpc.table.files.spellings import KEEP_AS_TEXT, Spellings
 
-UNIT = "[$€£¥%]"
+_UNIT = "[$€£¥%]"
+_WITH_UNIT_WORD = r"-?[0-9][0-9.,]* [A-Za-z°µ/]{1,6}"
 _GROUPING = " \u00a0\u202f'\u2019"
 
 
@@ -25,8 +26,8 @@ class Numerals:
     def __init__(self, column: Spellings):
         self._column = column
         bare = column.filled.str.replace("\u2212", "-")
-        units = bare[bare.str.contains(UNIT)]
-        self.unit = units.iloc[:1].str.extract(f"({UNIT})").iloc[0, 0] if len(units) else None
+        units = bare[bare.str.contains(_UNIT)]
+        self.unit = units.iloc[:1].str.extract(f"({_UNIT})").iloc[0, 0] if len(units) else None
         if self.unit:
             unit = f"[{_GROUPING}]*[{self.unit}][{_GROUPING}]*"
             bare = bare.str.replace(f"^([+-]?){unit}|{unit}$", r"\1", regex=True)
@@ -63,6 +64,10 @@ class Numerals:
         long = self._bare[self._bare.str.fullmatch(r"[+-]?[0-9]{19,}")]
         too_long = any(len(text) > 20 or not -(2**63) <= int(text) < 2**63 for text in long)
         return too_long or bool(self._bare.str.fullmatch("0[0-9]+").any())
+
+    def have_unit_word(self) -> bool:
+        """Tell measurements such as "3.5 kg" from a few labels such as "36 months"."""
+        return len(self._bare) > 10 and self._bare.str.fullmatch(_WITH_UNIT_WORD).all()
 
     def values(self, decimal: str) -> pd.Series:
         """Return the value of each spelling that is a number."""

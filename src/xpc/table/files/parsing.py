@@ -1,4 +1,4 @@
-"""Delimited text of a known layout, parsed into columns of plain numbers and of raw text."""
+"""Delimited text of a known layout, parsed into columns of plain values and of raw text."""
 
 import csv
 import io
@@ -18,6 +18,8 @@ from xpc.table.files.marks import MISSING
 from xpc.table.files.records import drop_lines, ragged_error, records
 
 _QUOTED_COMMA_NUMBER = re.compile(rb'"[-+\d. ]+,\d')
+# Later releases read floats exactly by default, and deprecate the option.
+_EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith("3.0.") else {}
 
 
 def parse(
@@ -29,7 +31,7 @@ def parse(
     """
     body, frame = _parse_even_rows(content, layout)
     kinds = np.array([dtype.kind for dtype in frame.dtypes])
-    is_plain = np.isin(kinds, ["i", "f"])
+    is_plain = np.isin(kinds, ["i", "f", "b"])
     is_plain[list(keep_raw)] = False
     if _has_leading_zeros(body, layout.separator):
         is_plain[:] = False
@@ -42,7 +44,7 @@ def parse(
     values = frame[floats].to_numpy(dtype=float)
     gaps = np.isnan(values)
     is_whole = ((values == np.trunc(values)) | gaps).all(axis=0) & ~gaps.all(axis=0)
-    is_exact = ~(np.abs(values) >= 2**53).any(axis=0) & (b"." not in body)
+    is_exact = ~(np.abs(values) >= 2**53).any(axis=0)
     is_plain[floats[is_whole & ~is_exact]] = False
     for index in np.flatnonzero(is_whole & is_exact & gaps.any(axis=0)):
         whole = np.nan_to_num(values[:, index]).astype(np.int64)
@@ -106,7 +108,7 @@ def _read_csv(body: bytes, layout: Layout, **options: Any) -> pd.DataFrame:
             header=None,
             skipinitialspace=True,
             keep_default_na=False,
-            float_precision="round_trip",
+            **_EXACT_FLOATS,
             **options,
         )
 

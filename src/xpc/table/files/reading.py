@@ -60,10 +60,8 @@ def read_table(
             frame = binary.read_npy(content)
         else:
             content = to_utf8(content, encoding)
-            frame = _read_text(
-                content, separator, header, skip_rows, decimal, date_format, text_columns,
-                notes.append,
-            )  # fmt: skip
+            options = (separator, header, skip_rows, decimal, date_format, text_columns)
+            frame = _read_text(content, *options, warn=notes.append)
         if frame.empty:
             raise InputError("the table is empty")
     except InputError as error:
@@ -106,6 +104,8 @@ def _read_text(
 
     line_of = partial(line_of_row, content, layout)
     columns = {position: Spellings(labels[position], frame[position], line_of) for position in raw}
+    if columns and len(frame) > 2:
+        _warn_of_total_row(columns[raw[0]], warn)
     typed = {position: as_text(columns.pop(position), warn) for position in sorted(text)}
     typed |= type_columns(
         columns, separator=layout.separator, decimal=decimal, date_format=date_format, warn=warn
@@ -113,6 +113,12 @@ def _read_text(
     frame = replace_columns(frame, typed)
     frame.columns = labels
     return frame
+
+
+def _warn_of_total_row(column: Spellings, warn: Callable[[str], None]) -> None:
+    last = column.last_if_unique()
+    if last.str.fullmatch("(grand )?totals?:?|sum:?", case=False).any():
+        warn(f"{column.locate(last)} was read as data; delete the line if it sums up the others")
 
 
 def _fold(label: Hashable) -> str:

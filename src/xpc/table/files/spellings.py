@@ -30,9 +30,16 @@ class Spellings:
         line = self._line_of_row(int(np.argmax(self._codes == code)))
         return f"line {line}, column {self.label!r}: {self.distinct[code][:60]!r}"
 
+    def last_if_unique(self) -> pd.Series:
+        """Select the spelling of the last cell, unless another cell has it too."""
+        code = self._codes[-1]
+        return self.distinct[[code] if self._counts[code] == 1 else []]
+
     def expand(self, values: pd.Series) -> pd.Series:
         """Return the column, given the value of each spelling. Those without one are gaps."""
         if len(values) < len(self.distinct):
-            nullable = {"i": "Int64", "b": "boolean"}.get(values.dtype.kind, values.dtype)
-            values = values.astype(nullable)
+            kind = values.dtype.kind
+            if kind == "f" and len(values) and ((values % 1 == 0) & (values.abs() < 2**53)).all():
+                kind = "i"
+            values = values.astype({"i": "Int64", "b": "boolean"}.get(kind, values.dtype))
         return values.reindex(self.distinct.index).take(self._codes).reset_index(drop=True)

@@ -26,7 +26,10 @@ def write_table(frame: pd.DataFrame, path: PathLike | None) -> None:
     The suffixes are .csv, .tsv, .parquet and .npy, each also with .gz; other text is CSV.
     """
     if path is None or path == "-":
-        _write_text(frame, sys.stdout, ",")
+        # Bytes where possible, so that the output is UTF-8 whatever the locale.
+        sys.stdout.flush()
+        _write_text(frame, getattr(sys.stdout, "buffer", sys.stdout), ",")
+        sys.stdout.flush()
         return
     name = Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
