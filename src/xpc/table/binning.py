@@ -49,8 +49,7 @@ class Bins:
         stored.require(len(edges) > 1 and (np.diff(edges) > 0).all(), "'edges'")
         stored.require(not whole or (edges % 1 == 0.5).all(), "'edges'")
         stored.require((np.diff(spikes) > 0).all(), "'spikes'")
-        stored.require((scales > 0).all() and whole <= scales.min() <= FARTHEST, "'scales'")
-        stored.require(scales.max() <= FARTHEST, "'scales'")
+        stored.require(((scales > 0) & (scales >= whole) & (scales <= FARTHEST)).all(), "'scales'")
         stored.require(whole or np.isin(owners, owners[1:-1]).all(), "'owners'")
         return cls(edges, owners, shares, scales, spikes, spike_codes, centres)
 

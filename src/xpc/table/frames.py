@@ -288,13 +288,17 @@ def _to_polars(values: Values, dtype: Any) -> Any:
 
     zone = getattr(dtype, "time_zone", None)
     array = convert(*values, _polars_kind(dtype), zone)
-    if array.dtype == object:
-        text = pl.Series(array.tolist(), dtype=pl.String)
-        return text.str.to_time("%T%.f") if dtype == pl.Time else text.cast(dtype)
     if array.dtype.kind in "Mm" and not array.dtype.str.endswith("ns]"):
         array = array.astype(f"{array.dtype.kind}8[us]")
-    series = pl.Series(array)
-    return (series.dt.replace_time_zone("UTC") if zone else series).cast(dtype)
+    series = (
+        pl.Series(array.tolist(), dtype=pl.String) if array.dtype == object else pl.Series(array)
+    )
+    try:
+        if dtype == pl.Time:
+            return series.str.to_time("%T%.f")
+        return (series.dt.replace_time_zone("UTC") if zone else series).cast(dtype)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(str(error).splitlines()[0]) from None
 
 
 def _fill_polars(series: Any, gaps: np.ndarray, values: Values) -> Any:
@@ -302,7 +306,7 @@ def _fill_polars(series: Any, gaps: np.ndarray, values: Values) -> Any:
 
     new = None
     if series.dtype != pl.Null:
-        with suppress(InputError, pl.exceptions.InvalidOperationError):
+        with suppress(InputError):
             new = _to_polars(values, series.dtype)
     if new is None:  # such as labels for a column of nulls
         new = pl.Series(as_objects(*values).tolist(), strict=False)

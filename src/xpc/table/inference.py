@@ -49,11 +49,13 @@ def infer_schema(
     positions: Any = range(len(labels))
     if "ignore" in types.values():
         positions = tuple(at for at in positions if types.get(at) != "ignore")
+    if len(positions) > MAX_COLUMNS:
+        raise InputError(f"X has {len(positions):,} columns; a model has at most {MAX_COLUMNS:,}.")
     if weights is not None and total < (present := np.count_nonzero(weights)):
         # Weights that sum to 1 still stand for all of their rows.
         weights, total = weights / total * present, float(present)
 
-    if 0 < len(positions) <= MAX_COLUMNS and "numeric" not in types.values():
+    if positions and "numeric" not in types.values():
         rows = table.pack_binary(positions)
         if rows is not None and (table.container == "numpy" or not _has_empty(rows, weights)):
             storages = table.storages(positions)
@@ -70,18 +72,18 @@ def infer_schema(
             column = _fit_column(labels[position], seen, counts, types.get(position), max_bins)
             columns[position] = column
             codes.append(seen.spread(column.encode(seen)[0].astype(np.int16), MISSING))
-        if len(columns) > MAX_COLUMNS:
-            raise InputError(f"X has {len(labels):,} columns; a model has at most {MAX_COLUMNS:,}.")
     _report(left_out, list(columns.values()))
 
     positions = range(len(labels)) if len(columns) == len(labels) else tuple(columns)
     storages = table.storages(positions)
     schema = Schema(labels, positions, tuple(columns.values()), table.container, storages, total)
+    # Binary columns get the same schema by either path, where their dtypes say enough.
+    compact = replace(schema, columns=None)
     if schema.is_binary and all(
-        replace(schema, columns=None).column(j).categories().dtype == column.categories().dtype
+        compact.column(j).categories().dtype == column.categories().dtype
         for j, column in enumerate(columns.values())
     ):
-        schema = replace(schema, columns=None)
+        schema = compact
     return schema, pack_codes(np.array(codes).T, schema.cardinalities)
 
 

@@ -205,7 +205,10 @@ class Schema:
             for rows, selection in (within or {}).get(j, ()):
                 values[rows] = column.draw(own[rows], rng, selection)
             columns[name] = Values(values, column.zone)
-        return CONTAINERS[self.container].build(columns, self.storages, width)
+        try:
+            return CONTAINERS[self.container].build(columns, self.storages, width)
+        except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
+            raise InputError(f"The values drawn do not fit the model's dtypes: {error}") from None
 
     def fill(self, X: Any, columns: Mapping[int, np.ndarray]) -> Any:
         """A copy of X in which the missing cells of modelled column j come from `columns[j]`."""

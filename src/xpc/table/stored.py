@@ -8,7 +8,7 @@ import numpy as np
 from xpc.errors import InputError
 from xpc.table.values import is_zone
 
-_ITEM_TYPES = {"b": {bool}, "f": {int, float}, "O": {str, bool, int, float}}
+_ITEM_TYPES: dict[str, set[type]] = {"b": {bool}, "f": {int, float}, "O": {str, bool, int, float}}
 _STANDARD_DTYPE = re.compile(r"bool|u?int64|float64|object|(datetime|timedelta)64\[(D|[mun]?s)\]")
 
 
