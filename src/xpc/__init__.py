@@ -1,0 +1,48 @@
+"""Learn a probability model of a table in moments, and query it exactly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from xpc.errors import NotTractableError, XPCError, XPCWarning
+
+if TYPE_CHECKING:
+    from xpc import datasets
+    from xpc.estimators.loading import load
+    from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
+    from xpc.table.files import read_table
+
+__all__ = [
+    "EXPC",
+    "XPC",
+    "ChowLiuTree",
+    "NotTractableError",
+    "XPCError",
+    "XPCWarning",
+    "datasets",
+    "load",
+    "read_table",
+]
+
+# Names are imported on first use, so that `xpc --help` waits for neither Numba nor scikit-learn.
+_HOMES = {
+    "estimators.loading": ["load"],
+    "estimators.xpcs": ["EXPC", "XPC", "ChowLiuTree"],
+    "table.files": ["read_table"],
+}
+_MODULES = ["datasets"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("xpc")
+    if name in _MODULES:
+        return import_module(f"xpc.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"xpc.{home}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'xpc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -8,7 +8,13 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Fused multiply-add is the only liberty taken: the other fast-math flags break infinities.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "no_cfunc_wrapper": True,
+}
+INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -21,11 +27,23 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as a part of them."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, _once_for_each_type(numba.njit(_nrt=True, **INNER_OPTIONS)(function)))
 
 
 def loop(function: Function) -> Function:
-    """Compile a helper that allocates nothing, so that it need not count references."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, **_OPTIONS}
-    return cast(Function, numba.njit(**options)(function))
+    """Compile a helper that counts no references, and so must neither make nor return an array."""
+    return cast(Function, _once_for_each_type(numba.njit(_nrt=False, **INNER_OPTIONS)(function)))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a `loop` so short and so hot that a call would cost more than its work."""
+    compiled = numba.njit(_nrt=False, forceinline=True, **INNER_OPTIONS)(function)
+    return cast(Function, _once_for_each_type(compiled))
+
+
+def _once_for_each_type(dispatcher: Any) -> Any:
+    """Numba would compile again for each constant argument, which doubles the wait."""
+    if resolve := getattr(dispatcher, "get_call_template", None):
+        plain = numba.types.unliteral
+        dispatcher.get_call_template = lambda args, kws: resolve(tuple(map(plain, args)), kws)
+    return dispatcher

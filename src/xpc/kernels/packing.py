@@ -50,7 +50,7 @@ class Rows:
 
     def incomplete(self) -> np.ndarray:
         """A mask of the rows that have an unobserved cell."""
-        return np.zeros(len(self), bool) if self.gaps is None else self.gaps.any(axis=1)
+        return np.zeros(len(self), bool) if self.gaps is None else self.gaps.max(axis=1) > 0
 
     def gap_words(self) -> np.ndarray:
         """`gaps` as kernels take it: with no rows if there are none."""

@@ -10,24 +10,27 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-_I1, _I32, _I64, _F64 = ir.IntType(1), ir.IntType(32), ir.IntType(64), ir.DoubleType()
+_I1, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 MATCH_WIDTH = 16
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, lanes: int) -> Any:
+def vector_pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, lanes: int) -> Any:
+    """The address of `lanes` items of an array, from flat position `at`."""
     data = context.make_array(kind)(context, builder, array).data
     vector = ir.VectorType(context.get_data_type(kind.dtype), lanes)
     return builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
 
 
-def _constant(element: Any, values: Any) -> Any:
+def constant(element: Any, values: Any) -> Any:
+    """A vector of given numbers."""
     return ir.Constant(ir.VectorType(element, len(values)), list(values))
 
 
-def _splat(builder: Any, value: Any, lanes: int) -> Any:
+def broadcast(builder: Any, value: Any, lanes: int) -> Any:
+    """A vector of one value."""
     empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
     first = builder.insert_element(empty, value, _I32(0))
-    return builder.shuffle_vector(first, empty, _constant(_I32, [0] * lanes))
+    return builder.shuffle_vector(first, empty, constant(_I32, [0] * lanes))
 
 
 @intrinsic
@@ -43,24 +46,12 @@ def lowest_bit(typing_context: Any, word: Any) -> Any:
 
 
 @intrinsic
-def float_bits(typing_context: Any, value: Any) -> Any:
-    """The bits of a float64, as an integer."""
-    return types.int64(types.float64), lambda _c, builder, _s, args: builder.bitcast(args[0], _I64)
-
-
-@intrinsic
-def bits_float(typing_context: Any, bits: Any) -> Any:
-    """The float64 that has these bits."""
-    return types.float64(types.int64), lambda _c, builder, _s, args: builder.bitcast(args[0], _F64)
-
-
-@intrinsic
 def match(typing_context: Any, cells: Any, at: Any, value: Any) -> Any:
     """A mask of which among `cells[at : at + MATCH_WIDTH]` equal `value`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _pointer(context, builder, cells, args[0], args[1], MATCH_WIDTH)
-        loaded, wanted = builder.load(pointer, align=1), _splat(builder, args[2], MATCH_WIDTH)
+        pointer = vector_pointer(context, builder, cells, args[0], args[1], MATCH_WIDTH)
+        loaded, wanted = builder.load(pointer, align=1), broadcast(builder, args[2], MATCH_WIDTH)
         is_float = isinstance(cells.dtype, types.Float)
         equal = (builder.fcmp_ordered if is_float else builder.icmp_unsigned)("==", loaded, wanted)
         return builder.zext(builder.bitcast(equal, ir.IntType(MATCH_WIDTH)), _I64)
@@ -73,17 +64,17 @@ def transpose_square(typing_context: Any, words: Any, at: Any) -> Any:
     """Transpose in place the 64 x 64 bits that start at flat position `at`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _pointer(context, builder, words, args[0], args[1], 64)
+        pointer = vector_pointer(context, builder, words, args[0], args[1], 64)
         square = builder.load(pointer, align=8)
         for step in (32, 16, 8, 4, 2, 1):
             low = sum(1 << bit for bit in range(64) if not bit & step)
             is_upper = [bool(lane & step) for lane in range(64)]
-            kept = _constant(_I64, [~low if upper else low for upper in is_upper])
-            partners = _constant(_I32, [lane ^ step for lane in range(64)])
+            kept = constant(_I64, [~low if upper else low for upper in is_upper])
+            partners = constant(_I32, [lane ^ step for lane in range(64)])
             partner = builder.shuffle_vector(square, square, partners)
-            distance = _constant(_I64, [step] * 64)
+            distance = constant(_I64, [step] * 64)
             moved = builder.select(
-                _constant(_I1, is_upper),
+                constant(_I1, is_upper),
                 builder.lshr(partner, distance),
                 builder.shl(partner, distance),
             )
@@ -98,9 +89,9 @@ def add_selected(typing_context: Any, sums: Any, at: Any, high: Any, low: Any, t
     """For 64 lanes, `sums[at + i] += table[2 * (bit i of high) + (bit i of low)]`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _pointer(context, builder, sums, args[0], args[1], 64)
+        pointer = vector_pointer(context, builder, sums, args[0], args[1], 64)
         high_set, low_set = (builder.bitcast(word, ir.VectorType(_I1, 64)) for word in args[2:4])
-        entries = [_splat(builder, builder.extract_value(args[4], i), 64) for i in range(4)]
+        entries = [broadcast(builder, builder.extract_value(args[4], i), 64) for i in range(4)]
         chosen = builder.select(
             high_set,
             builder.select(low_set, entries[3], entries[2]),

@@ -60,6 +60,10 @@ class CategoricalColumn(Column):
         shares = np.maximum(counts / np.bincount(codes, counts)[codes], 1e-300)
         return cls(name, values, codes, shares, cells.ordered, cells.zone)
 
+    @property
+    def is_ordered(self) -> bool:
+        return self.ordered or self.values.dtype != object
+
     @cached_property
     def cardinality(self) -> int:
         return int(self.codes.max()) + 1

@@ -52,6 +52,11 @@ class Column(ABC):
     def kind(self) -> str:
         """One of "binary", "categorical", "numeric", "date" and "duration"."""
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the values have an order, which the codes follow."""
+        return True
+
     @abstractmethod
     def encode(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
         """For each distinct value: its code or UNKNOWN, and its log share or density there."""

@@ -1,0 +1,22 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint
+
+demo: .venv-demo/ready
+	.venv-demo/bin/xpc demo
+
+test: .venv-test/ready
+	.venv-test/bin/pytest
+
+lint: .venv-test/ready
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+	.venv-test/bin/lint-imports
+
+.venv-test/ready: EXTRAS = [test,lint]
+
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile --editable '.$(EXTRAS)'
+	touch $@

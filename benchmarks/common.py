@@ -1,0 +1,66 @@
+"""What the benchmarks share: the data, timing and tables."""
+
+import argparse
+import functools
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from xpc.datasets import TWENTY, load_twenty
+
+
+def parser(description):
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument(
+        "--shared",
+        type=Path,
+        default=Path(__file__).parents[2] / "shared",
+        help="the folder with data/ and reference/ (see docs/benchmarks.md)",
+    )
+    arguments.add_argument("--sets", nargs="+", choices=TWENTY, default=TWENTY, metavar="NAME")
+    return arguments
+
+
+@functools.cache
+def twenty(shared, name):
+    return load_twenty(name, shared / "data" / "twenty")
+
+
+def settings(shared, table, name):
+    """The paper's rows for one set: the options of each, and the row itself."""
+    rows = pd.read_csv(shared / "reference" / f"{table}.csv").query("dataset == @name")
+    for row in rows.to_dict("records"):
+        options = {key: bool(row[key]) for key in ("deterministic", "structured")}
+        sizes = ("conjunction_length", "arity", "min_samples_leaf")
+        yield options | {key: row[key] for key in sizes if key in row}, row
+
+
+def variant(options):
+    parts = ["det"] * options["deterministic"] + ["SD"] * options["structured"]
+    return " ".join(parts) or "plain"
+
+
+def timed(function, *arguments, **options):
+    """A call's result and its seconds."""
+    started = time.perf_counter()
+    result = function(*arguments, **options)
+    return result, time.perf_counter() - started
+
+
+def median_seconds(function, *arguments, repeats=3, **options):
+    return float(np.median([timed(function, *arguments, **options)[1] for _ in range(repeats)]))
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(values))))
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*names):
+    print_row(*names)
+    print("|---" * len(names) + "|")

@@ -1,0 +1,77 @@
+"""An ordered map over threads, with an optional progress bar."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Starting threads costs about 0.2 ms, which less work than this does not repay.
+_THREADED_NANOSECONDS = 1e6
+
+
+def core_count() -> int:
+    """The number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Workers:
+    """How many threads to use, and whether to show progress."""
+
+    threads: int = 1
+    verbose: bool = False
+
+    def threads_for(self, nanoseconds: float) -> int:
+        """The threads worth starting for work of about this length."""
+        return self.threads if nanoseconds > _THREADED_NANOSECONDS else 1
+
+    def map(
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        label: str,
+        nanoseconds: float = float("inf"),
+    ) -> Iterator[Result]:
+        """Yield `function(item)` in the order of `items`, so that sums do not vary."""
+        threads = min(self.threads_for(nanoseconds), len(items))
+        results = _threaded(function, items, threads) if threads > 1 else map(function, items)
+        return iter(self.track(results, len(items), label))
+
+    def track(self, steps: Iterable[Result], total: int | None, label: str) -> Iterable[Result]:
+        """Pass `steps` through, under a progress bar on standard error if `verbose`."""
+        if not self.verbose or total == 1:
+            return steps
+        from rich.console import Console
+        from rich.progress import track
+
+        console = Console(stderr=True)
+        return track(steps, label, total, console=console, transient=console.is_terminal)
+
+    def quiet(self) -> "Workers":
+        """The same threads, for work inside a step that already shows progress."""
+        return Workers(self.threads)
+
+
+SERIAL = Workers()
+
+
+def _threaded(
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> Iterator[Result]:
+    # A pool for each call leaves no thread behind for a fork to lose.
+    pool = ThreadPoolExecutor(threads)
+    waiting: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,190 @@
+"""A structure with its parameters."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpc.circuit.determinism import is_deterministic
+from xpc.circuit.size import expanded_size
+from xpc.circuit.structure import Structure
+from xpc.circuit.vtree import Vtree, find_vtree
+from xpc.errors import InputError, NotTractableError
+from xpc.kernels.graph import SUM, Support, find_support, normalise
+from xpc.kernels.packing import frozen
+from xpc.kernels.passes import Model
+
+
+class Mixture(NamedTuple):
+    """Some terms of a circuit that is read as one flat mixture."""
+
+    parts: np.ndarray  # rows of (first node, root node)
+    log_weights: np.ndarray
+
+
+class Circuit:
+    """An immutable probabilistic circuit: sums and products over trees.
+
+    Learned probabilities are `counts + prior`, normalised. In an ensemble the root's children
+    are members: each is counted on every row, and their weights stay as they are.
+    """
+
+    def __init__(
+        self,
+        structure: Structure,
+        probabilities: np.ndarray,
+        counts: np.ndarray,
+        prior: np.ndarray,
+        is_ensemble: bool = False,
+    ) -> None:
+        if not len(probabilities) == len(counts) == len(prior) == structure.n_parameters:
+            raise InputError("the number of parameters does not fit the structure")
+        if is_ensemble and structure.graph.kind[-1] != SUM:
+            raise InputError("the root of an ensemble must be a sum")
+        self.structure, self.is_ensemble = structure, is_ensemble
+        self.probabilities = frozen(probabilities, np.float64)
+        self.counts, self.prior = frozen(counts, np.float64), frozen(prior, np.float64)
+        self.support = Support(*map(frozen, find_support(structure.graph, self.probabilities)))
+        with np.errstate(divide="ignore"):
+            self.log_probabilities = frozen(np.log(self.probabilities))
+        self.model = Model(
+            structure.graph,
+            self.support,
+            self.probabilities,
+            self.log_probabilities,
+            structure.most_states,
+        )
+        self.plain_terms, self.hidden_terms = self._flatten()
+
+    @classmethod
+    def from_counts(
+        cls, structure: Structure, counts: np.ndarray, prior: np.ndarray, is_ensemble: bool = False
+    ) -> "Circuit":
+        """The circuit of these counts. No distribution may be without counts and prior."""
+        counts, prior = frozen(counts), frozen(prior)
+        probabilities = normalise(structure.group_start, counts, prior, counts)
+        return cls(structure, probabilities, counts, prior, is_ensemble)
+
+    def with_counts(self, counts: np.ndarray, alpha: float | None = None) -> "Circuit":
+        """The same structure with other counts, and with `alpha` for a prior if it is given."""
+        prior = self.prior
+        if alpha is not None:
+            prior = alpha * ((self.probabilities > 0) | (prior > 0))
+            if self.is_ensemble:
+                prior[self.structure.parameters_of(self.structure.root)] = 0
+        counts, prior = frozen(counts), frozen(prior)
+        probabilities = normalise(self.structure.group_start, counts, prior, self.probabilities)
+        return Circuit(self.structure, probabilities, counts, prior, self.is_ensemble)
+
+    @property
+    def members(self) -> list[tuple[int, int]]:
+        """The (first node, root node) of each part that is counted on its own."""
+        structure = self.structure
+        roots = structure.children_of(structure.root) if self.is_ensemble else [structure.root]
+        return [(int(structure.lowest[root]), int(root)) for root in roots]
+
+    @property
+    def n_nodes(self) -> int:
+        """The number of nodes, with trees expanded to sums, products and one-column leaves."""
+        return self._size[0]
+
+    @property
+    def n_edges(self) -> int:
+        """The number of edges of the expanded circuit: its size, as the XPC paper counts it."""
+        return self._size[1]
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """The parameters that are sum edges: all but zeros, and the ones of indicators."""
+        structure, positive = self.structure, self.probabilities > 0
+        sizes = np.diff(structure.group_start)
+        has_choice = np.repeat(np.add.reduceat(positive, structure.group_start[:-1]) > 1, sizes)
+        of_sum = np.repeat(structure.graph.kind == SUM, np.diff(structure.graph.parameter_start))
+        return frozen(np.flatnonzero(positive & (has_choice | of_sum)))
+
+    @property
+    def edge_log_weights(self) -> np.ndarray:
+        """The log weight of each sum edge, in the order of `edge_counts`."""
+        return self.log_probabilities[self.edges]
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the children of each sum have the same columns."""
+        return self.structure.is_smooth
+
+    @property
+    def is_decomposable(self) -> bool:
+        """Whether the children of each product have no column in common."""
+        return self.structure.is_decomposable
+
+    @cached_property
+    def is_deterministic(self) -> bool:
+        """Whether no complete row is possible under two children of a sum."""
+        return is_deterministic(self.structure, self.model, self.structure.root)
+
+    @cached_property
+    def has_deterministic_members(self) -> bool:
+        """Whether the circuit is deterministic, or an ensemble of circuits that are."""
+        if not self.is_ensemble:
+            return self.is_deterministic
+        return is_deterministic(self.structure, self.model, self.structure.root - 1)
+
+    @property
+    def is_structured(self) -> bool:
+        """Whether all products decompose along one vtree."""
+        return self.vtree is not None
+
+    @cached_property
+    def vtree(self) -> Vtree | None:
+        """The vtree of a structured circuit; otherwise None."""
+        return find_vtree(self.structure) if self.is_decomposable else None
+
+    def require_marginals(self) -> None:
+        """Refuse a circuit on which a pass does not give probabilities."""
+        if not self.structure.is_smooth:
+            raise NotTractableError(
+                "the circuit is not smooth: give the children of each sum the same columns"
+            )
+        if not self.structure.is_decomposable:
+            raise NotTractableError(
+                "the circuit is not decomposable: give the children of each product "
+                "different columns"
+            )
+
+    @cached_property
+    def _size(self) -> tuple[int, int]:
+        return expanded_size(self.structure, self.probabilities)
+
+    def _flatten(self) -> tuple[Mixture, Mixture]:
+        """Open the top sums at which every row forks, into terms without and with hidden states."""
+        structure = self.structure
+        terms: tuple[list[tuple[int, int, float]], ...] = ([], [])
+        waiting = [(structure.root, 0.0)]
+        while waiting:
+            node, log_weight = waiting.pop()
+            if (self.is_ensemble and node == structure.root) or self._always_forks(node):
+                weights = self.log_probabilities[structure.parameters_of(node)] + log_weight
+                waiting += zip(structure.children_of(node).tolist(), weights.tolist(), strict=True)
+            else:
+                terms[int(structure.hides[node])].append((structure.lowest[node], node, log_weight))
+        plain, hidden = (np.array(chosen[::-1]).reshape(-1, 3) for chosen in terms)
+        return (
+            Mixture(frozen(plain[:, :2], np.int64), frozen(plain[:, 2])),
+            Mixture(frozen(hidden[:, :2], np.int64), frozen(hidden[:, 2])),
+        )
+
+    def _always_forks(self, node: int) -> bool:
+        structure = self.structure
+        if structure.graph.kind[node] != SUM or structure.hides[node] or self.support.limited[node]:
+            return False
+        # Children that share nodes are better evaluated together.
+        children = structure.children_of(node)
+        return bool(np.all(structure.lowest[children[1:]] > children[:-1]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arrays = self.probabilities, self.counts, self.prior
+        return Circuit, (self.structure, *arrays, self.is_ensemble)
+
+    def __repr__(self) -> str:
+        columns = len(self.structure.cardinalities)
+        return f"<Circuit: {columns:,} columns, {self.n_nodes:,} nodes, {self.n_edges:,} edges>"

@@ -1,0 +1,42 @@
+"""Runs of nodes with their counts, which learners join into a circuit."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.structure import Structure, check_parameter_count
+from xpc.kernels.graph import SUM
+
+
+class Piece(NamedTuple):
+    """The arrays of a `Structure`, with counts and a prior."""
+
+    nodes: np.ndarray
+    children: np.ndarray
+    slots: np.ndarray
+    counts: np.ndarray
+    prior: np.ndarray
+
+    def circuit(self, cardinalities: np.ndarray, is_ensemble: bool = False) -> Circuit:
+        """The circuit whose root is the last node."""
+        structure = Structure(cardinalities, self.nodes, self.children, self.slots)
+        return Circuit.from_counts(structure, self.counts, self.prior, is_ensemble)
+
+
+def join(pieces: Sequence[Piece]) -> Piece:
+    """One run from several, whose children already count from the start of the first."""
+    check_parameter_count(sum(len(piece.counts) for piece in pieces))
+    return pieces[0] if len(pieces) == 1 else Piece(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def mix(members: Sequence[Piece], counts: np.ndarray, prior: float = 0.0) -> Piece:
+    """A sum over whole circuits, with `counts` on its edges."""
+    ends = np.cumsum([len(member.nodes) for member in members])
+    moved = [
+        member._replace(children=member.children + end - len(member.nodes))
+        for member, end in zip(members, ends, strict=True)
+    ]
+    nodes, no_slots = np.array([[SUM, len(members)]]), np.empty((0, 3), np.int64)
+    return join([*moved, Piece(nodes, ends - 1, no_slots, counts, np.full(len(counts), prior))])

@@ -1,0 +1,68 @@
+"""The `xpc` command: arguments and exit codes, over the public interface."""
+
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import xpc
+from xpc.cli import demo, fit, inspect, rows
+
+app = typer.Typer(
+    help="Learn a probability model of a table in moments, and query it exactly.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo.demo, fit.fit, rows.score, inspect.info):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"xpc {xpc.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _say(kind: str, message: Any) -> None:
+    print(f"xpc: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+
+
+def run(arguments: list[str]) -> int:
+    """Run the command, and return its exit status."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", xpc.XPCWarning)
+        warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+        try:
+            return app(arguments or ["--help"], prog_name="xpc", standalone_mode=False) or 0
+        except xpc.XPCError as error:
+            _say("error", error)
+        except typer.TyperException as error:
+            _say("error", error.format_message())
+        except MemoryError:
+            _say("error", "out of memory; try fewer rows, members or regions")
+    return 2
+
+
+def main() -> None:
+    """The entry point."""
+    try:
+        status = run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has seen enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    sys.exit(status)

@@ -1,0 +1,131 @@
+"""What every estimator shares: fitting, scoring and saving."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, DensityMixin
+
+from xpc import _options
+from xpc._files import PathLike
+from xpc._parallel import Workers
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.evaluate import complete, log_likelihoods, random_keys, unobserved
+from xpc.errors import InputError, XPCError
+from xpc.estimators.stored_options import options_to_json
+from xpc.formats.model_file import SavedModel, write_model
+from xpc.kernels.packing import frozen
+from xpc.learn.em import learn_with_gaps
+from xpc.learn.trees import Training
+from xpc.table.frames import as_table
+from xpc.table.inference import infer_schema
+from xpc.table.schema import Encoded, Schema
+
+DEFAULT_BINS = 32
+MAX_SAMPLED_CELLS = 1 << 31
+
+
+class NotFittedError(XPCError, exceptions.NotFittedError):
+    """The estimator has not been fitted."""
+
+
+class CircuitModel(DensityMixin, BaseEstimator):
+    """A circuit over the codes of a table. Subclasses say how to learn it."""
+
+    column_types: dict[Any, str] | None
+    max_bins: int
+    handle_unknown: str
+    n_jobs: int | None
+    verbose: bool
+    circuit_: Circuit
+    _schema: Schema
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from the rows of `X`. A row of weight w counts as w rows; `y` is not used."""
+        workers = self._workers()
+        schema, training = self._read_training(X, sample_weight)
+        circuit = learn_with_gaps(
+            training, lambda rows: self._learn(rows, schema, workers), workers
+        )
+        return self._adopt(schema, circuit)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Each row's natural log-probability, or log-density. Gaps are summed out exactly."""
+        encoded = self._encode(X)
+        scores = log_likelihoods(self.circuit_, encoded.rows, self._workers())
+        return scores if encoded.log_offsets is None else scores + encoded.log_offsets
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`."""
+        return float(self.score_samples(X).mean())
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
+        """Draw rows, in the form of the training table."""
+        schema, rng = self._fitted_schema(), _options.generator(random_state)
+        most = MAX_SAMPLED_CELLS // len(schema.cardinalities)
+        count = _options.whole_number("n_samples", n_samples, 1, most)
+        rows = unobserved(count, schema.cardinalities)
+        codes, _ = complete(
+            self.circuit_, rows, random_keys(rng, count), self._workers(), alike=True
+        )
+        return schema.decode(codes, rng)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, atomically, to a file that `xpc.load` reads."""
+        schema, options = self._fitted_schema(), options_to_json(self.get_params())
+        write_model(SavedModel(self._saved_name(), options, {}, schema, self.circuit_), path)
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments unchanged, as scikit-learn asks."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
+        raise NotImplementedError
+
+    def _saved_name(self) -> str:
+        """The name of the nearest class of ours, for a subclass cannot be loaded."""
+        return next(c.__name__ for c in type(self).__mro__ if c.__module__.startswith("xpc."))
+
+    def _read_training(self, X: Any, sample_weight: Any) -> tuple[Schema, Training]:
+        _options.choice("handle_unknown", self.handle_unknown, ("rare", "missing", "error"))
+        weights = None
+        if sample_weight is not None:
+            weights = _options.row_weights(sample_weight, as_table(X).shape[0])
+        schema, rows = infer_schema(
+            X, weights, column_types=self.column_types, max_bins=self.max_bins
+        )
+        if weights is not None and not weights.all():
+            rows, weights = rows.take(weights > 0), weights[weights > 0]
+        is_ordered = np.zeros(len(schema.cardinalities), bool)
+        if not schema.is_binary:
+            is_ordered[:] = [schema.column(j).is_ordered for j in range(len(is_ordered))]
+        return schema, Training(rows, weights, frozen(is_ordered))
+
+    def _adopt(self, schema: Schema, circuit: Circuit) -> Self:
+        self._schema, self.circuit_ = schema, circuit
+        names = schema.input_names
+        self.n_features_in_ = len(names)
+        self.__dict__.pop("feature_names_in_", None)
+        if all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
+        return self
+
+    def _fitted_schema(self) -> Schema:
+        if not hasattr(self, "circuit_"):
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self._schema
+
+    def _encode(self, X: Any, hide: int | None = None) -> Encoded:
+        encoded = self._fitted_schema().encode(X, self.handle_unknown, hide=hide)
+        if len(encoded.rows) == 0:
+            raise InputError("X has no rows")
+        return encoded
+
+    def _workers(self) -> Workers:
+        return _options.workers(self.n_jobs, self.verbose)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inputs = tags.input_tags
+        inputs.allow_nan = inputs.sparse = inputs.string = True
+        return tags

@@ -1,0 +1,38 @@
+"""From a file to a fitted model."""
+
+from pathlib import Path
+
+from xpc._files import PathLike
+from xpc.errors import InputError
+from xpc.estimators.base import CircuitModel
+from xpc.estimators.stored_options import options_from_json
+from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
+from xpc.formats.model_file import MAX_UNPACKED_BYTES, read_model
+
+_ESTIMATORS: dict[str, type[CircuitModel]] = {
+    estimator.__name__: estimator for estimator in (ChowLiuTree, XPC, EXPC)
+}
+
+
+def load(path: PathLike) -> CircuitModel:
+    """The model in a file that `save` wrote."""
+    try:
+        file = Path(path)
+        if file.stat().st_size > MAX_UNPACKED_BYTES:
+            raise InputError(f"it is larger than the limit of {MAX_UNPACKED_BYTES:,} bytes")
+        return _restore(file.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot load {path}: {error.strerror or error}") from error
+    except InputError as error:
+        raise InputError(f"cannot load {path}: {error}") from error
+
+
+def _restore(content: bytes) -> CircuitModel:
+    saved = read_model(content)
+    if saved.estimator not in _ESTIMATORS:
+        raise InputError(f"this xpc has no estimator {saved.estimator!r}; upgrade xpc")
+    model = _ESTIMATORS[saved.estimator]()
+    if unknown := saved.options.keys() - model.get_params().keys():
+        raise InputError(f"this xpc has no option {min(unknown)!r}; upgrade xpc")
+    model.set_params(**options_from_json(saved.options))
+    return model._adopt(saved.schema, saved.circuit)

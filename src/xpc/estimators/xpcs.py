@@ -1,0 +1,208 @@
+"""The learners of the XPC paper."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from xpc import _options
+from xpc._parallel import Workers
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.pieces import mix
+from xpc.errors import InputError, XPCWarning
+from xpc.estimators.base import DEFAULT_BINS, CircuitModel
+from xpc.kernels.regions import Growth
+from xpc.learn.trees import Training, learn_tree
+from xpc.learn.xpcs import MAX_CONJUNCTION_LENGTH, MAX_REGIONS, Recipe, learn_xpcs
+from xpc.table.schema import Schema
+
+DEFAULT_LEAF_ROWS = 128
+MAX_MEMBERS = 10_000
+
+
+class ChowLiuTree(CircuitModel):
+    """The tree of pairwise dependencies that fits the rows best.
+
+    Parameters
+    ----------
+    alpha : float
+        The pseudo-count added to each cell of each table.
+    column_types : dict, optional
+        Columns to treat as "categorical" or "numeric", or to "ignore". Others are inferred.
+    max_bins : int
+        The most bins of a numeric column, from 2 to 256.
+    handle_unknown : "rare", "missing" or "error"
+        What becomes of a value that training did not see.
+    n_jobs : int, optional
+        Threads; every core by default. The result does not depend on it.
+    verbose : bool
+        Whether to show progress on standard error.
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 0.01,
+        column_types: dict[Any, str] | None = None,
+        max_bins: int = DEFAULT_BINS,
+        handle_unknown: str = "rare",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
+        return learn_tree(training, _options.smoothing(self.alpha)).circuit(schema.cardinalities)
+
+
+class XPC(CircuitModel):
+    """An extremely randomized probabilistic circuit: random conditioning over Chow-Liu trees.
+
+    Parameters
+    ----------
+    conjunction_length : int
+        The binary columns that a split conditions on, from 1 to 8. A column with more values
+        splits alone, into two sets of values.
+    arity : int, optional
+        The most children of a split, the remainder included. None allows every assignment.
+    min_samples_leaf : int
+        The fewest rows, by weight, in a region.
+    max_regions : int
+        The most leaves of the region graph, counting Q- and R-regions as well as trees.
+    alpha : float
+        The pseudo-count added to each cell of each table.
+    deterministic : bool
+        Whether a complete row takes one path. Exact MAP, entropy and coreset bounds need it.
+    structured : bool
+        Whether all products follow one vtree. KL divergence needs it.
+    ordering : "auto", "greedy", "random" or a list of columns
+        The order in which to condition. "auto" is greedy if structured, and otherwise random.
+        A random ordering is one for the whole circuit if structured, and otherwise drawn anew
+        in each region.
+    random_state : int or generator, optional
+        The seed.
+    column_types, max_bins, handle_unknown, n_jobs, verbose
+        As for `ChowLiuTree`.
+    """
+
+    def __init__(
+        self,
+        *,
+        conjunction_length: int = 2,
+        arity: int | None = None,
+        min_samples_leaf: int = DEFAULT_LEAF_ROWS,
+        max_regions: int = 200,
+        alpha: float = 0.01,
+        deterministic: bool = True,
+        structured: bool = False,
+        ordering: Any = "auto",
+        column_types: dict[Any, str] | None = None,
+        max_bins: int = DEFAULT_BINS,
+        handle_unknown: str = "rare",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
+        rng = _options.generator(self.random_state)
+        (piece,) = learn_xpcs(training, _recipe(self, schema), 1, rng, workers)
+        return piece.circuit(schema.cardinalities)
+
+
+class EXPC(CircuitModel):
+    """An even mixture of XPCs. Structured members share one vtree.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The number of members.
+    bootstrap : bool
+        Whether each member learns from its own resample of the rows.
+
+    The other options are those of `XPC`.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 40,
+        bootstrap: bool = False,
+        conjunction_length: int = 2,
+        arity: int | None = None,
+        min_samples_leaf: int = DEFAULT_LEAF_ROWS,
+        max_regions: int = 200,
+        alpha: float = 0.01,
+        deterministic: bool = True,
+        structured: bool = False,
+        ordering: Any = "auto",
+        column_types: dict[Any, str] | None = None,
+        max_bins: int = DEFAULT_BINS,
+        handle_unknown: str = "rare",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
+        count = _options.whole_number("n_estimators", self.n_estimators, 1, MAX_MEMBERS)
+        recipe = _recipe(self, schema, _options.switch("bootstrap", self.bootstrap))
+        has_one_order = recipe.structured or recipe.ordering != "random"
+        has_no_choice = recipe.growth.conjunction_length == 1 and schema.is_binary
+        if count > 1 and has_one_order and has_no_choice and not recipe.bootstrap:
+            warnings.warn(
+                "with conjunction_length=1 and one ordering, the members are all the same "
+                "circuit, unless max_regions stops them at different places; raise "
+                "conjunction_length, or set bootstrap=True",
+                XPCWarning,
+                stacklevel=5,
+            )
+        members = learn_xpcs(
+            training, recipe, count, _options.generator(self.random_state), workers
+        )
+        shares = np.full(count, training.total_weight / count)
+        return mix(members, shares).circuit(schema.cardinalities, is_ensemble=True)
+
+
+def _recipe(options: XPC | EXPC, schema: Schema, bootstrap: bool = False) -> Recipe:
+    length = _options.whole_number(
+        "conjunction_length", options.conjunction_length, 1, MAX_CONJUNCTION_LENGTH
+    )
+    arity = 2**length
+    if options.arity is not None:
+        arity = _options.whole_number(
+            f"with conjunction_length={length}, arity", options.arity, 2, arity
+        )
+    growth = Growth(
+        length,
+        arity,
+        float(_options.whole_number("min_samples_leaf", options.min_samples_leaf, 1, 2**62)),
+        _options.whole_number("max_regions", options.max_regions, 1, MAX_REGIONS),
+    )
+    structured = _options.switch("structured", options.structured)
+    return Recipe(
+        growth,
+        _options.smoothing(options.alpha),
+        _options.switch("deterministic", options.deterministic),
+        structured,
+        _ordering(options.ordering, structured, schema),
+        bootstrap,
+    )
+
+
+def _ordering(ordering: Any, structured: bool, schema: Schema) -> str | list[int]:
+    if isinstance(ordering, str) or not np.iterable(ordering):
+        if (
+            _options.choice("ordering, if not a list,", ordering, ("auto", "greedy", "random"))
+            != "auto"
+        ):
+            return str(ordering)
+        return "greedy" if structured else "random"
+    columns = [schema.index(column) for column in ordering]
+    if len(set(columns)) < len(columns):
+        raise InputError("ordering names a column more than once")
+    if not any(schema.cardinalities[columns] > 1):
+        raise InputError("ordering needs a column that has more than one value")
+    return columns

@@ -1,0 +1,166 @@
+"""xpc's own model file. docs/model-file.md describes the format."""
+
+import hashlib
+import io
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xpc._files import PathLike, atomic_write
+from xpc._options import MAX_TOTAL_WEIGHT
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.structure import Structure
+from xpc.errors import InputError
+from xpc.kernels.graph import normalise
+from xpc.kernels.packing import frozen
+from xpc.table import stored
+from xpc.table.schema import Schema
+
+VERSION = 1
+MAX_UNPACKED_BYTES = 1 << 31
+MAX_HEADER_BYTES = 1 << 27
+_HEADER, _SEAL_LENGTH = "model.json", 64
+_INTEGER, _FLOAT = "<i4", "<f8"
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """What a model file holds."""
+
+    estimator: str
+    options: dict[str, Any]
+    learned: dict[str, Any]  # what the estimator found out, besides the circuit
+    schema: Schema
+    circuit: Circuit
+
+
+def write_model(model: SavedModel, path: PathLike) -> None:
+    """Write the file, atomically."""
+    circuit, structure = model.circuit, model.circuit.structure
+    header = {
+        "format": "xpc",
+        "version": VERSION,
+        "estimator": model.estimator,
+        "options": model.options,
+        "learned": model.learned,
+        "schema": model.schema.to_json(),
+        "ensemble": circuit.is_ensemble,
+    }
+    members = {
+        _HEADER: json.dumps(header, allow_nan=False).encode(),
+        "nodes": structure.nodes.astype(_INTEGER).tobytes(),
+        "children": structure.children.astype(_INTEGER).tobytes(),
+        "slots": structure.slots.astype(_INTEGER).tobytes(),
+        "counts": circuit.counts.astype(_FLOAT).tobytes(),
+        "prior": circuit.prior.astype(_FLOAT).tobytes(),
+    }
+    # Probabilities pack badly, and nearly always follow from the counts.
+    if not np.array_equal(
+        _implied(structure, circuit.counts, circuit.prior), circuit.probabilities
+    ):
+        members["probabilities"] = circuit.probabilities.astype(_FLOAT).tobytes()
+    _check_size(len(members[_HEADER]), sum(map(len, members.values())))
+    with atomic_write(path) as stream:
+        stream.write(pack(members))
+
+
+def pack(members: dict[str, bytes]) -> bytes:
+    """A zip archive whose comment is the SHA-256 of all the bytes before it."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in members.items():
+            # A ZipInfo has a fixed date, so equal models give equal files.
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
+        archive.comment = bytes(_SEAL_LENGTH)
+    body = buffer.getvalue()[:-_SEAL_LENGTH]
+    return body + hashlib.sha256(body).hexdigest().encode()
+
+
+def read_model(content: bytes) -> SavedModel:
+    """The model in a file's bytes, checked throughout."""
+    members = _unpack(content)
+    try:
+        header = json.loads(members[_HEADER])
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"its header is not valid JSON: {error}") from error
+    if stored.field(header, "format", str) != "xpc":
+        raise InputError("it is not an xpc model file")
+    if (version := stored.field(header, "version", int)) != VERSION:
+        raise InputError(
+            f"it has format version {version}, and this xpc reads version {VERSION}; upgrade xpc"
+        )
+    schema = Schema.from_json(stored.field(header, "schema", dict))
+    structure = Structure(
+        schema.cardinalities,
+        _array(members, "nodes", _INTEGER, 2),
+        _array(members, "children", _INTEGER).ravel(),
+        _array(members, "slots", _INTEGER, 3),
+    )
+    counts, prior = (_parameters(members, name, structure) for name in ("counts", "prior"))
+    if "probabilities" in members:
+        probabilities = _parameters(members, "probabilities", structure)
+    else:
+        probabilities = _implied(structure, counts, prior)
+    if np.abs(np.add.reduceat(probabilities, structure.group_start[:-1]) - 1).max() > 1e-9:
+        raise InputError("a distribution in it does not sum to 1")
+    is_ensemble = stored.field(header, "ensemble", bool)
+    return SavedModel(
+        stored.field(header, "estimator", str),
+        stored.field(header, "options", dict),
+        stored.field(header, "learned", dict),
+        schema,
+        Circuit(structure, probabilities, counts, prior, is_ensemble),
+    )
+
+
+def _implied(structure: Structure, counts: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    return normalise(structure.group_start, counts, prior, counts)
+
+
+def _check_size(header: int, whole: int) -> None:
+    for what, size, limit in (
+        ("header", header, MAX_HEADER_BYTES),
+        ("model", whole, MAX_UNPACKED_BYTES),
+    ):
+        if size > limit:
+            raise InputError(f"the {what} takes {size:,} bytes unpacked; the limit is {limit:,}")
+
+
+def _unpack(content: bytes) -> dict[str, bytes]:
+    if not content.startswith(b"PK"):
+        raise InputError("it is not an xpc model file" if content else "the file is empty")
+    seal = hashlib.sha256(memoryview(content)[:-_SEAL_LENGTH]).hexdigest().encode()
+    if content[-_SEAL_LENGTH:] != seal:
+        raise InputError("its checksum is wrong: it is truncated, altered, or not an xpc model")
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            entries = archive.infolist()
+            _check_size(archive.getinfo(_HEADER).file_size, sum(e.file_size for e in entries))
+            if any(entry.compress_type != zipfile.ZIP_DEFLATED for entry in entries):
+                raise InputError("a part of it is not packed with deflate")
+            # Asking for the stated size keeps a lying entry from unpacking to more.
+            return {entry.filename: archive.open(entry).read(entry.file_size) for entry in entries}
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, ValueError, RuntimeError) as error:
+        raise InputError(f"its archive is damaged: {error}") from error
+
+
+def _array(members: dict[str, bytes], name: str, dtype: str, width: int = 1) -> np.ndarray:
+    if name not in members or len(members[name]) % (np.dtype(dtype).itemsize * width):
+        raise InputError(f"its array {name!r} is missing or incomplete")
+    return np.frombuffer(members[name], dtype).reshape(-1, width)
+
+
+def _parameters(members: dict[str, bytes], name: str, structure: Structure) -> np.ndarray:
+    values = _array(members, name, _FLOAT).ravel()
+    if len(values) != structure.n_parameters:
+        raise InputError(f"it has {len(values):,} {name} for {structure.n_parameters:,} parameters")
+    # Counts grow past the limit on one batch of weights as batches are added.
+    if not np.all((values >= 0) & (values <= MAX_TOTAL_WEIGHT**2)):
+        raise InputError(f"its array {name!r} holds a number that is negative or out of range")
+    return frozen(values, np.float64)

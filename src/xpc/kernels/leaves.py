@@ -1,0 +1,148 @@
+"""Trees for groups of rows: the leaves of a circuit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xpc._jit import helper, kernel
+from xpc.kernels.dependence import add_information, open_pool, span_columns
+from xpc.kernels.planes import empty_planes, gather_planes, words_for
+from xpc.kernels.tables import count_tree
+
+
+class Sample(NamedTuple):
+    """Complete training rows."""
+
+    bits: np.ndarray
+    weights: np.ndarray  # positive and padded with zeros to whole words, or empty for all ones
+    plane_start: np.ndarray
+
+
+class Slices(NamedTuple):
+    """The rows and the values of each leaf."""
+
+    rows: np.ndarray
+    row_start: np.ndarray  # by leaf, one more: its range in `rows`
+    allowed: np.ndarray  # (leaves, values of all columns); a column with none is out of scope
+
+
+@helper
+def _open_leaf(
+    sample: Sample, slices: Slices, leaf: int
+) -> tuple[np.ndarray, int, np.ndarray, np.ndarray]:
+    """A leaf's planes, number of rows, padded weights and columns."""
+    rows = slices.rows[slices.row_start[leaf] : slices.row_start[leaf + 1]]
+    planes = empty_planes(sample.bits, len(rows))
+    gather_planes(sample.bits, rows, planes)
+    weights = np.zeros(64 * words_for(len(rows)) if len(sample.weights) else 0)
+    for at in range(min(len(rows), len(weights))):
+        weights[at] = sample.weights[rows[at]]
+    starts = sample.plane_start
+    columns, size = np.empty(len(starts), np.int64), 0
+    for column in range(len(starts) - 1):
+        in_scope = False
+        for value in range(starts[column] + column, starts[column + 1] + column + 1):
+            in_scope |= slices.allowed[leaf, value]
+        columns[size] = column
+        size += in_scope
+    return planes, len(rows), weights, columns[:size]
+
+
+@kernel
+def sum_information(
+    sample: Sample, slices: Slices, first: int, end: int, table: np.ndarray, matrix: np.ndarray
+) -> None:
+    """Add the mutual information within leaves `first` to `end`, unweighted (Theorem 1)."""
+    for leaf in range(first, end):
+        planes, count, weights, columns = _open_leaf(sample, slices, leaf)
+        pool = open_pool(planes, count, weights, sample.plane_start, columns, table)
+        add_information(pool, sample.plane_start, columns, table, matrix)
+
+
+@kernel
+def fit_leaves(
+    sample: Sample,
+    slices: Slices,
+    first: int,
+    end: int,
+    shared: np.ndarray,
+    noisy: bool,
+    table: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Trees for leaves `first` to `end`: their sizes, their slots, counts, and allowed entries.
+
+    Slots are rows of (column, parent, hidden states). `shared` is one tree for all, as rows of
+    (column, parent), of which each leaf takes its scope; if empty, each learns its own.
+    `noisy` smooths the indicators: values become states that are shown faithfully but for the
+    pseudo-counts.
+    """
+    starts = sample.plane_start
+    sizes = np.empty(end - first, np.int64)
+    slots = np.empty(((end - first) * (len(starts) - 1), 3), np.int64)
+    counts, open_entries = np.empty(0), np.empty(0, np.bool_)
+    codes = np.empty((2, 64), np.int64)
+    slot_at = at = 0
+    for leaf in range(first, end):
+        planes, count, weights, columns = _open_leaf(sample, slices, leaf)
+        order, parents = np.empty(len(columns), np.int64), np.empty(len(columns), np.int64)
+        if len(shared):
+            _restrict(shared, columns, order, parents)
+        else:
+            pool = open_pool(planes, count, weights, starts, columns, table)
+            span_columns(pool, starts, columns, table, order, parents)
+        plain = emitted = 0
+        for slot in range(len(order)):
+            values = _values(starts, order[slot])
+            plain += values * (1 if parents[slot] < 0 else _values(starts, order[parents[slot]]))
+            emitted += values * values * noisy
+        tables = np.zeros(plain)
+        count_tree(starts, order, parents, planes, count, weights, tables, codes)
+        if at + plain + emitted > len(counts):
+            room = at + (plain + emitted + 4) * (end - leaf)
+            counts, open_entries = _extended(counts, at, room), _extended(open_entries, at, room)
+        weight, read = tables[: _values(starts, order[0])].sum(), 0
+        for slot in range(len(order)):
+            column, values = order[slot], _values(starts, order[slot])
+            slots[slot_at, 0], slots[slot_at, 1] = column, parents[slot]
+            slots[slot_at, 2] = values * noisy
+            slot_at += 1
+            for _ in range(1 if parents[slot] < 0 else _values(starts, order[parents[slot]])):
+                for value in range(values):
+                    counts[at] = tables[read]
+                    open_entries[at] = (
+                        noisy or slices.allowed[leaf, starts[column] + column + value]
+                    )
+                    at, read = at + 1, read + 1
+            for state in range(values * noisy):
+                for value in range(values):
+                    counts[at], open_entries[at] = weight * (state == value), True
+                    at += 1
+        sizes[leaf - first] = len(order)
+    return sizes, slots[:slot_at], counts[:at], open_entries[:at]
+
+
+@helper
+def _values(plane_start: np.ndarray, column: int) -> int:
+    return plane_start[column + 1] - plane_start[column] + 1
+
+
+@helper
+def _extended(array: np.ndarray, used: int, size: int) -> np.ndarray:
+    longer = np.empty(size, array.dtype)
+    for at in range(used):
+        longer[at] = array[at]
+    return longer
+
+
+@helper
+def _restrict(
+    shared: np.ndarray, columns: np.ndarray, order: np.ndarray, parents: np.ndarray
+) -> None:
+    in_scope, slot_of, size = np.zeros(len(shared), np.bool_), np.full(len(shared), -1), 0
+    for column in columns:
+        in_scope[column] = True
+    for at in range(len(shared)):
+        if in_scope[shared[at, 0]]:
+            order[size], slot_of[at] = shared[at, 0], size
+            parents[size] = -1 if shared[at, 1] < 0 else slot_of[shared[at, 1]]
+            size += 1

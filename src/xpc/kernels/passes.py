@@ -1,0 +1,329 @@
+"""The passes that serve any circuit and any evidence: up for values, down for flows or choices."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xpc._jit import helper, kernel, loop
+from xpc.kernels.chance import uniform
+from xpc.kernels.complete import FLOOR, finish_mix, mix_in
+from xpc.kernels.graph import MAX_STATES, PRODUCT, SUM, TREE, Graph, Support
+from xpc.kernels.lanes import (
+    LANES,
+    above,
+    aligned,
+    exp,
+    load,
+    log,
+    maximum,
+    splat,
+    store,
+    total,
+    where,
+)
+from xpc.kernels.messages import Evidence, assign, collect, distribute
+from xpc.kernels.packing import ONE, frozen
+from xpc.kernels.planes import all_planes, empty_planes, gather_planes, list_rows, words_for
+from xpc.kernels.routing import find_live, find_possible
+from xpc.kernels.simd import popcount
+
+NO_FACTORS = frozen(np.empty((0, 0)))
+_LOW_HALF = np.uint64(2**LANES - 1)
+
+
+class Model(NamedTuple):
+    """A circuit with its parameters."""
+
+    graph: Graph
+    support: Support
+    probabilities: np.ndarray
+    log_probabilities: np.ndarray
+    most_states: int
+
+
+class Block(NamedTuple):
+    """Some rows, and the room to evaluate them. Lines belong to the nodes of the current part."""
+
+    bits: np.ndarray
+    gaps: np.ndarray
+    whole: Evidence  # of every row
+    gathered: Evidence  # room for the rows that reach one tree
+    possible: np.ndarray
+    live: np.ndarray
+    values: np.ndarray  # (nodes, rows padded to whole words) logs; -inf where not live
+    beliefs: np.ndarray
+    scratch: np.ndarray
+
+
+@helper
+def _open_block(
+    bits: np.ndarray, gaps: np.ndarray, soft: np.ndarray, nodes: int, most_states: int
+) -> Block:
+    count, words = len(bits), words_for(len(bits))
+    whole = Evidence(all_planes(bits), all_planes(gaps), np.arange(count), soft)
+    gathered = Evidence(
+        empty_planes(bits, count), empty_planes(gaps, len(gaps)), np.arange(count), soft
+    )
+    return Block(
+        bits,
+        gaps,
+        whole,
+        gathered,
+        np.empty((nodes, words), np.uint64),
+        np.empty((nodes + 2, words), np.uint64),
+        aligned(nodes * words * 64, np.float64).reshape((nodes, words * 64)),
+        aligned(most_states * LANES, np.float64),
+        aligned(MAX_STATES * LANES, np.float64),
+    )
+
+
+@loop
+def _lanes_of(mask: np.ndarray, at: int) -> np.uint64:
+    return (mask[at >> 6] >> np.uint64(at & 63)) & _LOW_HALF
+
+
+@helper
+def _gather(block: Block, mask: np.ndarray) -> Evidence:
+    room = block.gathered
+    rows = room.rows[: list_rows(mask, room.rows)]
+    gather_planes(block.bits, rows, room.planes)
+    if len(block.gaps):
+        gather_planes(block.gaps, rows, room.gap_planes)
+    return Evidence(room.planes, room.gap_planes, rows, room.soft)
+
+
+@loop
+def _is_dense(mask: np.ndarray, slots: int) -> bool:
+    """Whether running a tree over every vector that has a marked row beats gathering them."""
+    rows = vectors = 0
+    for at in range(0, 64 * len(mask), LANES):
+        rows += popcount(_lanes_of(mask, at))
+        vectors += _lanes_of(mask, at) != 0
+    return vectors * LANES * slots <= rows * (slots + slots // 4 + 8)
+
+
+@helper
+def _ascend(model: Model, first: int, root: int, block: Block, maximise: bool) -> None:
+    """Fill `block.values` for a part."""
+    graph, whole, values = model.graph, block.whole, block.values
+    tables, count, width = model.probabilities, len(block.bits), block.values.shape[1]
+    find_possible(
+        graph, model.support, tables, first, root, whole.planes, whole.gap_planes, count,
+        block.possible,
+    )  # fmt: skip
+    find_live(graph, tables, first, root, block.possible, block.live, block.live[-1])
+    for node in range(first, root + 1):
+        own, live, kind = values[node - first], block.live[node - first], graph.kind[node]
+        children = graph.children[graph.child_start[node] : graph.child_start[node + 1]]
+        weights = model.log_probabilities[graph.parameter_start[node] :]
+        certain = model.support.certain[node] and len(whole.soft) == 0
+        for at in range(0, width, LANES):
+            lanes, value = _lanes_of(live, at), splat(0.0)
+            if lanes and kind == PRODUCT:
+                for child in children:
+                    value = value + load(values[child - first], at)
+            elif lanes and kind == SUM:
+                top = splat(-np.inf)
+                for edge in range(len(children)):
+                    top = maximum(top, load(values[children[edge] - first], at) + weights[edge])
+                if maximise:
+                    value = top
+                else:
+                    top = maximum(top, FLOOR)
+                    for edge in range(len(children)):
+                        line = values[children[edge] - first]
+                        value = value + exp(load(line, at) + weights[edge] - top)
+                    value = log(value) + top
+            store(own, at, where(lanes, value, -np.inf))
+        if kind != TREE or certain:
+            continue
+        in_place = _is_dense(live, graph.slot_start[node + 1] - graph.slot_start[node])
+        evidence = whole if in_place else _gather(block, live)
+        for at in range(0, len(evidence.rows), LANES):
+            if in_place and not _lanes_of(live, at):
+                continue
+            value = collect(
+                graph, tables, node, evidence, at, maximise, block.beliefs, block.scratch
+            )
+            if in_place:
+                store(own, at, where(_lanes_of(live, at), value, -np.inf))
+            else:
+                store(block.scratch, 0, value)
+                for lane in range(min(LANES, len(evidence.rows) - at)):
+                    own[evidence.rows[at + lane]] = block.scratch[lane]
+
+
+@kernel
+def score_rows(
+    model: Model,
+    parts: np.ndarray,
+    log_weights: np.ndarray,
+    bits: np.ndarray,
+    gaps: np.ndarray,
+    soft: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write each row's log-probability in the mixture of `parts`."""
+    span = 0
+    for part in range(len(parts)):
+        span = max(span, parts[part, 1] - parts[part, 0] + 1)
+    block = _open_block(bits, gaps, soft, span, model.most_states)
+    tops, masses = np.full(block.values.shape[1], FLOOR), np.zeros(block.values.shape[1])
+    for part in range(len(parts)):
+        first, root = parts[part, 0], parts[part, 1]
+        _ascend(model, first, root, block, False)
+        mix_in(tops, masses, block.values[root - first], log_weights[part])
+    finish_mix(tops, masses, out)
+
+
+@kernel
+def flow_rows(
+    model: Model,
+    first: int,
+    root: int,
+    bits: np.ndarray,
+    gaps: np.ndarray,
+    soft: np.ndarray,
+    weights: np.ndarray,
+    counts: np.ndarray,
+    marginals: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Spread each row's weight over a part, by its posterior, and write its log-probability.
+
+    Expected counts are added to `counts`, which start at node `first`, and the posterior of
+    each value to `marginals`: (values, rows padded to whole words). Either may be empty.
+    """
+    graph, tables = model.graph, model.probabilities
+    block = _open_block(bits, gaps, soft, root - first + 1, model.most_states)
+    _ascend(model, first, root, block, False)
+    values, width = block.values, block.values.shape[1]
+    flows, counts_at = np.zeros(values.shape), graph.parameter_start[first]
+    entering, ratios = aligned(LANES, np.float64), aligned(MAX_STATES * LANES, np.float64)
+    for row in range(len(bits)):
+        out[row] = values[root - first, row]
+        flows[root - first, row] = weights[row] if out[row] > -np.inf else 0.0
+    for node in range(root, first - 1, -1):
+        own, live = flows[node - first], block.live[node - first]
+        if graph.kind[node] != TREE:
+            _pass_flows(model, first, node, live, values, flows, counts)
+            continue
+        for word in range(len(live)):
+            low, high = above(load(own, 64 * word), 0.0), above(load(own, 64 * word + LANES), 0.0)
+            live[word] = low | high << np.uint64(LANES)
+        in_place = _is_dense(live, graph.slot_start[node + 1] - graph.slot_start[node])
+        evidence = block.whole if in_place else _gather(block, live)
+        for at in range(0, min(width, len(evidence.rows)), LANES):
+            if in_place and not _lanes_of(live, at):
+                continue
+            store(entering, 0, splat(0.0))
+            for lane in range(min(LANES, len(evidence.rows) - at)):
+                entering[lane] = own[evidence.rows[at + lane]]
+            beliefs, scratch = block.beliefs, block.scratch
+            collect(graph, tables, node, evidence, at, False, beliefs, scratch)
+            distribute(
+                graph, tables, node, evidence, at, entering, beliefs, scratch, ratios, counts,
+                counts_at, marginals, in_place,
+            )  # fmt: skip
+
+
+@loop
+def _pass_flows(
+    model: Model,
+    first: int,
+    node: int,
+    live: np.ndarray,
+    values: np.ndarray,
+    flows: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    graph = model.graph
+    for at in range(0, values.shape[1], LANES):
+        if not _lanes_of(live, at):
+            continue
+        flow, value = load(flows[node - first], at), maximum(load(values[node - first], at), FLOOR)
+        for edge in range(graph.child_start[node + 1] - graph.child_start[node]):
+            line, passed = graph.children[graph.child_start[node] + edge] - first, flow
+            if graph.kind[node] == SUM:
+                parameter = graph.parameter_start[node] + edge
+                share = exp(load(values[line], at) + model.log_probabilities[parameter] - value)
+                passed = where(above(flow, 0.0), flow * share, 0.0)
+                if len(counts):
+                    counts[parameter - graph.parameter_start[first]] += total(passed)
+            store(flows[line], at, load(flows[line], at) + passed)
+
+
+@kernel
+def complete_rows(
+    model: Model,
+    bits: np.ndarray,
+    gaps: np.ndarray,
+    soft: np.ndarray,
+    maximise: bool,
+    alike: bool,
+    keys: np.ndarray,
+    codes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write a posterior draw of each row, or its max-product completion, and its root value.
+
+    `alike` says that all rows hold the same evidence. A row's key fixes its draw. Impossible
+    rows are left as they are.
+    """
+    graph, count, root = model.graph, len(bits), len(model.graph.kind) - 1
+    known = 1 if alike else count
+    judged = _open_block(bits[:known], gaps[:known], soft, root + 1, model.most_states)
+    _ascend(model, 0, root, judged, maximise)
+    block = _open_block(bits, gaps, soft, 0, model.most_states)
+    reached = np.zeros((root + 1, words_for(count)), np.uint64)
+    rows = np.empty(count, np.int64)
+    chosen = np.empty((model.most_states, LANES), np.int64)
+    for row in range(count):
+        out[row] = judged.values[root, min(row, known - 1)]
+        if out[row] > -np.inf:
+            reached[root, row >> 6] |= ONE << np.uint64(row & 63)
+    for node in range(root, -1, -1):
+        if graph.kind[node] == TREE:
+            evidence, tables = _gather(block, reached[node]), model.probabilities
+            beliefs, scratch = block.beliefs, block.scratch
+            for at in range(0, len(evidence.rows), LANES):
+                if at == 0 or not alike:
+                    collect(graph, tables, node, evidence, at, maximise, beliefs, scratch)
+                assign(
+                    graph, tables, node, evidence, at, maximise, keys, beliefs, scratch, chosen,
+                    codes,
+                )  # fmt: skip
+            continue
+        children = graph.children[graph.child_start[node] : graph.child_start[node + 1]]
+        if graph.kind[node] == PRODUCT:
+            for child in children:
+                for word in range(reached.shape[1]):
+                    reached[child, word] |= reached[node, word]
+            continue
+        weights = model.log_probabilities[graph.parameter_start[node] :]
+        for row in rows[: list_rows(reached[node], rows)]:
+            chance = -1.0 if maximise else uniform(keys[row], -1 - node)
+            child = _choose(judged.values, min(row, known - 1), node, children, weights, chance)
+            reached[child, row >> 6] |= ONE << np.uint64(row & 63)
+
+
+@loop
+def _choose(
+    values: np.ndarray,
+    row: int,
+    node: int,
+    children: np.ndarray,
+    weights: np.ndarray,
+    chance: float,
+) -> int:
+    """A child by its posterior; the likeliest if `chance` is negative, or rounding misses all."""
+    best, best_value, draws = children[0], -np.inf, chance >= 0
+    for edge in range(len(children)):
+        value = values[children[edge], row] + weights[edge]
+        if value > best_value:
+            best, best_value = children[edge], value
+        if draws and value > -np.inf:
+            chance -= np.exp(value - values[node, row])
+            if chance < 0:
+                return children[edge]
+    return best

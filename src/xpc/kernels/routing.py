@@ -1,0 +1,86 @@
+"""Which rows reach which nodes, as bit masks. Passes then do only that live work.
+
+A part is a node with its descendants, given as the range of nodes `first` to `root`. Masks have
+one line for each node of that range.
+"""
+
+import numpy as np
+
+from xpc._jit import loop
+from xpc.kernels.graph import PRODUCT, SUM, TREE, Graph, Support
+from xpc.kernels.planes import NONE, present, value_mask
+
+
+@loop
+def find_possible(
+    graph: Graph,
+    support: Support,
+    probabilities: np.ndarray,
+    first: int,
+    root: int,
+    planes: np.ndarray,
+    gap_planes: np.ndarray,
+    count: int,
+    possible: np.ndarray,
+) -> None:
+    """Mark the rows that no limit below a node rules out."""
+    words = possible.shape[1]
+    for node in range(first, root + 1):
+        own, kind = possible[node - first], graph.kind[node]
+        for word in range(words):
+            own[word] = NONE if kind == SUM else present(count, word)
+        for limit in range(support.limit_start[node], support.limit_start[node + 1]):
+            column = support.limit_column[limit]
+            low, high = graph.plane_start[column], graph.plane_start[column + 1]
+            for word in range(words):
+                if own[word]:
+                    met = gap_planes[word, column] if len(gap_planes) else NONE
+                    for at in range(support.allowed_start[limit], support.allowed_start[limit + 1]):
+                        met |= value_mask(planes, word, low, high, support.allowed[at])
+                    own[word] &= met
+        for at in range(graph.child_start[node + 1] - graph.child_start[node]):
+            # A stranger inside the range may have children before it, and is never live.
+            childs = possible[max(graph.children[graph.child_start[node] + at] - first, 0)]
+            if kind == PRODUCT:
+                for word in range(words):
+                    own[word] &= childs[word]
+            elif probabilities[graph.parameter_start[node] + at] > 0:
+                for word in range(words):
+                    own[word] |= childs[word]
+
+
+@loop
+def find_live(
+    graph: Graph,
+    probabilities: np.ndarray,
+    first: int,
+    root: int,
+    possible: np.ndarray,
+    live: np.ndarray,
+    forked: np.ndarray,
+) -> None:
+    """Mark the rows that reach each node, and add to `forked` those that go two ways at a sum.
+
+    One line past the root's is used as scratch.
+    """
+    words, taken = live.shape[1], live[root - first + 1]
+    for node in range(first, root + 1):
+        for word in range(words):
+            live[node - first, word] = possible[node - first, word] if node == root else NONE
+    for node in range(root, first - 1, -1):
+        if graph.kind[node] == TREE:
+            continue
+        own = live[node - first]
+        for word in range(words):
+            taken[word] = NONE
+        for at in range(graph.child_start[node + 1] - graph.child_start[node]):
+            line = max(graph.children[graph.child_start[node] + at] - first, 0)
+            if graph.kind[node] == PRODUCT:
+                for word in range(words):
+                    live[line, word] |= own[word]
+            elif probabilities[graph.parameter_start[node] + at] > 0:
+                for word in range(words):
+                    passing = own[word] & possible[line, word]
+                    live[line, word] |= passing
+                    forked[word] |= taken[word] & passing
+                    taken[word] |= passing

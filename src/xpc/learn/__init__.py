@@ -1,0 +1,1 @@
+"""Learners: from packed rows to circuits."""

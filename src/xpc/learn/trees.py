@@ -1,0 +1,131 @@
+"""Chow-Liu trees: alone, as the leaves of a circuit, and shared among leaves."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from xpc._parallel import SERIAL, Workers
+from xpc.circuit.evaluate import UNIT_WEIGHTS
+from xpc.circuit.pieces import Piece, join
+from xpc.kernels.dependence import C_LOG_C, span_matrix
+from xpc.kernels.graph import TREE
+from xpc.kernels.leaves import Sample, Slices, fit_leaves, sum_information
+from xpc.kernels.packing import Rows, frozen, plane_starts
+from xpc.kernels.planes import planes_by_column
+
+OWN_TREES = frozen(np.empty((0, 2), np.int64))
+NO_CHILDREN = np.empty(0, np.int64)
+# Leaves are fitted in calls of about this length, to share them out and to let Ctrl-C through.
+_CALL_NANOSECONDS = 5e5
+
+
+@dataclass(frozen=True)
+class Training:
+    """Complete rows to learn from."""
+
+    rows: Rows
+    weights: np.ndarray | None
+    is_ordered: np.ndarray  # by column: whether neighbouring codes are neighbouring values
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The rows as kernels take them."""
+        return Sample(self.rows.bits, _padded(self.weights), plane_starts(self.rows.cardinalities))
+
+    @cached_property
+    def planes(self) -> np.ndarray:
+        """The bit planes of every row, by column."""
+        return frozen(planes_by_column(self.rows.bits, self.sample.plane_start[-1]))
+
+    @cached_property
+    def total_weight(self) -> float:
+        """The number of rows that the weights stand for."""
+        return float(len(self.rows) if self.weights is None else self.weights.sum())
+
+    def whole(self) -> Slices:
+        """One leaf that holds everything."""
+        allowed = np.ones((1, self.rows.cardinalities.sum()), bool)
+        return Slices(np.arange(len(self.rows)), np.array([0, len(self.rows)]), allowed)
+
+    def resample(self, seed: int) -> Sample:
+        """A bootstrap sample, as weights. Whole weights draw as repeated rows would."""
+        count, total = len(self.rows), self.total_weight
+        draws = int(np.clip(total, count, max(count, 1e7)))
+        chosen: np.ndarray = np.random.default_rng(seed).random(draws) * total
+        if self.weights is not None:
+            chosen = np.searchsorted(np.cumsum(self.weights)[:-1], chosen, side="right")
+        times = np.bincount(chosen.astype(np.intp), minlength=count)
+        return self.sample._replace(weights=_padded(times * (total / draws)))
+
+
+def _padded(weights: np.ndarray | None) -> np.ndarray:
+    if weights is None:
+        return UNIT_WEIGHTS
+    return frozen(np.concatenate([weights, np.zeros(-len(weights) % 64)]))
+
+
+def learn_tree(training: Training, alpha: float) -> Piece:
+    """The Chow-Liu tree of all the rows."""
+    return fit_trees(training.sample, training.whole(), alpha)
+
+
+def fit_trees(
+    sample: Sample,
+    slices: Slices,
+    alpha: float,
+    shared: np.ndarray = OWN_TREES,
+    noisy: bool = False,
+    workers: Workers = SERIAL,
+) -> Piece:
+    """A tree for each slice: its own Chow-Liu tree, or its part of `shared`."""
+
+    def fit_range(leaves: tuple[int, int]) -> Piece:
+        sizes, slots, counts, is_open = fit_leaves(sample, slices, *leaves, shared, noisy, C_LOG_C)
+        nodes = np.empty((len(sizes), 2), np.int64)
+        nodes[:, 0], nodes[:, 1] = TREE, sizes
+        return Piece(nodes, NO_CHILDREN, slots, counts, alpha * is_open)
+
+    ranges, nanoseconds = _leaf_ranges(sample, slices, pairwise=len(shared) == 0)
+    return join(list(workers.map(fit_range, ranges, "Fitting trees", nanoseconds)))
+
+
+def _leaf_ranges(
+    sample: Sample, slices: Slices, pairwise: bool
+) -> tuple[list[tuple[int, int]], float]:
+    """Runs of leaves that are worth a call each, and roughly the time that all will take."""
+    leaves, planes = len(slices.allowed), int(sample.plane_start[-1])
+    per_leaf, per_row = (planes**2, planes**2 / 4000) if pairwise else (20 * planes, planes / 20)
+    nanoseconds = leaves * per_leaf + len(slices.rows) * (per_row + 2)
+    if nanoseconds < 2 * _CALL_NANOSECONDS:
+        return [(0, leaves)], nanoseconds
+    before = np.arange(leaves) * per_leaf + slices.row_start[:-1] * (per_row + 2)
+    firsts = np.unique(before // _CALL_NANOSECONDS, return_index=True)[1].tolist()
+    return list(zip(firsts, [*firsts[1:], leaves], strict=True)), nanoseconds
+
+
+def information(sample: Sample, slices: Slices) -> np.ndarray:
+    """The lower triangle of the columns' mutual information, summed over the slices."""
+    columns = len(sample.plane_start) - 1
+    matrix = np.zeros((columns, columns), np.float32)
+    for first, end in _leaf_ranges(sample, slices, pairwise=True)[0]:
+        sum_information(sample, slices, first, end, C_LOG_C, matrix)
+    return matrix
+
+
+def shared_tree(matrix: np.ndarray, blocks: list[np.ndarray]) -> np.ndarray:
+    """The tree of Theorem 1, as rows of (column, parent).
+
+    Each block of conditioning columns has its best tree, and so have the columns left. Each
+    hangs from the root of the one before, so that the scopes of all regions nest.
+    """
+    is_free = np.ones(len(matrix), bool)
+    is_free[np.concatenate([NO_CHILDREN, *blocks])] = False
+    tree, size, previous_root = np.empty((len(matrix), 2), np.int64), 0, -1
+    for columns in [*blocks, np.flatnonzero(is_free)]:
+        order, parents = span_matrix(matrix, columns)
+        end = size + len(order)
+        tree[size:end, 0], tree[size:end, 1] = order, parents + size
+        tree[size, 1] = previous_root
+        previous_root, size = size, end
+    return frozen(tree)

@@ -1,0 +1,102 @@
+"""Extremely randomized probabilistic circuits, alone and in ensembles."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from xpc._parallel import SERIAL, Workers
+from xpc.circuit.pieces import Piece, join
+from xpc.circuit.structure import check_parameter_count
+from xpc.kernels.assembly import assemble_regions
+from xpc.kernels.dependence import order_greedily
+from xpc.kernels.leaves import Sample, Slices
+from xpc.kernels.packing import frozen
+from xpc.kernels.regions import Growth, Regions, grow_regions
+from xpc.learn.trees import OWN_TREES, Training, fit_trees, information, shared_tree
+
+MAX_CONJUNCTION_LENGTH = 8
+MAX_REGIONS = 10_000
+_NO_ORDERING = frozen(np.empty(0, np.int64))
+_ORDERING_DRAWS = 200
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The options of an XPC."""
+
+    growth: Growth
+    alpha: float
+    deterministic: bool
+    structured: bool
+    ordering: str | list[int]  # "greedy", "random", or the columns to condition on
+    bootstrap: bool = False
+
+
+def learn_xpcs(
+    training: Training, recipe: Recipe, count: int, rng: np.random.Generator, workers: Workers
+) -> list[Piece]:
+    """`count` XPCs. If structured, they share one ordering and one tree, and so one vtree."""
+    seeds = rng.integers(np.iinfo(np.int64).max, size=count).tolist()
+    grower = _Grower(training, recipe)
+    grower.choose_ordering(rng)
+    shared = grower.share_tree(seeds, workers) if recipe.structured else OWN_TREES
+
+    def learn_member(seed: int) -> Piece:
+        sample, regions, slices = grower.grow(seed)
+        check_parameter_count(count * slices.allowed.size)
+        noisy, inner = not recipe.deterministic, workers if count == 1 else SERIAL
+        trees = fit_trees(sample, slices, recipe.alpha, shared, noisy, inner)
+        check_parameter_count(count * len(trees.counts))
+        nodes, children, slots, counts, is_open = assemble_regions(regions, recipe.deterministic)
+        return join([trees, Piece(nodes, children, slots, counts, recipe.alpha * is_open)])
+
+    return list(workers.map(learn_member, seeds, "Fitting members"))
+
+
+class _Grower:
+    """Grows region graphs along one ordering."""
+
+    def __init__(self, training: Training, recipe: Recipe) -> None:
+        self.training, self.recipe, self.ordering = training, recipe, _NO_ORDERING
+        self.planes = training.planes
+
+    def grow(self, seed: int) -> tuple[Sample, Regions, Slices]:
+        training = self.training
+        sample = training.resample(seed) if self.recipe.bootstrap else training.sample
+        regions, *slices = grow_regions(
+            sample, self.planes, training.is_ordered, self.ordering, self.recipe.growth, seed
+        )
+        return sample, regions, Slices(*slices)
+
+    def choose_ordering(self, rng: np.random.Generator) -> None:
+        recipe, cardinalities = self.recipe, self.training.rows.cardinalities
+        usable = np.flatnonzero(cardinalities > 1)
+        if not isinstance(recipe.ordering, str):
+            self.ordering = frozen([c for c in recipe.ordering if cardinalities[c] > 1], np.int64)
+        elif recipe.ordering == "greedy":
+            matrix = information(self.training.sample, self.training.whole())
+            length = recipe.growth.conjunction_length
+            wanted = length * recipe.growth.max_regions
+            self.ordering = frozen(order_greedily(matrix, cardinalities, length, wanted))
+        elif recipe.structured:
+            can_split = self.training.total_weight >= 2 * recipe.growth.min_weight
+            for seed in range(_ORDERING_DRAWS if can_split else 1):
+                self.ordering = frozen(rng.permutation(usable))
+                if len(self.grow(seed)[2].allowed) > 1:
+                    break
+
+    def share_tree(self, seeds: list[int], workers: Workers) -> np.ndarray:
+        # Regions are grown again afterwards: that costs less than holding every member's rows.
+        def measure(seed: int) -> tuple[np.ndarray, np.ndarray]:
+            sample, regions, slices = self.grow(seed)
+            return information(sample, slices), regions.conjunction
+
+        results = workers.map(measure, seeds, "Measuring dependence")
+        matrix, conjunction = next(results)
+        conjunctions = [conjunction]
+        for more, conjunction in results:
+            matrix += more
+            conjunctions.append(conjunction)
+        by_leader = {row[0]: row for row in np.concatenate(conjunctions).tolist()}
+        blocks = [by_leader[column] for column in self.ordering.tolist() if column in by_leader]
+        return shared_tree(matrix, [np.array([c for c in block if c >= 0]) for block in blocks])

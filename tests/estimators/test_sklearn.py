@@ -1,0 +1,16 @@
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import xpc
+
+
+@pytest.mark.filterwarnings("ignore::xpc.errors.XPCWarning")
+@parametrize_with_checks(
+    [
+        xpc.ChowLiuTree(),
+        xpc.XPC(min_samples_leaf=4),
+        xpc.EXPC(n_estimators=2, min_samples_leaf=4),
+    ]
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
