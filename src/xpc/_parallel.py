@@ -10,8 +10,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Starting threads costs about 0.2 ms, which less work than this does not repay.
-_THREADED_NANOSECONDS = 1e6
+# A new thread can wait milliseconds for a core of its own, which less work does not repay.
+_THREADED_NANOSECONDS = 1e7
 
 
 def core_count() -> int:

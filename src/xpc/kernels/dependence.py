@@ -5,10 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from xpc._jit import helper, inlined, kernel, loop
-from xpc.kernels.lanes import LANES, add_shifted, aligned, splat, tally
+from xpc.kernels.lanes import (
+    LANES,
+    above,
+    add_shifted,
+    aligned,
+    largest,
+    load,
+    maximum,
+    splat,
+    tally,
+)
 from xpc.kernels.packing import ONE, frozen
 from xpc.kernels.planes import NONE, present, words_for
-from xpc.kernels.simd import popcount
+from xpc.kernels.simd import lowest_bit, popcount
 
 _counts = np.arange(1 << 16, dtype=np.float64)
 # c log c for the counts that most cells hold. It is an argument, as a global would be copied
@@ -44,12 +54,15 @@ def _c_log_c(table: np.ndarray, count: int) -> float:
 @helper
 def _weight_digits(count: int, weights: np.ndarray) -> np.ndarray:
     words = words_for(count)
-    largest, whole = 1.0 if len(weights) == 0 else 0.0, True
+    heaviest, whole = 1.0 if len(weights) == 0 else 0.0, True
     for row in range(min(count, len(weights))):
-        largest, whole = max(largest, weights[row]), whole and weights[row] == np.rint(weights[row])
-    scale = 1.0 if whole and largest < 2**30 else (2**_WEIGHT_DIGITS - 1) / largest
+        heaviest, whole = (
+            max(heaviest, weights[row]),
+            whole and weights[row] == np.rint(weights[row]),
+        )
+    scale = 1.0 if whole and heaviest < 2**30 else (2**_WEIGHT_DIGITS - 1) / heaviest
     places = 1
-    while 2**places <= largest * scale + 0.5:
+    while 2**places <= heaviest * scale + 0.5:
         places += 1
     digits = np.zeros((places, words), np.uint64)
     for word in range(words if len(weights) == 0 else 0):
@@ -171,24 +184,38 @@ def take_column(
         if totals[plane] > 0:
             mask, joint = pool.taken[plane - low], pool.joint[plane - low]
             _count_against(pool.planes, LANES, words * LANES, pool.size[0], mask, pool, joint)
-    base, joint, ones = _c_log_c(table, weight) - pool.spread[column], pool.joint[0], totals[low]
+    base = _c_log_c(table, weight) - pool.spread[column]
+    if len(pool.taken) == 1 and weight < len(table):
+        _binary_gains(pool, others, totals[low], zeros, base, table, gains)
+        return
     for at in range(len(others)):
-        other = np.uint64(others[at])
-        first, end = np.uint64(plane_start[other]), np.uint64(plane_start[other + ONE])
-        if high - low == 1 and end - first == 1:
-            both = joint[np.uint64(pool.plane_at[first])]
-            only_other = totals[first] - both
-            cells = (_c_log_c(table, both) + _c_log_c(table, ones - both)) + (
-                _c_log_c(table, only_other) + _c_log_c(table, zeros - only_other)
-            )
-        else:
-            planes = plane_start[other], plane_start[other + ONE]
-            cells = _many_valued_cells(pool, low, high, planes[0], planes[1], zeros, table)
-        gains[at] = cells + base - pool.spread[other]
+        first, end = plane_start[others[at]], plane_start[others[at] + 1]
+        cells = _pair_cells(pool, low, high, first, end, zeros, table)
+        gains[at] = cells + base - pool.spread[others[at]]
 
 
 @loop
-def _many_valued_cells(
+def _binary_gains(
+    pool: Pool,
+    others: np.ndarray,
+    ones: int,
+    zeros: int,
+    base: float,
+    table: np.ndarray,
+    gains: np.ndarray,
+) -> None:
+    """With one plane for each column, `others` are in the order of the places."""
+    joint, owner, totals, spread = pool.joint[0], pool.owner, pool.totals, pool.spread
+    for at in range(len(others)):
+        both = joint[at]
+        only_other = totals[np.uint64(owner[at])] - both
+        with_one = table[np.uint64(both)] + table[np.uint64(ones - both)]
+        with_zero = table[np.uint64(only_other)] + table[np.uint64(zeros - only_other)]
+        gains[at] = (with_one + with_zero) + (base - spread[np.uint64(others[at])])
+
+
+@inlined
+def _pair_cells(
     pool: Pool, low: int, high: int, first: int, end: int, zeros: int, table: np.ndarray
 ) -> float:
     """The sum of c log c over a pair's table. Value 0 has no plane: its cells are what is left."""
@@ -220,6 +247,24 @@ def _varying(pool: Pool, columns: np.ndarray) -> np.ndarray:
     return varying[:count]
 
 
+@loop
+def _offer_parent(slot: int, gains: np.ndarray, best: np.ndarray, best_parent: np.ndarray) -> int:
+    """Let `slot` be the parent wherever it is better, and return the place with the best link."""
+    for at in range(len(gains)):
+        best_parent[at] = slot if gains[at] > best[at] else best_parent[at]
+        best[at] = max(gains[at], best[at])
+    best[len(gains)] = -np.inf
+    tops = splat(-np.inf)
+    for at in range(0, len(gains), LANES):
+        tops = maximum(tops, load(best, at))
+    top = largest(tops)
+    for at in range(0, len(gains), LANES):
+        found = above(load(best, at) - top, -1e-300)
+        if found:
+            return at + lowest_bit(found)
+    return 0
+
+
 @helper
 def span_columns(
     pool: Pool,
@@ -232,7 +277,7 @@ def span_columns(
     """Write the Chow-Liu tree, by Prim's algorithm. Pairs are counted as it goes: no matrix."""
     left = _varying(pool, columns)
     count, size = len(left), len(left)
-    gains, best, best_parent = np.empty(size), np.full(size, -np.inf), np.full(size, -1)
+    gains, best, best_parent = np.empty(size), np.full(size + LANES, -np.inf), np.full(size, -1)
     chosen = 0
     for slot in range(size):
         order[slot], parents[slot] = left[chosen], best_parent[chosen]
@@ -243,12 +288,7 @@ def span_columns(
             best_parent[count],
         )
         take_column(pool, plane_start, order[slot], left[:count], table, gains)
-        chosen, top = 0, -np.inf
-        for at in range(count):
-            if gains[at] > best[at]:
-                best[at], best_parent[at] = gains[at], slot
-            if best[at] > top:
-                chosen, top = at, best[at]
+        chosen = _offer_parent(slot, gains[:count], best, best_parent)
     # Constant columns have no information to offer. They follow one another, which keeps each
     # table as sure as the rows allow.
     previous = -1

@@ -69,8 +69,9 @@ _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
-maximum = _lanewise(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
-minimum = _lanewise(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
 def _quotient(builder: Any, top: Any, bottom: Any) -> Any:
@@ -80,7 +81,7 @@ def _quotient(builder: Any, top: Any, bottom: Any) -> Any:
     )
 
 
-quotient_or_zero = _lanewise(_quotient)
+maximum, quotient_or_zero = _lanewise(_larger), _lanewise(_quotient)
 
 
 def _integers(value: int) -> Any:
@@ -141,19 +142,26 @@ def above(typing_context: Any, vector: Any, bound: Any) -> Any:
     return types.uint64(_Floats, types.float64), generate
 
 
-@intrinsic
-def total(typing_context: Any, vector: Any) -> Any:
-    """The sum of the lanes, in a fixed order."""
+def _reduction(emit: Callable[..., Any]) -> Callable[[Any], Any]:
+    """From a vector to one number, by halves, so that the order is fixed."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        rest, width = args[0], LANES
-        while width > 1:
-            width //= 2
-            halves = (constant(ir.IntType(32), range(at, at + width)) for at in (0, width))
-            rest = builder.fadd(*(builder.shuffle_vector(rest, rest, half) for half in halves))
-        return builder.extract_element(rest, ir.IntType(32)(0))
+    @intrinsic
+    def reduce(typing_context: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            rest, width = args[0], LANES
+            while width > 1:
+                width //= 2
+                halves = (constant(ir.IntType(32), range(at, at + width)) for at in (0, width))
+                rest = emit(builder, *(builder.shuffle_vector(rest, rest, half) for half in halves))
+            return builder.extract_element(rest, ir.IntType(32)(0))
 
-    return types.float64(_Floats), generate
+        return types.float64(_Floats), generate
+
+    return reduce
+
+
+total = _reduction(lambda builder, a, b: builder.fadd(a, b))
+largest = _reduction(_larger)
 
 
 @intrinsic

@@ -100,13 +100,14 @@ def collect(
         rows = 1 if parents[slot] < 0 else sizes[np.uint64(parents[slot])]
         emission = table_at[slot] + rows * hidden
         if values == 2 and not (is_soft or maximise):
-            # A binary cell selects a state's factor: of a 0, of a 1, or of either, which is 1.
+            # A binary cell selects a state's factor: of a 0, of a 1, or of either.
             gaps = evidence.gap_planes[word, column] >> shift if len(evidence.gap_planes) else NONE
             ones = evidence.planes[word, np.uint64(low)] >> shift
             for state in range(hidden):
                 cell = np.uint64(emission + 2 * state)
                 shown = where(ones, splat(tables[cell + ONE]), tables[cell])
-                store(beliefs, own + state * LANES, where(~gaps, shown, 1.0))
+                either = tables[cell] + tables[cell + ONE]
+                store(beliefs, own + state * LANES, where(~gaps, shown, either))
             if not hidden:
                 store(beliefs, own, where(~ones, splat(1.0), 0.0))
                 store(beliefs, own + LANES, where(ones | gaps, splat(1.0), 0.0))

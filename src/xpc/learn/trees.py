@@ -17,7 +17,7 @@ from xpc.kernels.planes import planes_by_column
 OWN_TREES = frozen(np.empty((0, 2), np.int64))
 NO_CHILDREN = np.empty(0, np.int64)
 # Leaves are fitted in calls of about this length, to share them out and to let Ctrl-C through.
-_CALL_NANOSECONDS = 5e5
+_CALL_NANOSECONDS = 2e6
 
 
 @dataclass(frozen=True)
