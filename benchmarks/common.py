@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import xpc
 from xpc.datasets import TWENTY, load_twenty
 
 
@@ -26,6 +27,15 @@ def parser(description):
 @functools.cache
 def twenty(shared, name):
     return load_twenty(name, shared / "data" / "twenty")
+
+
+def synthetic_rows(source, count, seed=0):
+    """Many rows like those of `source`, drawn in chunks from a model of it."""
+    model, rng = xpc.EXPC(n_estimators=8, random_state=0).fit(source), np.random.default_rng(seed)
+    rows = np.empty((count, source.shape[1]), np.uint8)
+    for chunk in np.array_split(rows, -(-count // 100_000)):
+        chunk[:] = model.sample(len(chunk), random_state=rng)
+    return rows
 
 
 def settings(shared, table, name):

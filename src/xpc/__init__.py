@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from xpc.errors import NotTractableError, XPCError, XPCWarning
 
 if TYPE_CHECKING:
-    from xpc import datasets
+    from xpc import datasets, plot
+    from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
+    from xpc.estimators.coresets import Coreset, StreamingCoreset, coreset
     from xpc.estimators.loading import load
     from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
     from xpc.table.files import read_table
@@ -15,21 +17,29 @@ __all__ = [
     "EXPC",
     "XPC",
     "ChowLiuTree",
+    "Coreset",
+    "EmpiricalCircuit",
     "NotTractableError",
+    "RandomCircuit",
+    "StreamingCoreset",
     "XPCError",
     "XPCWarning",
+    "coreset",
     "datasets",
     "load",
+    "plot",
     "read_table",
 ]
 
 # Names are imported on first use, so that `xpc --help` waits for neither Numba nor scikit-learn.
 _HOMES = {
+    "estimators.coreset_circuits": ["EmpiricalCircuit", "RandomCircuit"],
+    "estimators.coresets": ["Coreset", "StreamingCoreset", "coreset"],
     "estimators.loading": ["load"],
     "estimators.xpcs": ["EXPC", "XPC", "ChowLiuTree"],
     "table.files": ["read_table"],
 }
-_MODULES = ["datasets"]
+_MODULES = ["datasets", "plot"]
 
 
 def __getattr__(name: str) -> Any:

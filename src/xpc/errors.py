@@ -15,3 +15,10 @@ class NotTractableError(XPCError):
 
 class XPCWarning(UserWarning):
     """The call went through, with something that the caller should know."""
+
+
+class MissingExtraError(XPCError, ImportError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, extra: str, need: str) -> None:
+        super().__init__(f"{need}: install xpc with its extra, as in pip install 'xpc[{extra}]'")

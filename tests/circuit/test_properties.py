@@ -37,8 +37,8 @@ def test_checks_agree_with_brute_force_on_learned_circuits(name, monkeypatch):
         assert getattr(circuit, check) == getattr(oracle, check)(circuit)
     is_single = "n_estimators" not in options
     assert circuit.is_deterministic == (options.get("deterministic", True) and is_single)
-    # One split on a fixed ordering can be structured by chance.
-    assert circuit.is_structured == options.get("structured", True) or name == "greedy"
+    # These two are structured only by chance.
+    assert circuit.is_structured == options.get("structured", True) or name in ("greedy", "random")
 
 
 def test_every_scope_is_a_node_of_the_vtree():

@@ -46,6 +46,8 @@ def test_threads_change_nothing(model, gaps):
     X = with_gaps(binary(9000, 100), gaps)
     if "max_regions" in model.get_params():
         model.set_params(max_regions=20)
+    if "max_depth" in model.get_params():
+        model.set_params(max_depth=6)
     one, *others = (clone(model).set_params(n_jobs=n).fit(X).score_samples(X) for n in (1, 2, 5))
     for scores in others:
         np.testing.assert_array_equal(scores, one)

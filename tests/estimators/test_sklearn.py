@@ -8,6 +8,8 @@ import xpc
 @parametrize_with_checks(
     [
         xpc.ChowLiuTree(),
+        xpc.RandomCircuit(min_samples_leaf=4),
+        xpc.EmpiricalCircuit(),
         xpc.XPC(min_samples_leaf=4),
         xpc.EXPC(n_estimators=2, min_samples_leaf=4),
     ]

@@ -8,7 +8,7 @@ from xpc._parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit, Mixture
 from xpc.kernels.complete import count_complete, score_complete
 from xpc.kernels.packing import MISSING, Rows, frozen, pack_codes
-from xpc.kernels.passes import NO_FACTORS, complete_rows, flow_rows, score_rows
+from xpc.kernels.passes import NO_FACTORS, Model, complete_rows, flow_rows, score_rows
 
 UNIT_WEIGHTS = frozen(np.empty(0))
 NO_COUNTS, NO_MARGINALS = np.empty(0), np.empty((0, 0))
@@ -32,9 +32,9 @@ def complete_block_size(rows: Rows) -> int:
     return _whole_words(max(512, _PLANE_WORDS / rows.bits.shape[1]), 8192)
 
 
-def pass_block_size(circuit: Circuit, nodes: int) -> int:
+def pass_block_size(model: Model, nodes: int) -> int:
     """Rows in one call of a general pass over this many nodes."""
-    interruptible = _ENTRIES_PER_CALL / circuit.structure.n_parameters
+    interruptible = _ENTRIES_PER_CALL / len(model.probabilities)
     return _whole_words(min(_NODE_VALUES / nodes, interruptible), 1024)
 
 
@@ -52,7 +52,7 @@ def log_likelihoods(circuit: Circuit, rows: Rows, workers: Workers = SERIAL) -> 
         nanoseconds = count * len(plain.parts) * (10 + 5 * rows.bits.shape[1])
     else:
         nanoseconds = pass_nanoseconds(circuit, rows)
-        size = min(size, 4 * pass_block_size(circuit, 1))
+        size = min(size, 4 * pass_block_size(circuit.model, 1))
     # A row's score does not depend on its block, so blocks may follow the threads.
     threads = workers.threads_for(nanoseconds)
     size = min(size, 64 * -(-count // (64 * threads)))
@@ -70,7 +70,7 @@ def log_likelihoods(circuit: Circuit, rows: Rows, workers: Workers = SERIAL) -> 
 def _score_block(circuit: Circuit, rows: Rows) -> np.ndarray:
     plain, hidden = circuit.plain_terms, circuit.hidden_terms
     if not len(plain.parts):
-        return score_terms(circuit, hidden, rows)
+        return score_terms(circuit.model, hidden, rows)
     scores = np.empty(len(rows))
     # Gaps read as zeros here. Scoring them along with the rest is cheaper than parting them.
     again = score_complete(
@@ -80,19 +80,23 @@ def _score_block(circuit: Circuit, rows: Rows) -> np.ndarray:
     if rows.gaps is not None:
         again = np.union1d(again, np.flatnonzero(rows.incomplete()))
     if len(again):
-        scores[again] = score_terms(circuit, plain, rows.take(again))
-    return np.logaddexp(scores, score_terms(circuit, hidden, rows)) if len(hidden.parts) else scores
+        scores[again] = score_terms(circuit.model, plain, rows.take(again))
+    return (
+        np.logaddexp(scores, score_terms(circuit.model, hidden, rows))
+        if len(hidden.parts)
+        else scores
+    )
 
 
 def score_terms(
-    circuit: Circuit, terms: Mixture, rows: Rows, factors: np.ndarray = NO_FACTORS
+    model: Model, terms: Mixture, rows: Rows, factors: np.ndarray = NO_FACTORS
 ) -> np.ndarray:
     """Log-probabilities by the general pass. `factors` weigh each value, row by row."""
     scores = np.empty(len(rows))
     span = np.max(terms.parts[:, 1] - terms.parts[:, 0]) + 1
-    for block in blocks(len(rows), pass_block_size(circuit, span)):
+    for block in blocks(len(rows), pass_block_size(model, span)):
         gaps = rows.gap_words()[block]
-        score_rows(circuit.model, *terms, rows.bits[block], gaps, factors[block], scores[block])
+        score_rows(model, *terms, rows.bits[block], gaps, factors[block], scores[block])
     return scores
 
 
@@ -158,7 +162,7 @@ def add_expected_counts(
 ) -> np.ndarray:
     """Add to `counts`, which start at node `first`, by the general pass; return the scores."""
     scores, weights = np.empty(len(rows)), frozen(weights)
-    for block in blocks(len(rows), pass_block_size(circuit, 2 * (root - first + 1))):
+    for block in blocks(len(rows), pass_block_size(circuit.model, 2 * (root - first + 1))):
         flow_rows(
             circuit.model, first, root, rows.bits[block], rows.gap_words()[block], NO_FACTORS,
             weights[block], counts, NO_MARGINALS, scores[block],
@@ -190,7 +194,7 @@ def complete(
             keys[block], codes[block], scores[block],
         )  # fmt: skip
 
-    size = 4096 if alike else pass_block_size(circuit, circuit.structure.root + 1)
+    size = 4096 if alike else pass_block_size(circuit.model, circuit.structure.root + 1)
     nanoseconds = 3.0 * codes.size + (0 if alike else pass_nanoseconds(circuit, rows))
     finish(workers.map(complete_block, blocks(len(rows), size), "Completing", nanoseconds))
     return codes, scores

@@ -40,3 +40,10 @@ def mix(members: Sequence[Piece], counts: np.ndarray, prior: float = 0.0) -> Pie
     ]
     nodes, no_slots = np.array([[SUM, len(members)]]), np.empty((0, 3), np.int64)
     return join([*moved, Piece(nodes, ends - 1, no_slots, counts, np.full(len(counts), prior))])
+
+
+def independent_slots(columns: np.ndarray) -> np.ndarray:
+    """The slots of trees without edges."""
+    slots = np.zeros((len(columns), 3), np.int64)
+    slots[:, 0], slots[:, 1] = columns, -1
+    return slots

@@ -5,7 +5,16 @@ from typing import Any
 import numpy as np
 
 from xpc.errors import InputError
-from xpc.kernels.graph import FAULTS, MAX_STATES, TREE, Graph, find_scopes, index_graph, list_groups
+from xpc.kernels.graph import (
+    FAULTS,
+    MAX_STATES,
+    PRODUCT,
+    TREE,
+    Graph,
+    find_scopes,
+    index_graph,
+    list_groups,
+)
 from xpc.kernels.packing import frozen, plane_starts
 
 MAX_COLUMNS = 10_000
@@ -99,6 +108,14 @@ class Structure:
         graph = self.graph
         first = np.repeat(graph.slot_start[:-1], np.diff(graph.slot_start))
         return np.where(graph.parent < 0, -1, first + graph.parent)
+
+    def weight_counted(self, counts: np.ndarray) -> float:
+        """The weight of the rows in `counts`, read from a distribution that every row passes."""
+        node = self.root
+        while self.graph.kind[node] == PRODUCT:
+            node = self.children_of(node)[0]
+        group = np.searchsorted(self.group_start, self.graph.parameter_start[node])
+        return float(counts[self.group_start[group] : self.group_start[group + 1]].sum())
 
     def scopes(self) -> list[int]:
         """Each node's columns, as the bits of an integer."""

@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, fit.fit, rows.score, inspect.info):
+for command in (demo.demo, fit.fit, rows.score, rows.coreset, inspect.info):
     app.command()(command)
 
 

@@ -117,3 +117,24 @@ def write(table: Any, output: Path | None) -> None:
 def note(message: str) -> None:
     """Tell the user something that is not the result."""
     print(message, file=sys.stderr)
+
+
+def find_column(table: Any, name: str) -> Any:
+    """The label of the column that a user typed: its name in any case, or its position."""
+    from xpc.table.names import Names
+
+    labels, name = table.columns.tolist(), name.strip()
+    return labels[
+        Names(labels).position(int(name) if name.isdecimal() and name not in labels else name)
+    ]
+
+
+def split_weights(table: Any, name: str | None) -> tuple[Any, Any]:
+    """The table without the column of weights, and that column."""
+    if name is None:
+        return table, None
+    weights = table.pop(find_column(table, name))
+    # Rows that had no header got numbers for one when their weights were written.
+    if list(map(str, table.columns)) == list(map(str, range(table.shape[1]))):
+        table.columns = range(table.shape[1])
+    return table, weights

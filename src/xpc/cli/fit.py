@@ -9,7 +9,19 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli.common import DataFile, Jobs, Reader, Seed, about, check_output, note, reads_tables
+from xpc.cli.common import (
+    DataFile,
+    Jobs,
+    Reader,
+    Seed,
+    about,
+    check_output,
+    find_column,
+    note,
+    open_model,
+    reads_tables,
+    split_weights,
+)
 from xpc.errors import InputError
 
 
@@ -19,9 +31,22 @@ class Learner(StrEnum):
     xpc = "xpc"
     expc = "expc"
     tree = "tree"
+    random = "random"
 
 
-_CLASSES = {Learner.xpc: "XPC", Learner.expc: "EXPC", Learner.tree: "ChowLiuTree"}
+_CLASSES = {
+    Learner.xpc: "XPC",
+    Learner.expc: "EXPC",
+    Learner.tree: "ChowLiuTree",
+    Learner.random: "RandomCircuit",
+}
+
+
+_REFIT_FLAGS = {"data", "output", "reader", "refit", "valid", "seed", "jobs", "weights", "alpha"}
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def _learner_option(text: str, *names: str) -> Any:
@@ -38,9 +63,13 @@ def fit(
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
     reader: Reader,
     model: Annotated[
-        Learner, typer.Option(case_sensitive=False, help="The learner.")
-    ] = Learner.expc,
+        Learner | None, typer.Option(case_sensitive=False, help="The learner; expc by default.")
+    ] = None,
     valid: Annotated[str | None, typer.Option(metavar="FILE", help="Held-out rows.")] = None,
+    refit: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="Keep this model's structure, as a coreset needs."),
+    ] = None,
     seed: Seed = None,
     jobs: Jobs = None,
     weights: Annotated[str | None, _column_option("The column of row weights.")] = None,
@@ -56,6 +85,7 @@ def fit(
     arity: Annotated[int | None, _learner_option("The most children of a split.")] = None,
     min_samples_leaf: Annotated[int | None, _learner_option("The fewest rows in a region.")] = None,
     max_regions: Annotated[int | None, _learner_option("The most leaf regions.")] = None,
+    max_depth: Annotated[int | None, _learner_option("Layers of a random circuit.")] = None,
     deterministic: Annotated[bool | None, _learner_option("One path for each row.")] = None,
     structured: Annotated[bool | None, _learner_option("Follow one vtree.")] = None,
     ordering: Annotated[str | None, _learner_option("greedy, random, or COLUMN,COLUMN,...")] = None,
@@ -63,21 +93,23 @@ def fit(
     """Learn a model of a table, and save it."""
     arguments = dict(locals())
     check_output(output, data, valid)
-    estimator = _estimator(model, arguments)
-    table = reader.read(data, categorical or ())
+    if refit is None:
+        estimator = _estimator(model or Learner.expc, arguments)
+        table = reader.read(data, categorical or ())
+    else:
+        given = {name for name, value in arguments.items() if value is not None}
+        if foreign := given - _REFIT_FLAGS:
+            raise InputError(f"{_flag(min(foreign))} does not go with --refit")
+        estimator = open_model(refit, jobs)
+        table = reader.read_for(estimator, data)
+    started = time.perf_counter()
     with about(data):
-        row_weights = None if weights is None else table.pop(find_column(table, weights))
-        if table.columns.tolist() == list(range(table.shape[1])):
-            table.columns = range(table.shape[1])
-        declared = {"categorical": categorical, "numeric": numeric, "ignore": ignore}
-        types = {
-            find_column(table, n): kind for kind, names in declared.items() for n in names or ()
-        }
-        estimator.set_params(column_types=types or None)
-        if ordering not in (None, "auto", "greedy", "random"):
-            estimator.set_params(ordering=[find_column(table, n) for n in str(ordering).split(",")])
-        started = time.perf_counter()
-        estimator.fit(table, sample_weight=row_weights)
+        table, row_weights = split_weights(table, weights)
+        if refit is None:
+            estimator.set_params(**_column_options(table, arguments))
+            estimator.fit(table, sample_weight=row_weights)
+        else:
+            estimator = estimator.refit(table, row_weights, alpha)
     note(
         f"Fitted {type(estimator).__name__} to {len(table):,} rows of {table.shape[1]:,} columns "
         f"in {time.perf_counter() - started:.2f} s."
@@ -89,6 +121,16 @@ def fit(
     estimator.set_params(verbose=False, n_jobs=None).save(output)
 
 
+def _column_options(table: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The options that name columns, with the table's own labels."""
+    kinds = ("categorical", "numeric", "ignore")
+    types = {find_column(table, name): kind for kind in kinds for name in arguments[kind] or ()}
+    options: dict[str, Any] = {"column_types": types or None}
+    if arguments["ordering"] not in (None, "auto", "greedy", "random"):
+        options["ordering"] = [find_column(table, n) for n in arguments["ordering"].split(",")]
+    return options
+
+
 def _estimator(model: Learner, arguments: dict[str, Any]) -> Any:
     estimator = getattr(xpc, _CLASSES[model])(n_jobs=arguments["jobs"], verbose=sys.stderr.isatty())
     own = estimator.get_params()
@@ -97,17 +139,7 @@ def _estimator(model: Learner, arguments: dict[str, Any]) -> Any:
         name: value for name, value in arguments.items() if name in known and value is not None
     }
     if foreign := chosen.keys() - own.keys():
-        raise InputError(f"--{min(foreign).replace('_', '-')} is not an option of --model {model}")
+        raise InputError(f"{_flag(min(foreign))} is not an option of --model {model}")
     if "random_state" in own:
         chosen["random_state"] = arguments["seed"]
     return estimator.set_params(**chosen)
-
-
-def find_column(table: Any, name: str) -> Any:
-    """The label of the column that a user typed: its name in any case, or its position."""
-    from xpc.table.names import Names
-
-    labels, name = table.columns.tolist(), name.strip()
-    return labels[
-        Names(labels).position(int(name) if name.isdecimal() and name not in labels else name)
-    ]

@@ -2,7 +2,11 @@
 
 import json
 import math
+from typing import Annotated
 
+import typer
+
+import xpc
 from xpc.cli.common import (
     DataFile,
     Jobs,
@@ -10,13 +14,16 @@ from xpc.cli.common import (
     ModelFile,
     Output,
     Reader,
+    Seed,
     about,
     check_output,
     note,
     open_model,
     reads_tables,
+    split_weights,
     write,
 )
+from xpc.errors import InputError
 
 
 @reads_tables
@@ -43,3 +50,56 @@ def score(
         finite = mean if math.isfinite(mean) else None
         summary = json.dumps({"rows": len(scores), "mean_log_likelihood": finite})
     (note if str(output) == "-" else print)(summary)
+
+
+@reads_tables
+def coreset(
+    model: ModelFile,
+    data: DataFile,
+    reader: Reader,
+    size: Annotated[
+        str | None, typer.Option(metavar="K", help="Rows, or a share such as 0.01 or 1%.")
+    ] = None,
+    method: Annotated[
+        str, typer.Option(help="match, exact, uniform, greedy, milp, random or random_weights.")
+    ] = "match",
+    weights: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")
+    ] = None,
+    time_limit: Annotated[float, typer.Option(help="Seconds, for milp.")] = 30,
+    output: Output = None,
+    seed: Seed = None,
+    jobs: Jobs = None,
+) -> None:
+    """Write a few rows that stand in for a table, with a column for `xpc fit --weights`."""
+    check_output(output, model, data)
+    fitted, count = open_model(model, jobs), None if size is None else _size(size)
+    table = reader.read_for(fitted, data)
+    with about(data):
+        table, row_weights = split_weights(table, weights)
+        options = {"sample_weight": row_weights, "random_state": seed, "time_limit": time_limit}
+        core = xpc.coreset(fitted, table, count, method=method.lower(), **options)
+    name, taken = "weight", {str(label).casefold() for label in table.columns}
+    while name in taken:
+        name = f"coreset_{name}"
+    write(core.rows.assign(**{name: core.weights}), output)
+    bound = (
+        ""
+        if core.error_bound is None
+        else f", and at most {core.error_bound:.3g} for any parameters"
+    )
+    note(
+        f"Kept {len(core):,} of {len(table):,} rows, with weights in column {name!r}. "
+        f"Relative error {core.relative_error:.3g}{bound}."
+    )
+
+
+def _size(text: str) -> float:
+    try:
+        if text.endswith("%"):
+            return float(text[:-1]) / 100
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise InputError(
+            f"--size takes rows, or a share such as 0.01 or 1%; got {text!r}"
+        ) from None

@@ -1,5 +1,7 @@
 """What every estimator shares: fitting, scoring and saving."""
 
+import copy
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +12,8 @@ from xpc import _options
 from xpc._files import PathLike
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.evaluate import complete, log_likelihoods, random_keys, unobserved
-from xpc.errors import InputError, XPCError
+from xpc.circuit.evaluate import complete, count_rows, log_likelihoods, random_keys, unobserved
+from xpc.errors import InputError, XPCError, XPCWarning
 from xpc.estimators.stored_options import options_to_json
 from xpc.formats.model_file import SavedModel, write_model
 from xpc.kernels.packing import frozen
@@ -70,6 +72,31 @@ class CircuitModel(DensityMixin, BaseEstimator):
         )
         return schema.decode(codes, rng)
 
+    def edge_counts(self, X: Any, sample_weight: Any = None) -> np.ndarray:
+        """The weight of the rows that pass each sum edge, aligned with `edge_log_weights`.
+
+        A row with gaps, or in a circuit that is not deterministic, is shared among its paths by
+        their posterior. Each member of an ensemble counts every row.
+        """
+        counts = self._count(X, sample_weight)
+        return counts[self.circuit_.edges]
+
+    def refit(self, X: Any, sample_weight: Any = None, alpha: float | None = None) -> Self:
+        """A new model of the same structure, with parameters from the edge counts of these rows."""
+        alpha = None if alpha is None else _options.smoothing(alpha)
+        counts = self._count(X, sample_weight)
+        model = copy.copy(self)._adopt(self._schema, self.circuit_.with_counts(counts, alpha))
+        return (
+            model if alpha is None or not hasattr(self, "alpha") else model.set_params(alpha=alpha)
+        )
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows to the counts. The first call learns the columns and the structure."""
+        if not hasattr(self, "circuit_"):
+            return self.fit(X, sample_weight=sample_weight)
+        counts = self.circuit_.counts + self._count(X, sample_weight, need_some=False)
+        return self._adopt(self._schema, self.circuit_.with_counts(counts))
+
     def save(self, path: PathLike) -> None:
         """Write the model, atomically, to a file that `xpc.load` reads."""
         schema, options = self._fitted_schema(), options_to_json(self.get_params())
@@ -81,6 +108,19 @@ class CircuitModel(DensityMixin, BaseEstimator):
 
     def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
         raise NotImplementedError
+
+    def _count(self, X: Any, sample_weight: Any, need_some: bool = True) -> np.ndarray:
+        rows = self._encode(X).rows
+        weights = _options.row_weights(sample_weight, len(rows), need_some=need_some)
+        counts = count_rows(self.circuit_, rows, weights, self._workers())
+        total = len(rows) if weights is None else weights.sum()
+        if (lost := total - self.circuit_.structure.weight_counted(counts)) > 1e-9 * total:
+            warnings.warn(
+                f"rows of weight {lost:g} have probability 0 under the model, and are not counted",
+                XPCWarning,
+                stacklevel=3,
+            )
+        return counts
 
     def _saved_name(self) -> str:
         """The name of the nearest class of ours, for a subclass cannot be loaded."""

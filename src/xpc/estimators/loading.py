@@ -5,12 +5,14 @@ from pathlib import Path
 from xpc._files import PathLike
 from xpc.errors import InputError
 from xpc.estimators.base import CircuitModel
+from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
 from xpc.estimators.stored_options import options_from_json
 from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
 from xpc.formats.model_file import MAX_UNPACKED_BYTES, read_model
 
 _ESTIMATORS: dict[str, type[CircuitModel]] = {
-    estimator.__name__: estimator for estimator in (ChowLiuTree, XPC, EXPC)
+    estimator.__name__: estimator
+    for estimator in (ChowLiuTree, XPC, EXPC, RandomCircuit, EmpiricalCircuit)
 }
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from xpc._jit import kernel
+from xpc.kernels.chance import mix
 from xpc.kernels.simd import MATCH_WIDTH, lowest_bit, match
 
 MISSING = -1
@@ -51,6 +52,11 @@ class Rows:
     def incomplete(self) -> np.ndarray:
         """A mask of the rows that have an unobserved cell."""
         return np.zeros(len(self), bool) if self.gaps is None else self.gaps.max(axis=1) > 0
+
+    def distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first position of each different row, ascending, and each row's place among them."""
+        words = self.bits if self.gaps is None else frozen(np.hstack([self.bits, self.gaps]))
+        return _distinct(words)
 
     def gap_words(self) -> np.ndarray:
         """`gaps` as kernels take it: with no rows if there are none."""
@@ -185,3 +191,29 @@ def _unpack(bits: np.ndarray, gaps: np.ndarray, starts: np.ndarray, codes: np.nd
             while remaining:
                 codes[row, 64 * word + lowest_bit(remaining)] = MISSING
                 remaining &= remaining - ONE
+
+
+@kernel
+def _distinct(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    capacity = 2
+    while capacity < 2 * len(words):
+        capacity *= 2
+    table, size = np.full(capacity, -1), 0
+    firsts, groups = np.empty(len(words), np.int64), np.empty(len(words), np.int64)
+    for row in range(len(words)):
+        key = 0
+        for word in words[row]:
+            key = mix(key, np.int64(word))  # type: ignore[arg-type]
+        while True:
+            key &= capacity - 1
+            if table[key] < 0:
+                table[key], firsts[size] = size, row
+                size += 1
+            differences = np.uint64(0)
+            for at in range(words.shape[1]):
+                differences |= words[row, at] ^ words[firsts[table[key]], at]
+            if not differences:
+                break
+            key += 1
+        groups[row] = table[key]
+    return firsts[:size].copy(), groups

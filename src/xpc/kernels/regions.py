@@ -298,3 +298,32 @@ def _cut_values(
     for word in range(len(mask)):
         rest[word] = mask[word] & ~masks[0, word]
     return 2
+
+
+@kernel
+def split_in_two(
+    sample: Sample,
+    planes: np.ndarray,
+    is_ordered: np.ndarray,
+    mask: np.ndarray,
+    allowed: np.ndarray,
+    columns: np.ndarray,
+    min_weight: float,
+    seed: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and allowed values of two sides, cut on the first of `columns` that can be.
+
+    Both are empty if none can.
+    """
+    masks, sides = np.empty((2, len(mask)), np.uint64), np.empty((2, len(allowed)), np.bool_)
+    room = np.empty((1, len(mask)), np.uint64)
+    split = _Split(np.empty(1, np.int64), np.empty(256, np.int64), room, np.empty(256))
+    growth, state, found = Growth(1, 2, min_weight, 4), np.full(1, seed), 0
+    for column in columns:
+        split.columns[0] = column
+        found = _cut_values(
+            sample, planes, mask, allowed, is_ordered[column], growth, state, split, masks, sides
+        )
+        if found:
+            break
+    return masks[:found], sides[:found]

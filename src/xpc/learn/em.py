@@ -7,7 +7,7 @@ import numpy as np
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import complete, count_rows
-from xpc.circuit.pieces import Piece
+from xpc.circuit.pieces import Piece, independent_slots
 from xpc.kernels.graph import TREE
 from xpc.kernels.packing import Rows, pack_codes
 from xpc.learn.trees import NO_CHILDREN, Training, learn_tree
@@ -43,8 +43,7 @@ def _independent(training: Training) -> Circuit:
         for codes, size in zip(training.rows.codes().T, sizes, strict=True)
     ]
     counts = np.concatenate(tallies, dtype=float)
-    slots = np.zeros((len(sizes), 3), np.int64)
-    slots[:, 0], slots[:, 1] = np.arange(len(sizes)), -1
+    slots = independent_slots(np.arange(len(sizes)))
     nodes, prior = np.array([[TREE, len(sizes)]]), np.full(len(counts), _FILLING_ALPHA)
     return Piece(nodes, NO_CHILDREN, slots, counts, prior).circuit(sizes)
 

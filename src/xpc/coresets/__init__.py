@@ -1,0 +1,1 @@
+"""Coresets: a few weighted rows that stand in for many."""

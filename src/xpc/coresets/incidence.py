@@ -1,0 +1,137 @@
+"""The matrix of rows by edges, as an operator. Only its sparse form is ever built."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse
+
+from xpc._parallel import SERIAL, Workers
+from xpc.circuit.circuit import Circuit, Mixture
+from xpc.circuit.evaluate import blocks, complete_block_size, count_rows, finish, score_terms
+from xpc.errors import InputError
+from xpc.kernels.complete import score_complete
+from xpc.kernels.packing import Rows, frozen
+from xpc.kernels.passes import Model
+from xpc.kernels.paths import list_edges
+
+MAX_LISTED_EDGES = 1 << 29
+_NUDGE = 1e-6
+
+
+@dataclass(frozen=True)
+class Incidence:
+    """Entry (i, e) is the share of row i that passes edge e: 0 or 1 if it takes one path."""
+
+    circuit: Circuit
+    rows: Rows
+    workers: Workers = SERIAL
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: np.ndarray) -> "Incidence":
+        """The same for some of the rows."""
+        return Incidence(self.circuit, self.rows.take(positions), self.workers)
+
+    def counts(self, weights: np.ndarray | None) -> np.ndarray:
+        """The weighted sum of the rows."""
+        return count_rows(self.circuit, self.rows, weights, self.workers)[self.circuit.edges]
+
+    def dot(self, values: np.ndarray) -> np.ndarray:
+        """For each row, the sum of `values` over its edges."""
+        circuit = self.circuit
+        entries = np.zeros(circuit.structure.n_parameters)
+        entries[circuit.edges] = values
+        sums = np.zeros(len(self))
+        if circuit.is_ensemble:
+            shares = circuit.structure.parameters_of(circuit.structure.root)
+            sums += entries[shares] @ circuit.probabilities[shares]
+        one_path, forking = self._kinds
+        sums[one_path] += self._along_paths(self._one_path_rows, frozen(entries))
+        if len(forking):
+            sums[forking] += self._slope(entries)
+        return sums
+
+    def sparse(self) -> scipy.sparse.csr_array:
+        """The matrix, for rows that take one path. An ensemble's own sum is left out."""
+        circuit, edges = self.circuit, self.circuit.edges
+        edge_of = np.full(circuit.structure.n_parameters, -1, np.int32)
+        edge_of[edges] = np.arange(len(edges))
+        lengths = self._along_paths(self.rows, frozen(edge_of >= 0, np.float64))
+        if lengths.sum() > MAX_LISTED_EDGES:
+            raise InputError(
+                f"the rows use {lengths.sum():,.0f} edges in all, and this method's limit is "
+                f"{MAX_LISTED_EDGES:,}; method='match' has no such limit"
+            )
+        starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+        cursors, listed = starts[:-1].copy(), np.zeros(starts[-1], np.int32)
+
+        def list_block(block: slice) -> None:
+            for first, root in circuit.members:
+                list_edges(
+                    circuit.structure.graph, circuit.support, circuit.probabilities, first, root,
+                    self.rows.bits[block], edge_of, cursors[block], starts[1:][block], listed,
+                )  # fmt: skip
+
+        steps = blocks(len(self), complete_block_size(self.rows))
+        finish(self.workers.map(list_block, steps, "Listing edges", 3.0 * len(listed)))
+        ones = np.ones(len(listed), np.int8)
+        return scipy.sparse.csr_array((ones, listed, starts), shape=(len(self), len(edges)))
+
+    @cached_property
+    def _kinds(self) -> tuple[np.ndarray | slice, np.ndarray]:
+        """The rows that take one path through each member, and the others."""
+        forks = self.rows.incomplete() | (not self.circuit.has_deterministic_members)
+        forks |= self.circuit.support.entangled[-1]
+        return np.flatnonzero(~forks) if forks.any() else slice(None), np.flatnonzero(forks)
+
+    @cached_property
+    def _one_path_rows(self) -> Rows:
+        return self.rows.take(self._kinds[0])
+
+    @cached_property
+    def _members(self) -> list[Mixture]:
+        return [Mixture(frozen([member]), frozen([0.0])) for member in self.circuit.members]
+
+    def _along_paths(self, rows: Rows, entries: np.ndarray) -> np.ndarray:
+        circuit, sums = self.circuit, np.zeros(len(rows))
+
+        def add_block(block: slice) -> None:
+            part = np.empty(len(sums[block]))
+            for member in self._members:
+                score_complete(
+                    circuit.structure.graph, circuit.support, circuit.probabilities, entries,
+                    *member, rows.bits[block], part,
+                )  # fmt: skip
+                sums[block] += part
+
+        nanoseconds = len(rows) * len(self._members) * (10 + 10 * rows.bits.shape[1])
+        steps = blocks(len(rows), complete_block_size(rows))
+        finish(self.workers.map(add_block, steps, "Scoring", nanoseconds))
+        return sums
+
+    def _slope(self, entries: np.ndarray) -> np.ndarray:
+        """Expected counts are the derivatives of a row's score by the log-parameters."""
+        model, step = self.circuit.model, _NUDGE / max(np.abs(entries).max(), 1e-300)
+        change = step * entries
+        nudged = model._replace(
+            probabilities=frozen(model.probabilities * (1 + change)),
+            log_probabilities=frozen(model.log_probabilities + change),
+        )
+        return (self._member_scores(nudged) - self._forking_scores) / step
+
+    @cached_property
+    def _forking_scores(self) -> np.ndarray:
+        return self._member_scores(self.circuit.model)
+
+    def _member_scores(self, model: Model) -> np.ndarray:
+        rows = self.rows.take(self._kinds[1])
+
+        def score_member(member: Mixture) -> np.ndarray:
+            # A row that a member rules out is not counted there.
+            return np.nan_to_num(score_terms(model, member, rows), neginf=0.0)
+
+        nanoseconds = 0.1 * len(rows) * len(model.probabilities)
+        scores = self.workers.map(score_member, self._members, "Scoring", nanoseconds)
+        return sum(scores, np.zeros(len(rows)))

@@ -1,0 +1,71 @@
+"""The learners of the coreset paper."""
+
+from typing import Any
+
+from xpc import _options
+from xpc._parallel import Workers
+from xpc.circuit.circuit import Circuit
+from xpc.estimators.base import DEFAULT_BINS, CircuitModel
+from xpc.learn.random_circuit import MAX_DEPTH, learn_empirical, learn_random_circuit
+from xpc.learn.trees import Training
+from xpc.table.schema import Schema
+
+
+class RandomCircuit(CircuitModel):
+    """A random deterministic circuit, with independent columns in its leaves.
+
+    Parameters
+    ----------
+    max_depth : int
+        The most layers of sums and products, which alternate. At most 60.
+    min_samples_leaf : int
+        The fewest rows, by weight, on each side of a sum.
+    alpha, column_types, max_bins, handle_unknown, random_state, n_jobs, verbose
+        As for `XPC`.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_depth: int = 15,
+        min_samples_leaf: int = 100,
+        alpha: float = 0.01,
+        column_types: dict[Any, str] | None = None,
+        max_bins: int = DEFAULT_BINS,
+        handle_unknown: str = "rare",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
+        return learn_random_circuit(
+            training,
+            _options.whole_number("max_depth", self.max_depth, 0, MAX_DEPTH),
+            float(_options.whole_number("min_samples_leaf", self.min_samples_leaf, 1, 2**62)),
+            _options.smoothing(self.alpha),
+            _options.generator(self.random_state),
+            workers,
+        )
+
+
+class EmpiricalCircuit(CircuitModel):
+    """A product-free circuit: each distinct row has its share, and any other row has none.
+
+    The options are those of `ChowLiuTree`, but for `alpha`.
+    """
+
+    def __init__(
+        self,
+        *,
+        column_types: dict[Any, str] | None = None,
+        max_bins: int = DEFAULT_BINS,
+        handle_unknown: str = "rare",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
+        return learn_empirical(training)

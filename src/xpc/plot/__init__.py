@@ -1,0 +1,12 @@
+"""Pictures of models and coresets. Each function returns a matplotlib Figure."""
+
+from xpc.errors import MissingExtraError
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise MissingExtraError("plot", "Plots need matplotlib") from error
+
+from xpc.plot.coresets import coreset_error
+
+__all__ = ["coreset_error"]
