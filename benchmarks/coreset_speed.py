@@ -28,7 +28,7 @@ def compare_greedy(name, train):
     matrix = Incidence(model.circuit_, model._encode(train).rows).sparse().astype(float)
     picks, theirs = timed(vectorised_greedy, matrix, model.circuit_.edge_log_weights, size)
     same = picks == xpc.coreset(model, train, size, method="greedy").indices.tolist()
-    ours = median_seconds(xpc.coreset, model, train, size, method="greedy")
+    ours = median_seconds(xpc.coreset, model, train, size, method="greedy", repeats=9)
     print(
         f"greedy, {name}: {len(picks)} rows in {ours:.3f} s; NumPy {theirs:.2f} s; "
         f"{theirs / ours:.0f}x; same rows: {same}"

@@ -29,7 +29,7 @@ def _whole_words(rows: float, most: int) -> int:
 
 def complete_block_size(rows: Rows) -> int:
     """Rows in one call of a kernel for complete rows."""
-    return _whole_words(max(512, _PLANE_WORDS / rows.bits.shape[1]), 8192)
+    return _whole_words(max(512, _PLANE_WORDS / rows.bits.shape[1]), 4096)
 
 
 def pass_block_size(model: Model, nodes: int) -> int:
@@ -115,7 +115,7 @@ def count_rows(
     tasks = [
         (member, block)
         for member in members
-        for block in blocks(len(rows), 4 * complete_block_size(rows))
+        for block in blocks(len(rows), 8 * complete_block_size(rows))
     ]
 
     def count_task(task: tuple[tuple[int, int], slice]) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpc.coresets.problem import Choice, Problem
-from xpc.kernels.paths import pick_greedily, pick_in_order, weight_bounds
+from xpc.kernels.paths import pick_greedily, pick_in_order
 
 
 def greedy(problem: Problem, size: int) -> Choice:
@@ -12,13 +12,12 @@ def greedy(problem: Problem, size: int) -> Choice:
     In a product-free circuit no two distinct rows share an edge, so this is the exact solution.
     """
     merged, firsts, _ = problem.merged
-    paths, counts = merged.incidence.sparse(), merged.counts
+    paths, counts = merged.incidence.paths(), np.append(problem.counts, np.inf)
     # A row without edges, in a circuit that allows nothing else, is bounded by its own weight.
-    if not paths.nnz:
+    if not paths.size:
         return problem.lossless()
     losses = merged.losses if len(merged.incidence.circuit.members) == 1 else member_losses(merged)
-    bounds = weight_bounds(paths.indptr, paths.indices, counts)
-    rows, weights = pick_greedily(paths.indptr, paths.indices, counts, losses, bounds, size)
+    rows, weights = pick_greedily(paths, counts, losses, size)
     return Choice(firsts[rows], weights, len(rows) < size)
 
 
@@ -30,12 +29,10 @@ def member_losses(problem: Problem) -> np.ndarray:
 def random_rows(problem: Problem, size: int, rng: np.random.Generator, scaled: bool) -> Choice:
     """Random rows with the weight of equation 10; if `scaled`, a uniform share of it."""
     merged, _, groups = problem.merged
-    paths = merged.incidence.sparse()
-    if not paths.nnz:
+    paths, counts = merged.incidence.paths(), np.append(problem.counts, np.inf)
+    if not paths.size:
         return problem.lossless()
     order = np.argsort(rng.exponential(size=len(groups)) / problem.weights)
     shares = 1 - rng.random(size) if scaled else np.ones(size)
-    chosen, weights = pick_in_order(
-        paths.indptr, paths.indices, merged.counts, groups[order], shares
-    )
+    chosen, weights = pick_in_order(paths, counts, groups[order], shares)
     return Choice(order[chosen], weights, len(chosen) < size)

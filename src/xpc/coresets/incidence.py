@@ -13,7 +13,7 @@ from xpc.errors import InputError
 from xpc.kernels.complete import score_complete
 from xpc.kernels.packing import Rows, frozen
 from xpc.kernels.passes import Model
-from xpc.kernels.paths import list_edges
+from xpc.kernels.paths import list_edges, longest_paths
 
 MAX_LISTED_EDGES = 1 << 29
 _NUDGE = 1e-6
@@ -54,30 +54,43 @@ class Incidence:
         return sums
 
     def sparse(self) -> scipy.sparse.csr_array:
-        """The matrix, for rows that take one path. An ensemble's own sum is left out."""
+        """The matrix of `paths`."""
+        paths, edges = self.paths(), len(self.circuit.edges)
+        is_edge = paths < edges
+        starts = np.concatenate([[0], np.cumsum(is_edge.sum(axis=1))]).astype(np.int32)
+        ones = np.ones(starts[-1], np.int8)
+        return scipy.sparse.csr_array((ones, paths[is_edge], starts), (len(self), edges))
+
+    def paths(self) -> np.ndarray:
+        """The edges of each row, which must take one path, padded with the number of edges.
+
+        An ensemble's own sum is left out.
+        """
         circuit, edges = self.circuit, self.circuit.edges
+        longest = longest_paths(circuit.structure.graph, circuit.support)
+        width = sum(longest[root] for _, root in circuit.members)
+        if len(self) * width > MAX_LISTED_EDGES:
+            raise InputError(
+                f"the distinct rows use {len(self) * width:,} edges in all, and this method's "
+                f"limit is {MAX_LISTED_EDGES:,}; method='match' has no such limit"
+            )
         edge_of = np.full(circuit.structure.n_parameters, -1, np.int32)
         edge_of[edges] = np.arange(len(edges))
-        lengths = self._along_paths(self.rows, frozen(edge_of >= 0, np.float64))
-        if lengths.sum() > MAX_LISTED_EDGES:
-            raise InputError(
-                f"the rows use {lengths.sum():,.0f} edges in all, and this method's limit is "
-                f"{MAX_LISTED_EDGES:,}; method='match' has no such limit"
-            )
-        starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
-        cursors, listed = starts[:-1].copy(), np.zeros(starts[-1], np.int32)
+        paths = np.full(
+            (len(self), width), len(edges), np.uint16 if len(edges) < 2**16 else np.int32
+        )
 
         def list_block(block: slice) -> None:
+            lengths = np.zeros(len(paths[block]), np.int64)
             for first, root in circuit.members:
                 list_edges(
                     circuit.structure.graph, circuit.support, circuit.probabilities, first, root,
-                    self.rows.bits[block], edge_of, cursors[block], starts[1:][block], listed,
+                    self.rows.bits[block], edge_of, lengths, paths[block],
                 )  # fmt: skip
 
         steps = blocks(len(self), complete_block_size(self.rows))
-        finish(self.workers.map(list_block, steps, "Listing edges", 3.0 * len(listed)))
-        ones = np.ones(len(listed), np.int8)
-        return scipy.sparse.csr_array((ones, listed, starts), shape=(len(self), len(edges)))
+        finish(self.workers.map(list_block, steps, "Listing edges", 3.0 * paths.size))
+        return paths
 
     @cached_property
     def _kinds(self) -> tuple[np.ndarray | slice, np.ndarray]:

@@ -7,6 +7,7 @@ residual counts, and the weights are then fitted by least squares.
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
+from xpc._parallel import one_blas_thread
 from xpc.coresets.incidence import Incidence
 from xpc.coresets.problem import Choice
 from xpc.coresets.uniform import uniform
@@ -40,7 +41,7 @@ def match(
         effort = steps * (4 if round_ == rounds else 1)
         fitted, residual = _fit(quiet.take(rows), lengths[rows], fitted, target, precision, effort)
         rows, fitted = rows[fitted > 0], fitted[fitted > 0]
-        if round_ == rounds or residual**2 @ precision <= _MET**2 * target.sum():
+        if round_ == rounds or np.sum(residual**2 * precision) <= _MET**2 * target.sum():
             break
         # The size is reached early, which leaves rounds to replace rows that lose their weight.
         room = min(size, -(-size * 3 * (round_ + 2) // (2 * rounds))) - len(rows)
@@ -74,8 +75,9 @@ def _fit(
         return 0.5 * float(residual @ pull), chosen.dot(pull) / lengths
 
     options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-12, "gtol": 0}
-    found = minimize(
-        error, weights * lengths, jac=True, method="L-BFGS-B", bounds=Bounds(0), options=options
-    )
+    with one_blas_thread():
+        found = minimize(
+            error, weights * lengths, jac=True, method="L-BFGS-B", bounds=Bounds(0), options=options
+        )
     weights = found.x / lengths
     return weights, target - chosen.counts(weights)

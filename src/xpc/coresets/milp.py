@@ -28,8 +28,8 @@ def solve_milp(problem: Problem, size: int, seconds: float) -> Choice:
         return problem.lossless()._replace(gap=0.0)
     # The solver's tolerances are absolute, so weights are measured in typical rows.
     unit = float(np.median(merged.weights))
-    counts = merged.counts / unit
-    bounds = weight_bounds(paths.indptr, paths.indices, counts)
+    counts = problem.counts / unit
+    bounds = weight_bounds(merged.incidence.paths(), np.append(counts, np.inf))
     # The variables are the weights, then a switch for each.
     matrix = scipy.sparse.block_array(
         [

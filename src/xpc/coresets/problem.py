@@ -38,7 +38,7 @@ class Problem:
     @cached_property
     def counts(self) -> np.ndarray:
         """The paper's g."""
-        return self.incidence.counts(self.weights)
+        return self.incidence.counts(None if np.all(self.weights == 1) else self.weights)
 
     @cached_property
     def losses(self) -> np.ndarray:

@@ -90,7 +90,7 @@ def coreset(
     order = np.argsort(choice.positions)
     chosen, weights = choice.positions[order], choice.weights[order]
     kept = Problem(problem.incidence.take(chosen), weights)
-    quality = judge(kept, problem.merged[0].counts, loss, problem.incidence.rows.gaps is None)
+    quality = judge(kept, problem.counts, loss, problem.incidence.rows.gaps is None)
     # With nothing left to gain, stopping is no shortfall.
     stopped_early = choice.stopped_early and quality.relative_error > 1e-9
     if stopped_early:
@@ -134,7 +134,7 @@ def _choose(
     if size >= len(firsts if method == "match" else problem.weights):
         return problem.lossless()._replace(gap=0.0 if method == "milp" else None)
     if method == "match":
-        choice = match(merged.incidence, merged.weights, merged.counts, size, rng)
+        choice = match(merged.incidence, merged.weights, problem.counts, size, rng)
         return choice._replace(positions=firsts[choice.positions])
     if method == "uniform":
         return uniform(problem.weights, size, rng)
@@ -196,7 +196,7 @@ class StreamingCoreset:
         return Coreset(self._indices[chosen], weights, take_rows(self._rows, chosen), *quality)
 
     def _take_in(self, chunk: Problem, indices: np.ndarray, X: Any) -> None:
-        loss, counts = _total_loss(chunk, indices), self._counts + chunk.merged[0].counts
+        loss, counts = _total_loss(chunk, indices), self._counts + chunk.counts
         pool, held = chunk, len(self._indices)
         if self._held is not None:
             rows = concatenate_rows([self._held.incidence.rows, chunk.incidence.rows])

@@ -46,8 +46,8 @@ class Rows:
 
     def take(self, which: Any) -> "Rows":
         """The rows at a slice, positions or mask."""
-        gaps = None if self.gaps is None else self.gaps[which]
-        return _rows(self.bits[which], gaps, self.cardinalities)
+        gaps = None if self.gaps is None else _take(self.gaps, which)
+        return _rows(_take(self.bits, which), gaps, self.cardinalities)
 
     def incomplete(self) -> np.ndarray:
         """A mask of the rows that have an unobserved cell."""
@@ -117,6 +117,12 @@ def pack_sparse_binary(matrix: Any) -> Rows | None:
         columns = entries.col[chosen].astype(np.uint64)
         np.bitwise_or.at(words, (entries.row[chosen], columns >> 6), ONE << (columns & 63))
     return _rows(bits, gaps if is_gap.any() else None, np.full(matrix.shape[1], 2))
+
+
+def _take(words: np.ndarray, which: Any) -> np.ndarray:
+    # `take` copies short rows several times faster than indexing does.
+    is_listed = isinstance(which, np.ndarray) and which.dtype != bool
+    return words.take(which, axis=0) if is_listed else words[which]
 
 
 def _blank(count: int, width: int) -> np.ndarray:

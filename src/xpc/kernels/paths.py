@@ -5,21 +5,34 @@ import heapq
 import numpy as np
 
 from xpc._jit import helper, inlined, kernel
-from xpc.kernels.graph import SUM, Graph, Support, values_of
-from xpc.kernels.packing import ONE
-from xpc.kernels.planes import all_planes, list_rows, words_for
+from xpc.kernels.graph import SUM, Graph, Support
+from xpc.kernels.planes import (
+    all_planes,
+    decode_word,
+    empty_planes,
+    gather_planes,
+    list_rows,
+    words_for,
+)
 from xpc.kernels.routing import find_live, find_possible
 
 # What is left of a count below this share is a rounding error.
 _EMPTY = 1e-9
 
 
-@inlined
-def _code(row: np.ndarray, low: int, high: int) -> int:
-    code = 0
-    for plane in range(low, high):
-        code += (plane - low + 1) * (row[np.uint64(plane >> 6)] >> np.uint64(plane & 63) & ONE > 0)
-    return code
+@kernel
+def longest_paths(graph: Graph, support: Support) -> np.ndarray:
+    """The most edges that a row can use from each node down."""
+    longest = np.zeros(len(graph.kind), np.int64)
+    for node in range(len(graph.kind)):
+        if not support.certain[node]:
+            longest[node] = graph.slot_start[node + 1] - graph.slot_start[node]
+        for child in graph.children[graph.child_start[node] : graph.child_start[node + 1]]:
+            if graph.kind[node] == SUM:
+                longest[node] = max(longest[node], longest[child] + 1)
+            else:
+                longest[node] += longest[child]
+    return longest
 
 
 @kernel
@@ -31,11 +44,10 @@ def list_edges(
     root: int,
     bits: np.ndarray,
     edge_of: np.ndarray,
-    cursors: np.ndarray,
-    ends: np.ndarray,
-    edges: np.ndarray,
+    lengths: np.ndarray,
+    paths: np.ndarray,
 ) -> None:
-    """Append each complete row's edges in a deterministic part to `edges`, at its cursor.
+    """Append each complete row's edges in a deterministic part to its line of `paths`.
 
     `edge_of` numbers the parameters that are edges, and is negative for the others.
     """
@@ -43,7 +55,8 @@ def list_edges(
     span = root - first + 2
     possible, live = np.empty((span, words), np.uint64), np.empty((span, words), np.uint64)
     passing, rows = np.zeros(words, np.uint64), np.empty(count, np.int64)
-    codes = np.empty(len(graph.plane_start), np.int64)
+    gathered, columns = empty_planes(bits, count), len(graph.plane_start) - 1
+    codes, found = np.empty((columns, 64), np.int64), np.empty((columns, 64), np.int32)
     find_possible(graph, support, probabilities, first, root, planes, planes[:0], count, possible)
     find_live(graph, probabilities, first, root, possible, live, passing)
     for node in range(first, root + 1):
@@ -55,36 +68,45 @@ def list_edges(
             for word in range(words):
                 passing[word] = own[word] & possible[line, word]
             for row in rows[: list_rows(passing, rows)]:
-                if cursors[row] < ends[row]:
-                    edges[cursors[row]] = edge_of[graph.parameter_start[node] + at]
-                    cursors[row] += 1
-        columns, parents, tables = (
-            graph.column[low:high],
-            graph.parent[low:high],
-            graph.table_at[low:high],
-        )
-        for row in rows[: 0 if low == high or support.certain[node] else list_rows(own, rows)]:
-            cursor, cells = cursors[row], bits[row]
-            for slot in range(len(columns)):
-                column = columns[slot]
-                codes[slot] = _code(cells, graph.plane_start[column], graph.plane_start[column + 1])
-                above = 0 if parents[slot] < 0 else codes[parents[slot]]
-                edge = edge_of[tables[slot] + above * values_of(graph, column) + codes[slot]]
-                if edge >= 0 and cursor < ends[row]:
-                    edges[cursor] = edge
-                    cursor += 1
-            cursors[row] = cursor
+                if lengths[row] < paths.shape[1]:
+                    paths[row, lengths[row]] = edge_of[graph.parameter_start[node] + at]
+                    lengths[row] += 1
+        if low == high or support.certain[node]:
+            continue
+        reached = rows[: list_rows(own, rows)]
+        gather_planes(bits, reached, gathered)
+        for word in range(words_for(len(reached))):
+            for slot in range(low, high):
+                column, above = graph.column[slot], graph.parent[slot]
+                first_plane, end = graph.plane_start[column], graph.plane_start[column + 1]
+                own_codes, table = codes[slot - low], edge_of[graph.table_at[slot] :]
+                decode_word(gathered, word, first_plane, end, own_codes)
+                # A root has one row in its table, whatever line of codes stands in for a parent.
+                above_codes, stride = codes[max(above, 0)], (end - first_plane + 1) * (above >= 0)
+                for lane in range(64):
+                    found[slot - low, lane] = table[
+                        np.uint64(above_codes[lane] * stride + own_codes[lane])
+                    ]
+            for lane in range(min(64, len(reached) - 64 * word)):
+                row = reached[64 * word + lane]
+                room, used = paths[row, lengths[row] :], 0
+                for slot in range(high - low):
+                    if found[slot, lane] >= 0 and used < len(room):
+                        room[np.uint64(used)] = found[slot, lane]
+                        used += 1
+                lengths[row] += used
 
 
 @inlined
 def _bound(edges: np.ndarray, left: np.ndarray) -> float:
     """Equation 10: the most weight that a row can take."""
-    least = np.inf
-    for edge in edges:
-        least = min(least, left[np.uint32(edge)])
+    # Floats that are not negative sort as their bits do, and integers compare in one cycle.
+    least, ordered = 2**63 - 1, left.view(np.int64)
+    for at in range(len(edges)):
+        least = min(least, ordered[np.uint32(edges[at])])
         if least == 0:
             break
-    return least
+    return float(np.int64(least).view(np.float64))
 
 
 @helper
@@ -96,30 +118,29 @@ def _take(edges: np.ndarray, weight: float, counts: np.ndarray, left: np.ndarray
 
 
 @kernel
-def weight_bounds(starts: np.ndarray, edges: np.ndarray, left: np.ndarray) -> np.ndarray:
-    """Equation 10 for each row."""
-    bounds = np.empty(len(starts) - 1)
+def weight_bounds(paths: np.ndarray, left: np.ndarray) -> np.ndarray:
+    """Equation 10 for each row. Here and below, the padding edge has an infinite count."""
+    bounds = np.empty(len(paths))
     for row in range(len(bounds)):
-        bounds[row] = _bound(edges[starts[row] : starts[row + 1]], left)
+        bounds[row] = _bound(paths[row], left)
     return bounds
 
 
 @kernel
 def pick_greedily(
-    starts: np.ndarray,
-    edges: np.ndarray,
+    paths: np.ndarray,
     counts: np.ndarray,
     losses: np.ndarray,
-    bounds: np.ndarray,
     size: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Algorithm 1, lazily: a gain only falls, so a row is looked at only when it leads."""
     left, rows, weights, taken = counts.copy(), np.empty(size, np.int64), np.empty(size), 0
+    bounds = weight_bounds(paths, counts)
     queue = [(-bounds[row] * losses[row], row) for row in range(len(losses))]
     heapq.heapify(queue)
     while taken < size and len(queue):
         promised, row = heapq.heappop(queue)
-        path = edges[starts[row] : starts[row + 1]]
+        path = paths[row]
         bound = _bound(path, left)
         if bound > 0 and -bound * losses[row] > promised:
             heapq.heappush(queue, (-bound * losses[row], row))
@@ -132,7 +153,7 @@ def pick_greedily(
 
 @kernel
 def pick_in_order(
-    starts: np.ndarray, edges: np.ndarray, counts: np.ndarray, order: np.ndarray, shares: np.ndarray
+    paths: np.ndarray, counts: np.ndarray, order: np.ndarray, shares: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give rows in turn a share of their bound, passing over those that can take nothing.
 
@@ -143,7 +164,7 @@ def pick_in_order(
     for at in range(len(order)):
         if taken == len(shares):
             break
-        path = edges[starts[order[at]] : starts[order[at] + 1]]
+        path = paths[order[at]]
         weight = shares[taken] * _bound(path, left)
         if weight > 0:
             _take(path, weight, counts, left)

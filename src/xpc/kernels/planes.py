@@ -117,12 +117,13 @@ def value_mask(planes: np.ndarray, word: int, first: int, end: int, value: int) 
     return ~others
 
 
-@loop
+@inlined
 def decode_word(planes: np.ndarray, word: int, first: int, end: int, codes: np.ndarray) -> None:
     """The 64 codes of the column that owns planes `first` to `end`."""
+    ones = planes[word, first] if end > first else NONE
     for lane in range(64):
-        codes[lane] = 0
-    for plane in range(first, end):
+        codes[lane] = ones >> np.uint64(lane) & ONE
+    for plane in range(first + 1, end):
         remaining = planes[word, plane]
         while remaining:
             codes[lowest_bit(remaining)] = plane - first + 1
