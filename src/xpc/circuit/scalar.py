@@ -1,0 +1,167 @@
+"""Circuits as plain lists of sums, products and one-column leaves: children first, root last."""
+
+import math
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.structure import MAX_COLUMNS, Structure, check_parameter_count
+from xpc.errors import InputError
+from xpc.kernels.graph import MAX_STATES, PRODUCT, SUM, TREE
+
+LEAF = TREE
+PRIOR = 0.01
+# How far from 1 a distribution may sum, since files and people round.
+ROUNDING = 1e-4
+
+
+class Node(NamedTuple):
+    """A SUM, PRODUCT or LEAF. Children are positions in the list of nodes."""
+
+    kind: int
+    children: tuple[int, ...] = ()
+    weights: tuple[float, ...] = ()  # of a sum's children, or of a leaf's values
+    column: int = -1  # of a leaf
+
+
+class Builder:
+    """Collects nodes. Those without free parameters are shared; the others stay untied."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self._shared: dict[Node, int] = {}
+
+    def add(self, node: Node) -> int:
+        """The position of a new node."""
+        self.nodes.append(node)
+        return len(self.nodes) - 1
+
+    def leaf(self, column: int, probabilities: Sequence[float]) -> int:
+        """A distribution over one column."""
+        node = Node(LEAF, (), tuple(probabilities), column)
+        return (
+            self._share(node) if node.weights.count(0) == len(node.weights) - 1 else self.add(node)
+        )
+
+    def indicator(self, column: int, value: int, size: int) -> int:
+        """The leaf that allows one of `size` values."""
+        return self.leaf(column, [0.0] * value + [1.0] + [0.0] * (size - value - 1))
+
+    def product(self, children: Sequence[int]) -> int:
+        """A product, or its only child."""
+        return children[0] if len(children) == 1 else self._share(Node(PRODUCT, tuple(children)))
+
+    def sum(self, children: Sequence[int], weights: Sequence[float]) -> int:
+        """A sum of the children that have weight, or the only such child."""
+        kept, positive = zip(*(e for e in zip(children, weights, strict=True) if e[1]), strict=True)
+        return kept[0] if len(kept) == 1 else self.add(Node(SUM, kept, positive))
+
+    def tree(
+        self, slots: Sequence[Sequence[int]], tables: np.ndarray, cardinalities: Sequence[int]
+    ) -> int:
+        """A forest, from rows of (column, parent, hidden states) and tables as `Graph` has them."""
+        states = [hidden or cardinalities[column] for column, _, hidden in slots]
+        # By slot: for each of its child slots, a node for each state. The last is for the roots.
+        below: list[list[list[int]]] = [[] for _ in range(len(slots) + 1)]
+        end = len(tables)
+        for slot, (column, parent, hidden) in reversed(list(enumerate(slots))):
+            size, rows = cardinalities[column], 1 if parent < 0 else states[parent]
+            middle = end - hidden * size
+            emissions = tables[middle:end].reshape(hidden, size).tolist()
+            end = middle - rows * states[slot]
+            table = tables[end:middle].reshape(rows, -1).tolist()
+            if not hidden and not below[slot]:
+                below[parent].append([self.leaf(column, row) for row in table])
+                continue
+            own = [self.leaf(column, row) for row in emissions] or [
+                self.indicator(column, value, size) for value in range(size)
+            ]
+            given = [self.product(parts) for parts in zip(own, *below[slot][::-1], strict=True)]
+            below[parent].append([self.sum(given, row) for row in table])
+        return self.product([root for (root,) in below[-1][::-1]])
+
+    def finish(self, root: int) -> list[Node]:
+        """The nodes that `root` reaches, renumbered."""
+        reached = {root}
+        for at in range(root, -1, -1):
+            if at in reached:
+                reached.update(self.nodes[at].children)
+        places = {old: new for new, old in enumerate(sorted(reached))}
+        return [
+            Node(kind, tuple(map(places.__getitem__, children)), weights, column)
+            for kind, children, weights, column in map(self.nodes.__getitem__, places)
+        ]
+
+    def _share(self, node: Node) -> int:
+        if node not in self._shared:
+            self._shared[node] = self.add(node)
+        return self._shared[node]
+
+
+def expand(circuit: Circuit) -> list[Node]:
+    """The circuit with its trees written out. Inner nodes have two or more children."""
+    structure, builder, places = circuit.structure, Builder(), list[int]()
+    cardinalities = structure.cardinalities.tolist()
+    for node, kind in enumerate(structure.graph.kind.tolist()):
+        children = [places[child] for child in structure.children_of(node).tolist()]
+        parameters = circuit.probabilities[structure.parameters_of(node)]
+        if kind == TREE:
+            slots = structure.slots[structure.slots_of(node)].tolist()
+            places.append(builder.tree(slots, parameters, cardinalities))
+        elif kind == SUM:
+            places.append(builder.sum(children, parameters.tolist()))
+        else:
+            places.append(builder.product(children))
+    return builder.finish(places[-1])
+
+
+def scopes_of(nodes: Sequence[Node]) -> list[int]:
+    """Each node's columns, as the bits of an integer."""
+    scopes: list[int] = []
+    for node in nodes:
+        scope = 1 << node.column if node.kind == LEAF else 0
+        for child in node.children:
+            scope |= scopes[child]
+        scopes.append(scope)
+    return scopes
+
+
+def distribution(weights: Sequence[float], what: str = "the weights") -> tuple[float, ...]:
+    """Numbers that sum to 1 but for rounding, scaled to sum to 1."""
+    for weight in weights:
+        if not 0 <= weight <= 1 + ROUNDING:
+            raise InputError(f"{what} must be from 0 to 1, and one is {weight}")
+    if abs((total := math.fsum(weights)) - 1) > ROUNDING:
+        raise InputError(f"{what} must sum to 1, and they sum to {total:.6g}")
+    return tuple(weight / total for weight in weights)
+
+
+def assemble(nodes: Sequence[Node], first_column: int = 0) -> Circuit:
+    """The circuit of checked nodes, without counts. A short leaf rules out the later values.
+
+    Messages number the columns from `first_column`.
+    """
+    leaves, sizes = [node for node in nodes if node.kind == LEAF], dict[int, int]()
+    for leaf in leaves:
+        sizes[leaf.column] = max(sizes.get(leaf.column, 0), len(leaf.weights))
+    if max(sizes) >= MAX_COLUMNS or max(sizes.values()) > MAX_STATES:
+        raise InputError(f"a circuit has up to {MAX_COLUMNS:,} columns of {MAX_STATES} values")
+    if gaps := set(range(max(sizes))) - sizes.keys():
+        raise InputError(
+            f"column {min(gaps) + first_column} has no leaf under the root; "
+            f"number the columns from {first_column}, without gaps"
+        )
+    check_parameter_count(sum(sizes[leaf.column] for leaf in leaves))
+    structure = Structure(
+        np.array([sizes[column] for column in range(len(sizes))]),
+        np.array([(node.kind, len(node.children) or 1) for node in nodes]),
+        np.fromiter(chain.from_iterable(node.children for node in nodes), np.int64),
+        np.array([(leaf.column, -1, 0) for leaf in leaves]),
+    )
+    probabilities = np.zeros(structure.n_parameters)
+    for node, start in zip(nodes, structure.graph.parameter_start.tolist(), strict=False):
+        probabilities[start : start + len(node.weights)] = node.weights
+    return Circuit(structure, probabilities, 0 * probabilities, PRIOR * (probabilities > 0))
