@@ -1,9 +1,9 @@
 """Circuits as plain lists of sums, products and one-column leaves: children first, root last."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -129,8 +129,29 @@ def scopes_of(nodes: Sequence[Node]) -> list[int]:
     return scopes
 
 
-def distribution(weights: Sequence[float], what: str = "the weights") -> tuple[float, ...]:
+def children_first(root: Any, children_of: Callable[[Any], Iterable[Any]]) -> list[Any]:
+    """What `root` reaches, from left to right, each after its children. A cycle is refused."""
+    done: dict[Any, None] = {}
+    stack, opened = [(root, iter(children_of(root)))], {root}
+    while stack:
+        for child in stack[-1][1]:
+            if child not in done:
+                if child in opened:
+                    raise InputError(f"there is a cycle: node {child!r} is its own descendant")
+                opened.add(child)
+                stack.append((child, iter(children_of(child))))
+                break
+        else:
+            done[stack.pop()[0]] = None
+    return list(done)
+
+
+def distribution(numbers: Any, what: str = "the weights") -> tuple[float, ...]:
     """Numbers that sum to 1 but for rounding, scaled to sum to 1."""
+    try:
+        weights = list(map(float, np.asarray(numbers, float).tolist()))
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{what} must be a list of numbers") from None
     for weight in weights:
         if not 0 <= weight <= 1 + ROUNDING:
             raise InputError(f"{what} must be from 0 to 1, and one is {weight}")

@@ -1,32 +1,56 @@
 """From a file to a fitted model."""
 
 from pathlib import Path
+from typing import Any
 
 from xpc._files import PathLike
+from xpc.circuit.circuit import Circuit
 from xpc.errors import InputError
 from xpc.estimators.base import CircuitModel
 from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
+from xpc.estimators.given import GivenCircuit, given_model
 from xpc.estimators.stored_options import options_from_json
 from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
+from xpc.formats.foreign import READERS
 from xpc.formats.model_file import MAX_UNPACKED_BYTES, read_model
 
 _ESTIMATORS: dict[str, type[CircuitModel]] = {
     estimator.__name__: estimator
-    for estimator in (ChowLiuTree, XPC, EXPC, RandomCircuit, EmpiricalCircuit)
+    for estimator in (
+        ChowLiuTree,
+        XPC,
+        EXPC,
+        RandomCircuit,
+        EmpiricalCircuit,
+        GivenCircuit,
+    )
 }
 
 
-def load(path: PathLike) -> CircuitModel:
-    """The model in a file that `save` wrote."""
+def load(path: PathLike) -> Any:
+    """The model in a file that `save` wrote, or in another tool's .jpc, .json or .psdd file.
+
+    A .vtree file gives a `Vtree`.
+    """
     try:
         file = Path(path)
         if file.stat().st_size > MAX_UNPACKED_BYTES:
             raise InputError(f"it is larger than the limit of {MAX_UNPACKED_BYTES:,} bytes")
-        return _restore(file.read_bytes())
+        if (reader := READERS.get(file.suffix.lower())) is None:
+            return _restore(file.read_bytes())
+        found = reader(file.read_bytes())
+        return given_model(found) if isinstance(found, Circuit) else found
     except OSError as error:
         raise InputError(f"cannot load {path}: {error.strerror or error}") from error
     except InputError as error:
         raise InputError(f"cannot load {path}: {error}") from error
+
+
+def load_model(path: PathLike) -> CircuitModel:
+    """As `load`, for a caller that needs a model."""
+    if not isinstance(model := load(path), CircuitModel):
+        raise InputError(f"{path} holds a vtree, not a model")
+    return model
 
 
 def _restore(content: bytes) -> CircuitModel:

@@ -1,0 +1,19 @@
+"""`xpc export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xpc.cli.common import ModelFile, check_output
+
+
+def export(
+    model: ModelFile,
+    output: Annotated[Path, typer.Argument(metavar="OUT", help="A .jpc, .json or .vtree file.")],
+) -> None:
+    """Write a model's circuit for another tool, in the format of the suffix."""
+    from xpc.estimators.loading import load_model
+
+    check_output(output, model)
+    load_model(model).export(output)

@@ -1,0 +1,55 @@
+"""Models whose circuit is given: written by hand, or read from another tool's file."""
+
+from typing import Any, Self
+
+from xpc.circuit import by_hand
+from xpc.circuit.circuit import Circuit
+from xpc.errors import InputError
+from xpc.estimators.base import CircuitModel
+from xpc.table.schema import Schema
+
+
+class GivenCircuit(CircuitModel):
+    """A circuit from `from_nodes` or `load`. Fitting changes its parameters, never its structure.
+
+    The options are those of `XPC`.
+    """
+
+    _given: tuple[Schema, Circuit]
+
+    def __init__(
+        self, *, handle_unknown: str = "rare", n_jobs: int | None = None, verbose: bool = False
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Refit the given circuit to the rows of `X`, forgetting earlier fits; `y` is not used."""
+        if not hasattr(self, "_given"):
+            raise InputError("there is no circuit to fit; get one from xpc.from_nodes or xpc.load")
+        start = self.__sklearn_clone__()._adopt(*self._given)
+        return self._adopt(start._schema, start.refit(X, sample_weight).circuit_)
+
+    def _adopt(self, schema: Schema, circuit: Circuit) -> Self:
+        self.__dict__.setdefault("_given", (schema, circuit))
+        return super()._adopt(schema, circuit)
+
+    def __sklearn_clone__(self) -> Self:
+        """An unfitted copy that still knows the circuit, for pipelines and cross-validation."""
+        twin = type(self)(**self.get_params())
+        if hasattr(self, "_given"):
+            twin._given = self._given
+        return twin
+
+
+def given_model(circuit: Circuit, names: list[str] | None = None) -> GivenCircuit:
+    """The model of a circuit whose values are its codes."""
+    return GivenCircuit()._adopt(Schema.of_codes(circuit.structure.cardinalities, names), circuit)
+
+
+def from_nodes(root: by_hand.Sum | by_hand.Product | by_hand.Categorical) -> GivenCircuit:
+    """The fitted model of a circuit written by hand. Nodes may be shared.
+
+    Columns are all positions, from 0 and without gaps, or all names, which are ordered as they
+    first appear. A circuit that is not smooth or not decomposable is built, but answers no query.
+    """
+    return given_model(*by_hand.build(root))

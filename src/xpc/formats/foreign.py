@@ -1,0 +1,46 @@
+"""Other tools' formats, chosen by suffix. docs/formats.md describes them."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+from xpc._files import PathLike, atomic_write
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.vtree import Vtree
+from xpc.errors import InputError, XPCWarning
+from xpc.formats.deeprob_json import read_json, write_json
+from xpc.formats.jpc import read_jpc, write_jpc
+from xpc.formats.psdd import read_psdd
+from xpc.formats.vtree_file import read_vtree, write_vtree
+from xpc.table.column import Column
+from xpc.table.schema import Schema
+from xpc.table.values import listing
+
+READERS: dict[str, Callable[[bytes], Circuit | Vtree]] = {
+    ".jpc": read_jpc,
+    ".json": read_json,
+    ".psdd": read_psdd,
+    ".vtree": read_vtree,
+}
+WRITERS = {".jpc": write_jpc, ".json": write_json, ".vtree": write_vtree}
+
+
+def write_foreign(circuit: Circuit, schema: Schema, path: PathLike) -> None:
+    """Write the circuit, atomically, in the format of the suffix."""
+    if (suffix := Path(path).suffix.lower()) not in WRITERS:
+        raise InputError(f"cannot export to {path}: the suffix must be one of {', '.join(WRITERS)}")
+    text = WRITERS[suffix](circuit)
+    with atomic_write(path) as stream:
+        stream.write(text.encode())
+    coded = [column.name for column in schema.columns or () if not _holds_codes(column)]
+    if coded and suffix != ".vtree":
+        warnings.warn(
+            f"{path} holds codes, not values, for {listing(coded, 5)}: "
+            "0, 1, ... in the order of model.categories(column)",
+            XPCWarning,
+            stacklevel=3,
+        )
+
+
+def _holds_codes(column: Column) -> bool:
+    return column.kind != "numeric" and list(column.categories()) == list(range(column.cardinality))

@@ -1,0 +1,59 @@
+"""Binary vtrees, as text."""
+
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.structure import MAX_COLUMNS
+from xpc.circuit.vtree import Vtree
+from xpc.errors import InputError, NotTractableError
+from xpc.formats.lines import Line, read_nodes
+
+
+def binarised(vtree: Vtree) -> Vtree:
+    """The vtree with each node's children paired up, round by round, which keeps it shallow."""
+    places, pairs = list(range(vtree.n_columns)), list[tuple[int, ...]]()
+    for children in vtree.children:
+        level = [places[child] for child in children]
+        while len(level) > 1:
+            first = vtree.n_columns + len(pairs)
+            pairs += zip(level[::2], level[1::2], strict=False)
+            level = [*range(first, vtree.n_columns + len(pairs)), *level[len(level) // 2 * 2 :]]
+        places += level
+    return Vtree(vtree.n_columns, tuple(pairs))
+
+
+def write_vtree(circuit: Circuit) -> str:
+    """The binary vtree of a structured circuit."""
+    if circuit.vtree is None:
+        raise NotTractableError(
+            "the circuit is not structured, so it has no vtree: fit with structured=True"
+        )
+    vtree = binarised(circuit.vtree)
+    lines = [f"L {column} {column + 1}\n" for column in range(vtree.n_columns)]
+    lines += [f"I {at} {a} {b}\n" for at, (a, b) in enumerate(vtree.children, vtree.n_columns)]
+    return f"vtree {len(lines)}\n{''.join(lines)}"
+
+
+def read_vtree(content: bytes) -> Vtree:
+    """The vtree in a .vtree file."""
+    columns, pairs, used = set[int](), list[tuple[int, int]](), set[int]()
+
+    def read(line: Line) -> int:
+        if line.kind == "L":
+            if (column := line.column()) in columns:
+                raise InputError(f"the variable {column + 1} already has a leaf")
+            columns.add(column)
+            return column
+        pairs.append((line.child(), line.child()))
+        used.update(pairs[-1])
+        if len(used) != 2 * len(pairs):
+            raise InputError("a child already has a parent")
+        # Inner nodes are numbered past any column, until the number of columns is known.
+        return MAX_COLUMNS + len(pairs) - 1
+
+    read_nodes(content, "vtree", "LI", read)
+    if gaps := set(range(len(columns))) - columns:
+        raise InputError(f"the variable {min(gaps) + 1} has no leaf")
+    if len(pairs) != len(columns) - 1:
+        raise InputError(f"its nodes form {len(columns) - len(pairs)} trees, not one")
+    shift = MAX_COLUMNS - len(columns)
+    children = (tuple(at if at < MAX_COLUMNS else at - shift for at in pair) for pair in pairs)
+    return Vtree(len(columns), tuple(children))
