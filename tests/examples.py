@@ -1,6 +1,7 @@
 """Seeded data, learners and random circuits for the tests."""
 
 import numpy as np
+import pandas as pd
 
 import xpc
 from xpc.circuit.circuit import Circuit
@@ -112,3 +113,23 @@ def random_rows(cardinalities, count, seed, gaps=0.3):
     codes = rng.integers(cardinalities, size=(count, len(cardinalities)))
     codes[count // 2 :][rng.random(codes[count // 2 :].shape) < gaps] = -1
     return codes
+
+
+def people(rows, seed=0, gaps=0.05):
+    """A mixed table in which the job bears on every other column."""
+    rng = np.random.default_rng(seed)
+    job = rng.integers(3, size=rows)
+    table = pd.DataFrame(
+        {
+            "job": np.array(["cook", "nurse", "pilot"])[job],
+            "age": pd.array(rng.integers(20, 50, rows) + 8 * job, "Int64"),
+            "height": rng.normal(165 + 9 * job, 4),
+            "gain": np.where(rng.random(rows) < 0.7, 0, rng.lognormal(5 + job)),
+            "first seen": pd.Timestamp("2020-01-01")
+            + pd.to_timedelta(rng.integers(700, size=rows) + 200 * job, "D"),
+            "member": rng.random(rows) < 0.85 - 0.35 * job,
+        }
+    )
+    hidden = rng.random(table.shape) < gaps
+    hidden[:, -1] = False
+    return table.mask(hidden)

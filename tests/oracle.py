@@ -152,8 +152,8 @@ def mutual_information(a, b, weights=None):
     return np.sum(table[table > 0] * np.log(table[table > 0] / apart[table > 0]))
 
 
-def fits_frequencies(observed, probabilities):
-    """A chi-squared test at the 0.1% level, with rare cells pooled."""
+def fits_frequencies(observed, probabilities, level=1e-3):
+    """A chi-squared test, with rare cells pooled."""
     from scipy.stats import chi2
 
     expected = probabilities / probabilities.sum() * observed.sum()
@@ -163,7 +163,7 @@ def fits_frequencies(observed, probabilities):
     observed = np.append(observed[common], observed[~common].sum())
     expected = np.append(expected[common], expected[~common].sum())
     statistic = np.sum((observed - expected) ** 2 / np.maximum(expected, 1))
-    return chi2.sf(statistic, max(1, len(observed) - 1)) > 1e-3
+    return chi2.sf(statistic, max(1, len(observed) - 1)) > level
 
 
 def tally(drawn, cardinalities):

@@ -7,25 +7,37 @@ from xpc.errors import NotTractableError, XPCError, XPCWarning
 
 if TYPE_CHECKING:
     from xpc import datasets, plot
+    from xpc.circuit.by_hand import Categorical, Product, Sum
     from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
     from xpc.estimators.coresets import Coreset, StreamingCoreset, coreset
+    from xpc.estimators.given import from_nodes
     from xpc.estimators.loading import load
+    from xpc.estimators.pipeline import CircuitClassifier, CircuitImputer, CircuitOutlierDetector
     from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
+    from xpc.table.events import col
     from xpc.table.files import read_table
 
 __all__ = [
     "EXPC",
     "XPC",
+    "Categorical",
     "ChowLiuTree",
+    "CircuitClassifier",
+    "CircuitImputer",
+    "CircuitOutlierDetector",
     "Coreset",
     "EmpiricalCircuit",
     "NotTractableError",
+    "Product",
     "RandomCircuit",
     "StreamingCoreset",
+    "Sum",
     "XPCError",
     "XPCWarning",
+    "col",
     "coreset",
     "datasets",
+    "from_nodes",
     "load",
     "plot",
     "read_table",
@@ -33,6 +45,10 @@ __all__ = [
 
 # Names are imported on first use, so that `xpc --help` waits for neither Numba nor scikit-learn.
 _HOMES = {
+    "circuit.by_hand": ["Categorical", "Product", "Sum"],
+    "estimators.given": ["from_nodes"],
+    "estimators.pipeline": ["CircuitClassifier", "CircuitImputer", "CircuitOutlierDetector"],
+    "table.events": ["col"],
     "estimators.coreset_circuits": ["EmpiricalCircuit", "RandomCircuit"],
     "estimators.coresets": ["Coreset", "StreamingCoreset", "coreset"],
     "estimators.loading": ["load"],

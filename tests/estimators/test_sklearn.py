@@ -8,6 +8,9 @@ import xpc
 @parametrize_with_checks(
     [
         xpc.ChowLiuTree(),
+        xpc.CircuitImputer(xpc.ChowLiuTree()),
+        xpc.CircuitClassifier(xpc.ChowLiuTree()),
+        xpc.CircuitOutlierDetector(xpc.ChowLiuTree()),
         xpc.RandomCircuit(min_samples_leaf=4),
         xpc.EmpiricalCircuit(),
         xpc.XPC(min_samples_leaf=4),

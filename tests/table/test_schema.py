@@ -107,7 +107,7 @@ def test_fill_pandas_changes_only_the_gaps():
     X = full.assign(extra=np.nan).set_axis([7] * 16).iloc[:, ::-1].copy()
     X.iloc[[2, 5], 1:] = None
     before = X.copy()
-    result = schema.fill(X, guesses(schema, 16))
+    result = schema.fill(X, np.arange(16), guesses(schema, 16))
     pd.testing.assert_frame_equal(X, before)
     kept = np.delete(np.arange(16), [2, 5])
     pd.testing.assert_frame_equal(result.iloc[kept], X.iloc[kept])
@@ -121,7 +121,7 @@ def test_fill_polars_changes_only_the_gaps():
     full = polars_frame()
     schema, _ = infer(full)
     X = full.select(pl.when(pl.int_range(16) != 2).then(pl.all()))
-    result = schema.fill(X, guesses(schema, 16))
+    result = schema.fill(X, np.arange(16), guesses(schema, 16))
     assert result.schema == full.schema
     assert not any(result.null_count().row(0))
     assert result[3:].equals(full[3:])
@@ -132,9 +132,11 @@ def test_fill_polars_changes_only_the_gaps():
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_fill_widens_a_column_that_cannot_hold_the_values(frame):
     schema, _ = infer(frame({"job": ["a", "b"], "age": [30, 40]}))
-    result = schema.fill(frame({"job": [np.nan], "age": [None]}), guesses(schema, 1))
+    result = schema.fill(frame({"job": [np.nan], "age": [None]}), np.arange(1), guesses(schema, 1))
     assert (result["job"][0], result["age"][0]) == ("a", 30)
-    result = schema.fill(frame({"job": ["new", None], "age": ["40", None]}), guesses(schema, 2))
+    result = schema.fill(
+        frame({"job": ["new", None], "age": ["40", None]}), np.arange(2), guesses(schema, 2)
+    )
     assert (list(result["job"]), list(result["age"])) == (["new", "a"], ["40", "30"])
 
 
@@ -142,7 +144,7 @@ def test_fill_adds_a_category_that_the_frame_lacks():
     schema, _ = infer(pd.DataFrame({"job": ["a", "b"], "band": pd.cut([1, 9], 2)}))
     X = pd.DataFrame({"job": pd.Categorical(["b", None]), "band": pd.cut([1, 9], 2)})
     X.loc[1, "band"] = None
-    result = schema.fill(X, guesses(schema, 2))
+    result = schema.fill(X, np.arange(2), guesses(schema, 2))
     assert result["job"].tolist() == ["b", "a"]
     assert result["band"].dtype == X["band"].dtype
 
@@ -198,7 +200,7 @@ def test_fill_arrays(make):
     cells = np.array([[1, np.nan, np.nan], [np.nan, 0, 4], [3, 1, 5]])
     X = make(cells.copy())
     schema, _ = infer(X, column_types={2: "ignore"})
-    result = schema.fill(X, {0: np.array([9, 3, 9]), 1: np.array([1, 9, 9])})
+    result = schema.fill(X, np.arange(3), {0: np.array([9, 3, 9]), 1: np.array([1, 9, 9])})
     assert scipy.sparse.issparse(result) == scipy.sparse.issparse(X)
     dense = scipy.sparse.coo_array.toarray if scipy.sparse.issparse(X) else np.asarray
     np.testing.assert_equal(dense(result).astype(float), [[1, 1, np.nan], [3, 0, 4], [3, 1, 5]])

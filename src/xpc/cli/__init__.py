@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli import demo, fit, inspect, rows
+from xpc.cli import demo, export, fit, inspect, plot, rows
 
 app = typer.Typer(
     help="Learn a probability model of a table in moments, and query it exactly.",
@@ -17,7 +17,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, fit.fit, rows.score, rows.coreset, inspect.info):
+for command in (
+    demo.demo,
+    fit.fit,
+    rows.score,
+    rows.sample,
+    rows.impute,
+    inspect.query,
+    rows.coreset,
+    inspect.info,
+    export.export,
+    plot.plot,
+):
     app.command()(command)
 
 

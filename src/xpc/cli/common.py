@@ -27,6 +27,9 @@ Output = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="Makes the result repeatable.")]
+Given = Annotated[
+    str | None, typer.Option(metavar="EVENT", help="A condition, such as 'age > 40'.")
+]
 Jobs = Annotated[int | None, typer.Option(help="Threads; every core by default.")]
 
 

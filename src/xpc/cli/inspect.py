@@ -2,9 +2,12 @@
 
 import json
 from itertools import groupby
+from typing import Annotated
+
+import typer
 
 import xpc
-from xpc.cli.common import Json, ModelFile
+from xpc.cli.common import Given, Json, ModelFile
 
 _PROPERTIES = ("smooth", "decomposable", "deterministic", "structured")
 
@@ -40,3 +43,16 @@ def info(model: ModelFile, as_json: Json = False) -> None:
     width = max(len(name) for name, _ in lines)
     for name, kind in lines:
         print(f"  {name:{width}}  {kind}")
+
+
+def query(
+    model: ModelFile,
+    event: Annotated[
+        str, typer.Argument(help="Such as: age > 40 and (sex == 'Male' or `job title` in (a, b))")
+    ],
+    given: Given = None,
+    as_json: Json = False,
+) -> None:
+    """Print the probability of an event."""
+    probability = xpc.load(model).probability(event, given)
+    print(json.dumps({"probability": probability}) if as_json else f"{probability:.10g}")

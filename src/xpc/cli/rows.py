@@ -9,6 +9,7 @@ import typer
 import xpc
 from xpc.cli.common import (
     DataFile,
+    Given,
     Jobs,
     Json,
     ModelFile,
@@ -50,6 +51,38 @@ def score(
         finite = mean if math.isfinite(mean) else None
         summary = json.dumps({"rows": len(scores), "mean_log_likelihood": finite})
     (note if str(output) == "-" else print)(summary)
+
+
+def sample(
+    model: ModelFile,
+    count: Annotated[int, typer.Option("--rows", "-n", min=1, help="How many to draw.")] = 10,
+    given: Given = None,
+    output: Output = None,
+    seed: Seed = None,
+    jobs: Jobs = None,
+) -> None:
+    """Draw new rows."""
+    check_output(output, model)
+    write(open_model(model, jobs).sample(count, given, seed), output)
+
+
+@reads_tables
+def impute(
+    model: ModelFile,
+    data: DataFile,
+    reader: Reader,
+    strategy: Annotated[str, typer.Option(help="best (mode or mean), or sample.")] = "best",
+    output: Output = None,
+    seed: Seed = None,
+    jobs: Jobs = None,
+) -> None:
+    """Write a table with its missing cells filled."""
+    check_output(output, model, data)
+    fitted = open_model(model, jobs)
+    table = reader.read_for(fitted, data)
+    with about(data):
+        filled = fitted.impute(table, strategy.lower(), seed)
+    write(filled, output)
 
 
 @reads_tables

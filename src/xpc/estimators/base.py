@@ -2,45 +2,37 @@
 
 import copy
 import warnings
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn import exceptions
 from sklearn.base import BaseEstimator, DensityMixin
 
 from xpc import _options
 from xpc._files import PathLike
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.evaluate import complete, count_rows, log_likelihoods, random_keys, unobserved
-from xpc.errors import InputError, XPCError, XPCWarning
+from xpc.circuit.evaluate import count_rows, log_likelihoods
+from xpc.errors import XPCWarning
+from xpc.estimators.event_queries import EventQueries
+from xpc.estimators.row_queries import RowQueries
 from xpc.estimators.stored_options import options_to_json
 from xpc.formats.model_file import SavedModel, write_model
-from xpc.kernels.packing import frozen
+from xpc.kernels.packing import Rows, frozen
 from xpc.learn.em import learn_with_gaps
 from xpc.learn.trees import Training
 from xpc.table.frames import as_table
 from xpc.table.inference import infer_schema
-from xpc.table.schema import Encoded, Schema
+from xpc.table.schema import Schema
 
 DEFAULT_BINS = 32
-MAX_SAMPLED_CELLS = 1 << 31
 
 
-class NotFittedError(XPCError, exceptions.NotFittedError):
-    """The estimator has not been fitted."""
-
-
-class CircuitModel(DensityMixin, BaseEstimator):
+class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
     """A circuit over the codes of a table. Subclasses say how to learn it."""
 
     column_types: dict[Any, str] | None
     max_bins: int
-    handle_unknown: str
-    n_jobs: int | None
-    verbose: bool
-    circuit_: Circuit
-    _schema: Schema
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from the rows of `X`. A row of weight w counts as w rows; `y` is not used."""
@@ -60,17 +52,6 @@ class CircuitModel(DensityMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""
         return float(self.score_samples(X).mean())
-
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
-        """Draw rows, in the form of the training table."""
-        schema, rng = self._fitted_schema(), _options.generator(random_state)
-        most = MAX_SAMPLED_CELLS // len(schema.cardinalities)
-        count = _options.whole_number("n_samples", n_samples, 1, most)
-        rows = unobserved(count, schema.cardinalities)
-        codes, _ = complete(
-            self.circuit_, rows, random_keys(rng, count), self._workers(), alike=True
-        )
-        return schema.decode(codes, rng)
 
     def edge_counts(self, X: Any, sample_weight: Any = None) -> np.ndarray:
         """The weight of the rows that pass each sum edge, aligned with `edge_log_weights`.
@@ -100,7 +81,16 @@ class CircuitModel(DensityMixin, BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write the model, atomically, to a file that `xpc.load` reads."""
         schema, options = self._fitted_schema(), options_to_json(self.get_params())
-        write_model(SavedModel(self._saved_name(), options, {}, schema, self.circuit_), path)
+        write_model(
+            SavedModel(self._saved_name(), options, self._learned(), schema, self.circuit_), path
+        )
+
+    def export(self, path: PathLike) -> None:
+        """Write the circuit for another tool, by the suffix: .jpc, .json or .vtree."""
+        from xpc.formats.foreign import write_foreign
+
+        schema = self._fitted_schema()
+        write_foreign(self.circuit_, schema, path)
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments unchanged, as scikit-learn asks."""
@@ -110,8 +100,7 @@ class CircuitModel(DensityMixin, BaseEstimator):
         raise NotImplementedError
 
     def _count(self, X: Any, sample_weight: Any, need_some: bool = True) -> np.ndarray:
-        rows = self._encode(X).rows
-        weights = _options.row_weights(sample_weight, len(rows), need_some=need_some)
+        rows, weights = self._weighted_rows(X, sample_weight, need_some)
         counts = count_rows(self.circuit_, rows, weights, self._workers())
         total = len(rows) if weights is None else weights.sum()
         if (lost := total - self.circuit_.structure.weight_counted(counts)) > 1e-9 * total:
@@ -134,38 +123,48 @@ class CircuitModel(DensityMixin, BaseEstimator):
         schema, rows = infer_schema(
             X, weights, column_types=self.column_types, max_bins=self.max_bins
         )
+        return schema, self._training(schema, rows, weights)
+
+    @staticmethod
+    def _training(schema: Schema, rows: Rows, weights: np.ndarray | None) -> Training:
         if weights is not None and not weights.all():
             rows, weights = rows.take(weights > 0), weights[weights > 0]
         is_ordered = np.zeros(len(schema.cardinalities), bool)
         if not schema.is_binary:
             is_ordered[:] = [schema.column(j).is_ordered for j in range(len(is_ordered))]
-        return schema, Training(rows, weights, frozen(is_ordered))
+        return Training(rows, weights, frozen(is_ordered))
+
+    def _weighted_rows(
+        self, X: Any, sample_weight: Any, need_some: bool = True
+    ) -> tuple[Rows, np.ndarray | None]:
+        rows = self._encode(X).rows
+        return rows, _options.row_weights(sample_weight, len(rows), need_some=need_some)
+
+    def _learned(self) -> dict[str, Any]:
+        """What the estimator found out besides its circuit, as JSON for the model file."""
+        return {}
+
+    def _restore_learned(self, record: dict[str, Any]) -> None:
+        """Check and take back what `_learned` gave."""
 
     def _adopt(self, schema: Schema, circuit: Circuit) -> Self:
         self._schema, self.circuit_ = schema, circuit
-        names = schema.input_names
-        self.n_features_in_ = len(names)
-        self.__dict__.pop("feature_names_in_", None)
-        if all(isinstance(name, str) for name in names):
-            self.feature_names_in_ = np.array(names, object)
+        record_columns(self, schema.input_names)
         return self
 
-    def _fitted_schema(self) -> Schema:
-        if not hasattr(self, "circuit_"):
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
-        return self._schema
-
-    def _encode(self, X: Any, hide: int | None = None) -> Encoded:
-        encoded = self._fitted_schema().encode(X, self.handle_unknown, hide=hide)
-        if len(encoded.rows) == 0:
-            raise InputError("X has no rows")
-        return encoded
-
-    def _workers(self) -> Workers:
-        return _options.workers(self.n_jobs, self.verbose)
-
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        inputs = tags.input_tags
-        inputs.allow_nan = inputs.sparse = inputs.string = True
-        return tags
+        return accept_any_table(super().__sklearn_tags__())
+
+
+def accept_any_table(tags: Any) -> Any:
+    """Tell scikit-learn that gaps, text and sparse input are welcome."""
+    tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+    return tags
+
+
+def record_columns(estimator: Any, names: Sequence[Any]) -> None:
+    """Set the attributes by which scikit-learn knows the training columns."""
+    estimator.n_features_in_ = len(names)
+    vars(estimator).pop("feature_names_in_", None)
+    if all(isinstance(name, str) for name in names):
+        estimator.feature_names_in_ = np.array(names, object)

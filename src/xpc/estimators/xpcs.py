@@ -1,7 +1,9 @@
 """The learners of the XPC paper."""
 
+import copy
 import warnings
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,11 +11,13 @@ from xpc import _options
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.pieces import mix
-from xpc.errors import InputError, XPCWarning
+from xpc.errors import InputError, NotTractableError, XPCWarning
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.kernels.regions import Growth
+from xpc.learn.em import learn_with_gaps
 from xpc.learn.trees import Training, learn_tree
-from xpc.learn.xpcs import MAX_CONJUNCTION_LENGTH, MAX_REGIONS, Recipe, learn_xpcs
+from xpc.learn.xpcs import MAX_CONJUNCTION_LENGTH, MAX_REGIONS, Recipe, Skeleton, learn_xpcs
+from xpc.table import stored
 from xpc.table.schema import Schema
 
 DEFAULT_LEAF_ROWS = 128
@@ -55,7 +59,55 @@ class ChowLiuTree(CircuitModel):
         return learn_tree(training, _options.smoothing(self.alpha)).circuit(schema.cardinalities)
 
 
-class XPC(CircuitModel):
+class _RegionLearner(CircuitModel):
+    """What XPC and EXPC share."""
+
+    _skeleton: Skeleton | None = None
+
+    def fit_on_vtree(self, X: Any, sample_weight: Any = None) -> Self:
+        """A new model of `X`, with its own regions, on this structured model's bins and vtree.
+
+        `kl_divergence` can compare the two if they are deterministic.
+        """
+        schema, workers = self._fitted_schema(), self._workers()
+        if self._skeleton is None:
+            raise NotTractableError("the model has no vtree to share: fit it with structured=True")
+        ordering, recipe = self._skeleton.ordering, _recipe(self, schema)
+        growth = recipe.growth if ordering else recipe.growth._replace(max_regions=1)
+        recipe = replace(recipe, growth=growth, ordering=ordering, skeleton=self._skeleton)
+        model, training = (
+            copy.copy(self),
+            self._training(schema, *self._weighted_rows(X, sample_weight)),
+        )
+        circuit = learn_with_gaps(
+            training, lambda rows: model._grow(rows, recipe, workers), workers
+        )
+        return model._adopt(schema, circuit)
+
+    def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
+        return self._grow(training, _recipe(self, schema), workers)
+
+    def _grow(self, training: Training, recipe: Recipe, workers: Workers) -> Circuit:
+        raise NotImplementedError
+
+    def _learned(self) -> dict[str, Any]:
+        return {} if self._skeleton is None else self._skeleton._asdict()
+
+    def _restore_learned(self, record: dict[str, Any]) -> None:
+        if not record:
+            return
+        sizes = self._schema.cardinalities
+        ordering = stored.array_field(record, "ordering", np.int64).tolist()
+        stored.require(len(set(ordering) & set(range(len(sizes)))) == len(ordering), "'ordering'")
+        tree = stored.field(record, "tree", list)
+        for slot, link in enumerate(tree):
+            is_pair = isinstance(link, list) and list(map(type, link)) == [int, int]
+            stored.require(is_pair and -1 <= link[1] < slot, "'tree'")
+        stored.require(sorted(column for column, _ in tree) == list(range(len(sizes))), "'tree'")
+        self._skeleton = Skeleton(ordering, tree)
+
+
+class XPC(_RegionLearner):
     """An extremely randomized probabilistic circuit: random conditioning over Chow-Liu trees.
 
     Parameters
@@ -105,13 +157,13 @@ class XPC(CircuitModel):
     ) -> None:
         self._keep(locals())
 
-    def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
+    def _grow(self, training: Training, recipe: Recipe, workers: Workers) -> Circuit:
         rng = _options.generator(self.random_state)
-        (piece,) = learn_xpcs(training, _recipe(self, schema), 1, rng, workers)
-        return piece.circuit(schema.cardinalities)
+        (piece,), self._skeleton = learn_xpcs(training, recipe, 1, rng, workers)
+        return piece.circuit(training.rows.cardinalities)
 
 
-class EXPC(CircuitModel):
+class EXPC(_RegionLearner):
     """An even mixture of XPCs. Structured members share one vtree.
 
     Parameters
@@ -146,27 +198,28 @@ class EXPC(CircuitModel):
     ) -> None:
         self._keep(locals())
 
-    def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
+    def _grow(self, training: Training, recipe: Recipe, workers: Workers) -> Circuit:
+        sizes = training.rows.cardinalities
         count = _options.whole_number("n_estimators", self.n_estimators, 1, MAX_MEMBERS)
-        recipe = _recipe(self, schema, _options.switch("bootstrap", self.bootstrap))
+        recipe = replace(recipe, bootstrap=_options.switch("bootstrap", self.bootstrap))
         has_one_order = recipe.structured or recipe.ordering != "random"
-        has_no_choice = recipe.growth.conjunction_length == 1 and schema.is_binary
+        has_no_choice = recipe.growth.conjunction_length == 1 and sizes.max() <= 2
         if count > 1 and has_one_order and has_no_choice and not recipe.bootstrap:
             warnings.warn(
                 "with conjunction_length=1 and one ordering, the members are all the same "
                 "circuit, unless max_regions stops them at different places; raise "
                 "conjunction_length, or set bootstrap=True",
                 XPCWarning,
-                stacklevel=5,
+                stacklevel=6,
             )
-        members = learn_xpcs(
+        members, self._skeleton = learn_xpcs(
             training, recipe, count, _options.generator(self.random_state), workers
         )
         shares = np.full(count, training.total_weight / count)
-        return mix(members, shares).circuit(schema.cardinalities, is_ensemble=True)
+        return mix(members, shares).circuit(sizes, is_ensemble=True)
 
 
-def _recipe(options: XPC | EXPC, schema: Schema, bootstrap: bool = False) -> Recipe:
+def _recipe(options: Any, schema: Schema) -> Recipe:
     length = _options.whole_number(
         "conjunction_length", options.conjunction_length, 1, MAX_CONJUNCTION_LENGTH
     )
@@ -188,7 +241,6 @@ def _recipe(options: XPC | EXPC, schema: Schema, bootstrap: bool = False) -> Rec
         _options.switch("deterministic", options.deterministic),
         structured,
         _ordering(options.ordering, structured, schema),
-        bootstrap,
     )
 
 

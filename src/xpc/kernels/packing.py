@@ -53,6 +53,11 @@ class Rows:
         """A mask of the rows that have an unobserved cell."""
         return np.zeros(len(self), bool) if self.gaps is None else self.gaps.max(axis=1) > 0
 
+    def columns_with_gaps(self) -> list[int]:
+        """The columns that have an unobserved cell."""
+        words = np.bitwise_or.reduce(self.gap_words(), axis=0).astype("<u8")
+        return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little")).tolist()
+
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
         """The first position of each different row, ascending, and each row's place among them."""
         words = self.bits if self.gaps is None else frozen(np.hstack([self.bits, self.gaps]))

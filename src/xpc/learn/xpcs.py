@@ -1,6 +1,7 @@
 """Extremely randomized probabilistic circuits, alone and in ensembles."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,13 @@ _NO_ORDERING = frozen(np.empty(0, np.int64))
 _ORDERING_DRAWS = 200
 
 
+class Skeleton(NamedTuple):
+    """What fixes the vtree of a structured XPC."""
+
+    ordering: list[int]  # the columns that it may condition on
+    tree: list[list[int]]  # the shared tree, as rows of (column, parent)
+
+
 @dataclass(frozen=True)
 class Recipe:
     """The options of an XPC."""
@@ -30,16 +38,18 @@ class Recipe:
     structured: bool
     ordering: str | list[int]  # "greedy", "random", or the columns to condition on
     bootstrap: bool = False
+    skeleton: Skeleton | None = None  # of a model whose vtree to follow
 
 
 def learn_xpcs(
     training: Training, recipe: Recipe, count: int, rng: np.random.Generator, workers: Workers
-) -> list[Piece]:
+) -> tuple[list[Piece], Skeleton | None]:
     """`count` XPCs. If structured, they share one ordering and one tree, and so one vtree."""
     seeds = rng.integers(np.iinfo(np.int64).max, size=count).tolist()
     grower = _Grower(training, recipe)
     grower.choose_ordering(rng)
-    shared = grower.share_tree(seeds, workers) if recipe.structured else OWN_TREES
+    skeleton = recipe.skeleton or (grower.share_tree(seeds, workers) if recipe.structured else None)
+    shared = OWN_TREES if skeleton is None else frozen(skeleton.tree, np.int64)
 
     def learn_member(seed: int) -> Piece:
         sample, regions, slices = grower.grow(seed)
@@ -50,7 +60,7 @@ def learn_xpcs(
         nodes, children, slots, counts, is_open = assemble_regions(regions, recipe.deterministic)
         return join([trees, Piece(nodes, children, slots, counts, recipe.alpha * is_open)])
 
-    return list(workers.map(learn_member, seeds, "Fitting members"))
+    return list(workers.map(learn_member, seeds, "Fitting members")), skeleton
 
 
 class _Grower:
@@ -85,7 +95,7 @@ class _Grower:
                 if len(self.grow(seed)[2].allowed) > 1:
                     break
 
-    def share_tree(self, seeds: list[int], workers: Workers) -> np.ndarray:
+    def share_tree(self, seeds: list[int], workers: Workers) -> Skeleton:
         # Regions are grown again afterwards: that costs less than holding every member's rows.
         def measure(seed: int) -> tuple[np.ndarray, np.ndarray]:
             sample, regions, slices = self.grow(seed)
@@ -99,4 +109,10 @@ class _Grower:
             conjunctions.append(conjunction)
         by_leader = {row[0]: row for row in np.concatenate(conjunctions).tolist()}
         blocks = [by_leader[column] for column in self.ordering.tolist() if column in by_leader]
-        return shared_tree(matrix, [np.array([c for c in block if c >= 0]) for block in blocks])
+        tree = shared_tree(matrix, [np.array([c for c in block if c >= 0]) for block in blocks])
+        # Another model may follow the ordering up to the first binary column that stayed here.
+        stayed = self.training.rows.cardinalities == 2
+        stayed[[column for block in blocks for column in block if column >= 0]] = False
+        return Skeleton(
+            self.ordering[~np.cumsum(stayed[self.ordering], dtype=bool)].tolist(), tree.tolist()
+        )

@@ -31,6 +31,7 @@ from xpc.table.values import (
 )
 
 _MAX_LABEL_CODES = 64
+_MAX_DECLARED_CODES = 256
 _IDENTIFIER_ROWS = 20  # fewer rows are all different by chance
 _COUNTER_ROWS = 100  # a shorter run of numbers may be years or ages
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z](Id|ID)$")
@@ -90,6 +91,11 @@ def infer_schema(
 def _check_training(table: Table, max_bins: int) -> None:
     if not isinstance(max_bins, int | np.integer) or not 2 <= max_bins <= 256:
         raise InputError(f"max_bins must be a whole number from 2 to 256, not {max_bins!r}.")
+    require_cells(table)
+
+
+def require_cells(table: Table) -> None:
+    """Refuse a table that has no rows, no columns, or two columns of one name."""
     for size, what, term in zip(
         table.shape, ("rows", "columns"), ("sample", "feature"), strict=True
     ):
@@ -199,7 +205,8 @@ def _fit_column(
         return CategoricalColumn.plain(name, np.array([0, 1], values.dtype))
     if declared != "numeric":
         if declared or seen.declared or kind == "O":
-            return CategoricalColumn.fit(name, values, counts, seen, _MAX_LABEL_CODES)
+            codes = _MAX_DECLARED_CODES if declared else _MAX_LABEL_CODES
+            return CategoricalColumn.fit(name, values, counts, seen, codes)
         # Where numbers seldom repeat, new rows will hold others, which need a density.
         is_few = len(values) <= min(max_bins, max(10, counts.sum() / 3))
         if is_few and (kind in "iu" or (kind == "f" and is_whole(values))):

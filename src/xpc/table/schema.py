@@ -210,12 +210,27 @@ class Schema:
         except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
             raise InputError(f"The values drawn do not fit the model's dtypes: {error}") from None
 
-    def fill(self, X: Any, columns: Mapping[int, np.ndarray]) -> Any:
-        """A copy of X in which the missing cells of modelled column j come from `columns[j]`."""
+    def fill(self, X: Any, rows: np.ndarray, values: Mapping[int, np.ndarray] | np.ndarray) -> Any:
+        """A copy of X in which the missing cells of `rows` take `values`.
+
+        These are given by modelled column or, if all are binary, as one matrix of codes.
+        """
         table = as_table(X)
         sources = self._sources(table)
-        zones = [column.zone for column in self.columns] if self.columns else [None] * len(sources)
-        return table.filled({sources[j]: Values(v, zones[j]) for j, v in columns.items()})
+        if isinstance(values, np.ndarray):
+            data = table.data
+            if (
+                isinstance(data, np.ndarray)
+                and data.dtype.kind == "f"
+                and data.shape[1] == len(sources)
+            ):
+                return _fill_bits(data, rows, values)
+            values = {j: self.column(j).categories()[codes] for j, codes in enumerate(values.T)}
+        spread = np.zeros(table.shape[0], np.intp)
+        spread[rows] = np.arange(len(rows))
+        return table.filled(
+            {sources[j]: Values(v[spread], self.column(j).zone) for j, v in values.items()}
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -263,6 +278,14 @@ def _meaning(column: Column) -> dict[str, Any]:
     if "[" not in values["dtype"]:
         del values["dtype"]
     return record
+
+
+def _fill_bits(data: np.ndarray, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    if len(rows) == len(data):
+        return np.where(np.isnan(data), codes.astype(data.dtype), data)
+    filled = data.copy(order="K")
+    filled[rows] = _fill_bits(data[rows], rows, codes)
+    return filled
 
 
 def _hide_bit(rows: Rows, j: int) -> Rows:

@@ -32,3 +32,18 @@ def stack_rows(upper: Any, lower: Any) -> Any:
     import polars
 
     return polars.concat([upper, lower], how="diagonal_relaxed")
+
+
+def with_column(X: Any, name: str, values: np.ndarray) -> Any:
+    """A copy with one more column of small whole numbers, named only if the others are."""
+    table = as_table(X)
+    data = table.data
+    if scipy.sparse.issparse(data):
+        return scipy.sparse.hstack([data, scipy.sparse.csr_array(values[:, None])], format="csr")
+    if isinstance(data, np.ndarray):
+        return np.column_stack([data if data.dtype.kind in "biuf" else data.astype(object), values])
+    if isinstance(data, pd.DataFrame):
+        joined = data.copy(deep=False)
+        joined[len(table.labels) if isinstance(table.labels, range) else name] = values
+        return joined
+    return data.with_columns(**{name: values})

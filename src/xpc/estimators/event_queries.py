@@ -1,0 +1,96 @@
+"""Queries about the model's distribution: events, samples and information."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from xpc import _options
+from xpc.circuit import events, information
+from xpc.circuit.evaluate import unobserved
+from xpc.circuit.posterior import posteriors
+from xpc.errors import InputError
+from xpc.estimators.fitted import Fitted
+from xpc.table.boxes import boxes_of, condition_boxes, overlaps
+from xpc.table.column import Selection
+
+MAX_SAMPLED_CELLS = 1 << 31
+
+
+class EventQueries(Fitted):
+    """The queries that take events.
+
+    An event is a dict of columns to a value or a list of values, an expression on `xpc.col`, or
+    text such as "age > 40 and sex == 'Male'".
+    """
+
+    def log_probability(self, event: Any, given: Any = None) -> float:
+        """The natural log of `probability`."""
+        schema = self._fitted_schema()
+        boxes, condition = boxes_of(event, schema), condition_boxes(given, schema)
+        below = 0.0 if given is None else events.log_mass(self.circuit_, condition)
+        events.require_possible(below)
+        return min(0.0, events.log_mass(self.circuit_, overlaps(condition, boxes)) - below)
+
+    def probability(self, event: Any, given: Any = None) -> float:
+        """The probability of an event, given another."""
+        return math.exp(self.log_probability(event, given))
+
+    def sample(self, n_samples: int = 1, given: Any = None, random_state: Any = None) -> Any:
+        """Draw rows, given an event, in the form of the training table."""
+        schema, rng = self._fitted_schema(), _options.generator(random_state)
+        circuit, workers, columns = self.circuit_, self._workers(), len(schema.cardinalities)
+        count = _options.whole_number("n_samples", n_samples, 1, MAX_SAMPLED_CELLS // columns)
+        boxes = condition_boxes(given, schema)
+        if given is None:
+            return schema.decode(events.draw_within(circuit, boxes[0], count, rng, workers), rng)
+        boxes, weights = events.likely_boxes(circuit, boxes)
+        cases, codes = (
+            rng.choice(len(boxes), count, p=weights),
+            np.empty((count, columns), np.int16),
+        )
+        within: dict[int, list[tuple[np.ndarray, Selection]]] = {}
+        for case in np.unique(cases):
+            rows = np.flatnonzero(cases == case)
+            codes[rows] = events.draw_within(circuit, boxes[case], len(rows), rng, workers)
+            for j, selection in boxes[case].selections.items():
+                within.setdefault(j, []).append((rows, selection))
+        return schema.decode(codes, rng, within=within)
+
+    def expectation(self, column: Any, given: Any = None) -> Any:
+        """The mean of a column of numbers or dates, given an event."""
+        schema = self._fitted_schema()
+        j = schema.index(column)
+        boxes, weights = events.likely_boxes(self.circuit_, condition_boxes(given, schema))
+        means = np.array([schema.column(j).means(box.selections.get(j)) for box in boxes])
+        shares = events.code_shares(self.circuit_, boxes, j)
+        return schema.column(j).from_mean(float(weights @ np.sum(shares * means, axis=1)))
+
+    def mutual_information(self, a: Any, b: Any, given: Any = None) -> float:
+        """The mutual information of two columns in nats, given an event."""
+        schema = self._fitted_schema()
+        pair = schema.index(a), schema.index(b)
+        if pair[0] == pair[1]:
+            raise InputError(f"mutual_information needs two different columns; both are {a!r}")
+        return events.mutual_information(self.circuit_, condition_boxes(given, schema), *pair)
+
+    def entropy(self) -> float:
+        """The entropy in nats; differential for continuous columns. Needs determinism."""
+        schema = self._fitted_schema()
+        of_codes = information.entropy(self.circuit_)
+        if schema.is_binary:
+            return of_codes
+        within = np.concatenate([schema.column(j).entropies() for j in range(len(schema.names))])
+        shares = posteriors(self.circuit_, unobserved(1, schema.cardinalities))[0]
+        return of_codes + float(within @ shares[:, 0])
+
+    def kl_divergence(self, other: "EventQueries") -> float:
+        """KL(self || other) in nats. Needs determinism, and one structure or one vtree."""
+        if not isinstance(other, EventQueries):
+            raise InputError(f"other must be a fitted xpc model, not {type(other).__name__}")
+        if not self._fitted_schema().same_codes(other._fitted_schema()):
+            raise InputError(
+                "the models differ in their columns, categories or bins; make the second with "
+                "first.refit(X) or first.fit_on_vtree(X)"
+            )
+        return information.kl_divergence(self.circuit_, other.circuit_)

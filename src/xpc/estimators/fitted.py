@@ -1,0 +1,44 @@
+"""What every query needs of a fitted model."""
+
+from typing import Any
+
+from sklearn import exceptions
+
+from xpc import _options
+from xpc._parallel import Workers
+from xpc.circuit.circuit import Circuit
+from xpc.errors import InputError, XPCError
+from xpc.table.schema import Encoded, Schema
+
+
+class NotFittedError(XPCError, exceptions.NotFittedError):
+    """The estimator has not been fitted."""
+
+    @classmethod
+    def of(cls, estimator: object) -> "NotFittedError":
+        """The error for this estimator."""
+        return cls(f"this {type(estimator).__name__} is not fitted yet; call fit first")
+
+
+class Fitted:
+    """A circuit, and the schema that leads from a table to its codes."""
+
+    handle_unknown: str
+    n_jobs: int | None
+    verbose: bool
+    circuit_: Circuit
+    _schema: Schema
+
+    def _fitted_schema(self) -> Schema:
+        if not hasattr(self, "circuit_"):
+            raise NotFittedError.of(self)
+        return self._schema
+
+    def _encode(self, X: Any, hide: int | None = None) -> Encoded:
+        encoded = self._fitted_schema().encode(X, self.handle_unknown, hide=hide)
+        if len(encoded.rows) == 0:
+            raise InputError("X has no rows")
+        return encoded
+
+    def _workers(self) -> Workers:
+        return _options.workers(self.n_jobs, self.verbose)

@@ -1,0 +1,135 @@
+"""Queries about the rows of a table: posteriors and completions."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from xpc import _options
+from xpc.circuit.evaluate import complete, finish, random_keys
+from xpc.circuit.posterior import map_posteriors, posteriors, value_ranges
+from xpc.errors import InputError, NotTractableError, XPCWarning
+from xpc.estimators.fitted import Fitted
+from xpc.kernels.packing import Rows, frozen
+from xpc.kernels.passes import NO_FACTORS
+
+
+class RowQueries(Fitted):
+    """The queries that take a table."""
+
+    def categories(self, column: Any) -> np.ndarray:
+        """A column's values, or its bins, in the order of `marginals` and `predict_proba`."""
+        schema = self._fitted_schema()
+        return schema.column(schema.index(column)).categories().copy()
+
+    def marginals(self, X: Any) -> dict[Any, np.ndarray]:
+        """For each column, the (rows, categories) posterior given each row's observed cells."""
+        schema, rows = self._fitted_schema(), self._encode(X).rows
+        found, scores = posteriors(self.circuit_, rows, self._workers())
+        _require_possible(scores)
+        if schema.is_binary:
+            return dict(
+                zip(schema.names, found.reshape(-1, 2, len(rows)).swapaxes(1, 2), strict=True)
+            )
+        ranges = enumerate(value_ranges(schema.cardinalities))
+        return {schema.names[j]: schema.column(j).expand(found[values].T) for j, values in ranges}
+
+    def predict_proba(self, X: Any, target: Any = None) -> np.ndarray:
+        """The posterior of column `target` (by default the last), whatever `X` holds there.
+
+        A row whose other cells are impossible gets NaN, with a warning.
+        """
+        schema = self._fitted_schema()
+        # scikit-learn's checks call this without a target. On sparse input they then take the
+        # model for a classifier, unless it refuses.
+        if target is None and scipy.sparse.issparse(X):
+            raise InputError("with sparse X, predict_proba needs a target column")
+        j = len(schema.names) - 1 if target is None else schema.index(target)
+        rows, wanted = self._encode(X, hide=j).rows, value_ranges(schema.cardinalities)[j]
+        found, scores = posteriors(self.circuit_, rows, self._workers(), wanted=wanted)
+        if len(impossible := np.flatnonzero(scores == -np.inf)):
+            message = f"{len(impossible):,} rows are impossible, the first at {impossible[0]}"
+            warnings.warn(f"{message}; their posteriors are NaN", XPCWarning, stacklevel=2)
+            found[:, impossible] = np.nan
+        return schema.column(j).expand(found.T)
+
+    def impute(self, X: Any, strategy: str = "best", random_state: Any = None) -> Any:
+        """A copy of `X` with its missing cells filled.
+
+        "best" takes each cell's posterior mode, or its mean if it is numeric. "sample" draws a
+        row's cells together from their posterior.
+        """
+        _options.choice("strategy", strategy, ("best", "sample"))
+        schema, rng = self._fitted_schema(), _options.generator(random_state)
+        rows, positions = self._incomplete(X)
+        if not len(rows):
+            return schema.fill(X, positions, {})
+        if strategy == "best":
+            return schema.fill(X, positions, self._best_values(rows, positions))
+        codes, scores = complete(self.circuit_, rows, random_keys(rng, len(rows)), self._workers())
+        _require_possible(scores, positions)
+        if schema.is_binary:
+            return schema.fill(X, positions, codes)
+        values = {j: schema.column(j).draw(codes[:, j], rng) for j in rows.columns_with_gaps()}
+        return schema.fill(X, positions, values)
+
+    def most_likely(self, X: Any, approximate: bool = False) -> Any:
+        """A copy of `X` with each row's missing cells at their jointly most likely values.
+
+        This is exact on a deterministic circuit. On others, `approximate=True` gives the values
+        along the single likeliest path, which may be less likely than the best.
+        """
+        schema = self._fitted_schema()
+        if not _options.switch("approximate", approximate) and not self.circuit_.is_deterministic:
+            raise NotTractableError(
+                "most_likely is exact only on a deterministic circuit: fit XPC with "
+                "deterministic=True or ChowLiuTree, or pass approximate=True"
+            )
+        rows, positions = self._incomplete(X)
+        if not len(rows):
+            return schema.fill(X, positions, {})
+        modes = (
+            [] if schema.is_binary else [schema.column(j).modes() for j in range(len(schema.names))]
+        )
+        # A code is as likely as its likeliest value.
+        peaks = [np.exp(np.maximum(logs - logs.max(), -300)) for _, logs in modes]
+        factors = frozen(np.concatenate(peaks)[None]) if peaks else NO_FACTORS
+        codes, scores = complete(self.circuit_, rows, None, self._workers(), factors)
+        _require_possible(scores, positions)
+        if schema.is_binary:
+            return schema.fill(X, positions, codes)
+        return schema.fill(
+            X, positions, {j: modes[j][0][codes[:, j]] for j in rows.columns_with_gaps()}
+        )
+
+    def _incomplete(self, X: Any) -> tuple[Rows, np.ndarray]:
+        rows = self._encode(X).rows
+        positions = np.flatnonzero(rows.incomplete())
+        return rows.take(positions), positions
+
+    def _best_values(self, rows: Rows, positions: np.ndarray) -> Any:
+        schema = self._schema
+        if schema.is_binary:
+            codes = np.empty((len(rows), len(schema.names)), np.int16)
+
+            def choose_bits(block: slice, found: np.ndarray, scores: np.ndarray) -> None:
+                _require_possible(scores, positions[block])
+                codes[block] = (found[1::2] > found[::2]).T
+
+            finish(map_posteriors(self.circuit_, rows, choose_bits, self._workers()))
+            return codes
+        columns, ranges = rows.columns_with_gaps(), value_ranges(schema.cardinalities)
+
+        def choose(block: slice, found: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
+            _require_possible(scores, positions[block])
+            return [schema.column(j).best(found[ranges[j]].T) for j in columns]
+
+        parts = zip(*map_posteriors(self.circuit_, rows, choose, self._workers()), strict=True)
+        return dict(zip(columns, map(np.concatenate, parts), strict=True))
+
+
+def _require_possible(scores: np.ndarray, positions: np.ndarray | None = None) -> None:
+    if scores.min() == -np.inf:
+        row = np.argmin(scores) if positions is None else positions[np.argmin(scores)]
+        raise InputError(f"row {row} is impossible: it has probability 0 under the model")
