@@ -204,6 +204,13 @@ def test_refusals_name_the_property_and_the_option(wide, monkeypatch):
         kl_divergence(p, second.circuit_)
 
 
+def test_disjoint_regions_are_not_opened(monkeypatch):
+    model = xpc.XPC(structured=True, min_samples_leaf=20, random_state=0)
+    p = model.fit(examples.clustered(1500, [6] * 8)).circuit_
+    monkeypatch.setattr(overlap, "MAX_PAIRS", 2 * p.n_nodes)
+    assert overlap.cross_entropy_by_pairs(p, p, p.vtree) == pytest.approx(entropy(p))
+
+
 def test_published_values(shared_data):
     one, two, three = (
         xpc.load(shared_data / "circuits" / f"simple2.{n}.psdd").circuit_ for n in (1, 2, 3)

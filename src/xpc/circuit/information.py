@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.evaluate import add_expected_counts, log_likelihoods, unobserved
+from xpc.circuit.evaluate import count_rows, log_likelihoods, unobserved
 from xpc.circuit.overlap import common_vtree, cross_entropy_by_pairs
 from xpc.circuit.pairwise import joints, value_shares, value_starts
 from xpc.errors import InputError, NotTractableError
@@ -75,10 +75,7 @@ def _cross_entropy(p: Circuit, q: Circuit) -> float | None:
 
 def _usage(circuit: Circuit) -> np.ndarray:
     """The probability that a row drawn from the circuit uses each parameter."""
-    structure, counts = circuit.structure, np.zeros(circuit.structure.n_parameters)
-    nothing = unobserved(1, structure.cardinalities)
-    add_expected_counts(circuit, 0, structure.root, nothing, np.ones(1), counts)
-    return counts
+    return count_rows(circuit, unobserved(1, circuit.structure.cardinalities), None, jointly=True)
 
 
 def _usage_of_tree(p: Circuit, tree: Circuit) -> np.ndarray:

@@ -10,9 +10,10 @@ from xpc.circuit.scalar import expand
 from xpc.circuit.vtree import Vtree, nest
 from xpc.errors import NotTractableError
 from xpc.kernels.graph import PRODUCT
-from xpc.kernels.overlap import Flat, binarise, overlap
+from xpc.kernels.overlap import Flat, binarise, outline_supports, overlap
 
 MAX_PAIRS = 10_000_000
+_MAX_WATCHED = 16
 
 
 def common_vtree(p: Circuit, q: Circuit) -> Vtree | None:
@@ -26,7 +27,11 @@ def cross_entropy_by_pairs(p: Circuit, q: Circuit, vtree: Vtree) -> float:
     """The mean under p of -log q."""
     parent, is_first = _binary(vtree)
     (a, a_pins, allowed), (b, b_pins, _) = (binarise(_flat(c), parent, is_first) for c in (p, q))
-    mass, expected, in_both = overlap(a, a_pins, b, b_pins, MAX_PAIRS)
+    # The columns that are most often conditioned on tell regions apart before their trees open.
+    limits = np.bincount(np.append(p.support.limit_column, q.support.limit_column))
+    watched = np.argsort(-limits, kind="stable")[: min(_MAX_WATCHED, np.count_nonzero(limits))]
+    a_marks, b_marks = outline_supports(a, a_pins, watched), outline_supports(b, b_pins, watched)
+    mass, expected, in_both = overlap(a, a_marks, b, b_marks, MAX_PAIRS)
     if in_both < 0:
         raise NotTractableError(
             f"the KL divergence needs over {MAX_PAIRS:,} pairs of nodes, which is the limit; "

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpc._jit import kernel
+from xpc._jit import inlined, kernel
 from xpc.kernels.graph import MAX_STATES, PRODUCT, SUM, TREE
 
 # Assignments are counted modulo the largest prime whose square fits 63 bits. Unlike a mass, a
@@ -57,7 +57,7 @@ def binarise(
             kind[new], start[new + 1] = flat.kind[node], start[new] + end - first
             for entry in range(first, end):
                 at, below = start[new] + entry - first, flat.child[entry]
-                weight[at] = flat.weight[entry]
+                child[at], weight[at] = below, flat.weight[entry]
                 if kind[new] == SUM:
                     child[at] = below = moved[below]
                     place[new] = place[below]
@@ -72,8 +72,38 @@ def binarise(
 
 
 @kernel
+def outline_supports(flat: Flat, pin: np.ndarray, watched: np.ndarray) -> np.ndarray:
+    """By node: its pin, then for each watched column a bit for each value allowed, modulo 64."""
+    marks = np.full((len(pin), 1 + len(watched)), -1)
+    for node in range(len(pin)):
+        marks[node, 0], first, end = pin[node], flat.start[node], flat.start[node + 1]
+        for word in range(1, 1 + len(watched)):
+            if flat.kind[node] == TREE and flat.child[first] != watched[word - 1]:
+                continue
+            bits = -1 if flat.kind[node] == PRODUCT else 0
+            for entry in range(first, end):
+                if flat.kind[node] == PRODUCT:
+                    bits &= marks[flat.child[entry], word]
+                elif flat.kind[node] == SUM:
+                    bits |= marks[flat.child[entry], word]
+                elif flat.weight[entry] > 0:
+                    bits |= 1 << (entry - first) % 64
+            marks[node, word] = bits
+    return marks
+
+
+@inlined
+def _may_meet(p_marks: np.ndarray, a: int, q_marks: np.ndarray, b: int) -> bool:
+    # Pins on one column differ only in their low bits.
+    meets, word = not 0 < p_marks[a, 0] ^ q_marks[b, 0] < MAX_STATES, 1
+    while meets and word < p_marks.shape[1]:
+        meets, word = p_marks[a, word] & q_marks[b, word] != 0, word + 1
+    return meets
+
+
+@kernel
 def overlap(
-    p: Flat, p_pin: np.ndarray, q: Flat, q_pin: np.ndarray, max_pairs: int
+    p: Flat, p_marks: np.ndarray, q: Flat, q_marks: np.ndarray, max_pairs: int
 ) -> tuple[float, float, int]:
     """Over the assignments that both allow: the sums of p, of p log q, and of 1 modulo PRIME.
 
@@ -101,8 +131,7 @@ def overlap(
             while i < (a_size if a_forks else 1):
                 left = p.child[a_at + i] if a_forks else a
                 right = q.child[b_at + j] if b_forks else b
-                # Pins on one column with different values: the supports are disjoint.
-                if not 0 < p_pin[left] ^ q_pin[right] < MAX_STATES:
+                if _may_meet(p_marks, left, q_marks, right):
                     if left * width + right not in known:
                         step, opens = i * across + j, True
                         break
