@@ -7,6 +7,9 @@ try:
 except ImportError as error:
     raise MissingExtraError("plot", "Plots need matplotlib") from error
 
+from xpc.plot.circuits import circuit
 from xpc.plot.coresets import coreset_error
+from xpc.plot.fit import marginals, scores
+from xpc.plot.pairs import dependencies
 
-__all__ = ["coreset_error"]
+__all__ = ["circuit", "coreset_error", "dependencies", "marginals", "scores"]
