@@ -8,6 +8,7 @@ from xpc.errors import NotTractableError, XPCError, XPCWarning
 if TYPE_CHECKING:
     from xpc import datasets, plot
     from xpc.circuit.by_hand import Categorical, Product, Sum
+    from xpc.estimators.auto import AutoCircuit
     from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
     from xpc.estimators.coresets import Coreset, StreamingCoreset, coreset
     from xpc.estimators.given import from_nodes
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "EXPC",
     "XPC",
+    "AutoCircuit",
     "Categorical",
     "ChowLiuTree",
     "CircuitClassifier",
@@ -45,6 +47,7 @@ __all__ = [
 
 # Names are imported on first use, so that `xpc --help` waits for neither Numba nor scikit-learn.
 _HOMES = {
+    "estimators.auto": ["AutoCircuit"],
     "circuit.by_hand": ["Categorical", "Product", "Sum"],
     "estimators.given": ["from_nodes"],
     "estimators.pipeline": ["CircuitClassifier", "CircuitImputer", "CircuitOutlierDetector"],

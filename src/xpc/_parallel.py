@@ -51,10 +51,16 @@ class Workers:
         items: Sequence[Item],
         label: str,
         nanoseconds: float = float("inf"),
+        ahead: int = 0,
     ) -> Iterator[Result]:
-        """Yield `function(item)` in the order of `items`, so that sums do not vary."""
+        """Yield `function(item)` in the order of `items`, so that sums do not vary.
+
+        Few results wait in memory, unless `ahead` allows more, which suits uneven items.
+        """
         threads = min(self.threads_for(nanoseconds), len(items))
-        results = _threaded(function, items, threads) if threads > 1 else map(function, items)
+        results = (
+            _threaded(function, items, threads, ahead) if threads > 1 else map(function, items)
+        )
         return iter(self.track(results, len(items), label))
 
     def track(self, steps: Iterable[Result], total: int | None, label: str) -> Iterable[Result]:
@@ -76,7 +82,7 @@ SERIAL = Workers()
 
 
 def _threaded(
-    function: Callable[[Item], Result], items: Sequence[Item], threads: int
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int, ahead: int
 ) -> Iterator[Result]:
     # A pool for each call leaves no thread behind for a fork to lose.
     pool = ThreadPoolExecutor(threads)
@@ -84,7 +90,7 @@ def _threaded(
     try:
         for item in items:
             waiting.append(pool.submit(function, item))
-            if len(waiting) > 2 * threads:
+            if len(waiting) > max(2 * threads, ahead):
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

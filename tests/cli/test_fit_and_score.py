@@ -78,7 +78,7 @@ def test_a_mistake_gives_one_line_and_status_2(command, line, message):
 
 def test_the_demo_beats_a_tree_and_draws_digits(command):
     status, out, _ = command("demo")
-    tree, best = (float(score) for score in re.findall(r"(-\d+\.\d+) +[\d.]+ ms", out))
+    tree, _, best = (float(score) for score in re.findall(r"(-\d+\.\d+) +[\d.]+ ms", out))
     assert status == 0
     assert best > tree + 1
     assert out.count("##") > 50

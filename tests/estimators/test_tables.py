@@ -48,7 +48,7 @@ def test_samples_keep_types_and_agree_with_the_marginals(model):
     assert drawn["age"].between(TABLE["age"].min(), TABLE["age"].max()).all()
     exact = model.marginals(TABLE[:1].mask(np.ones((1, TABLE.shape[1]), bool)))
     for name in ("job", "member"):
-        counts = drawn[name].value_counts()[model.categories(name)].to_numpy()
+        counts = drawn[name].value_counts().reindex(model.categories(name)).to_numpy()
         assert oracle.fits_frequencies(counts, exact[name][0])
     events = {
         "gain == 0": drawn["gain"] == 0,

@@ -101,22 +101,26 @@ def score_terms(
 
 
 def count_rows(
-    circuit: Circuit, rows: Rows, weights: np.ndarray | None, workers: Workers = SERIAL
+    circuit: Circuit,
+    rows: Rows,
+    weights: np.ndarray | None,
+    workers: Workers = SERIAL,
+    jointly: bool = False,
 ) -> np.ndarray:
     """The weight of the rows that use each parameter.
 
     Where a row could take several paths, it is shared among them by its posterior. A row that
-    the circuit rules out counts nowhere. Each member of an ensemble counts every row.
+    the circuit rules out counts nowhere. Each member of an ensemble counts every row, unless
+    `jointly` has them share it.
     """
     circuit.require_marginals()
-    structure, members = circuit.structure, circuit.members
+    structure = circuit.structure
+    members = [(0, structure.root)] if jointly else circuit.members
     starts, counts = structure.graph.parameter_start, np.zeros(structure.n_parameters)
+    is_general = jointly or rows.gaps is not None or structure.hides[-1]
+    size = 2048 if is_general else 8 * complete_block_size(rows)
     # Fixed blocks, added in order, keep the sums the same for any number of threads.
-    tasks = [
-        (member, block)
-        for member in members
-        for block in blocks(len(rows), 8 * complete_block_size(rows))
-    ]
+    tasks = [(member, block) for member in members for block in blocks(len(rows), size)]
 
     def count_task(task: tuple[tuple[int, int], slice]) -> np.ndarray:
         member, block = task
@@ -124,12 +128,12 @@ def count_rows(
         return _count_member(circuit, *member, rows.take(block), chosen)
 
     nanoseconds = len(rows) * len(members) * (10 + 5 * rows.bits.shape[1])
-    if rows.gaps is not None or structure.hides[-1]:
+    if is_general:
         nanoseconds = pass_nanoseconds(circuit, rows)
     results = workers.map(count_task, tasks, "Counting", nanoseconds)
     for ((first, root), _), result in zip(tasks, results, strict=True):
         counts[starts[first] : starts[root + 1]] += result
-    if circuit.is_ensemble:
+    if circuit.is_ensemble and not jointly:
         shares = structure.parameters_of(structure.root)
         total = len(rows) if weights is None else weights.sum()
         counts[shares] = total * circuit.probabilities[shares]
@@ -153,18 +157,18 @@ def _count_member(
         general[plain[block][forked]] = True
     if general.any():
         chosen_weights = weights[general] if len(weights) else np.ones(general.sum())
-        add_expected_counts(circuit, first, root, rows.take(general), chosen_weights, counts)
+        add_expected_counts(circuit.model, first, root, rows.take(general), chosen_weights, counts)
     return counts
 
 
 def add_expected_counts(
-    circuit: Circuit, first: int, root: int, rows: Rows, weights: np.ndarray, counts: np.ndarray
+    model: Model, first: int, root: int, rows: Rows, weights: np.ndarray, counts: np.ndarray
 ) -> np.ndarray:
     """Add to `counts`, which start at node `first`, by the general pass; return the scores."""
     scores, weights = np.empty(len(rows)), frozen(weights)
-    for block in blocks(len(rows), pass_block_size(circuit.model, 2 * (root - first + 1))):
+    for block in blocks(len(rows), pass_block_size(model, 2 * (root - first + 1))):
         flow_rows(
-            circuit.model, first, root, rows.bits[block], rows.gap_words()[block], NO_FACTORS,
+            model, first, root, rows.bits[block], rows.gap_words()[block], NO_FACTORS,
             weights[block], counts, NO_MARGINALS, scores[block],
         )  # fmt: skip
     return scores

@@ -81,7 +81,9 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
 def open_model(path: Path, jobs: int | None = None) -> Any:
     """A saved model, set to show progress on a terminal."""
-    return xpc.load(path).set_params(n_jobs=jobs, verbose=sys.stderr.isatty())
+    from xpc.estimators.loading import load_model
+
+    return load_model(path).set_params(n_jobs=jobs, verbose=sys.stderr.isatty())
 
 
 @contextmanager
@@ -141,3 +143,10 @@ def split_weights(table: Any, name: str | None) -> tuple[Any, Any]:
     if list(map(str, table.columns)) == list(map(str, range(table.shape[1]))):
         table.columns = range(table.shape[1])
     return table, weights
+
+
+def member_lines(model: Any) -> list[str]:
+    """What AutoCircuit chose."""
+    return [
+        f"{m['weight']:4.0%}  {m['members']} x {m['kind']}" for m in getattr(model, "members_", ())
+    ]

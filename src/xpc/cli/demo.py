@@ -19,6 +19,7 @@ def demo() -> None:
     models = {
         "Chow-Liu tree": xpc.ChowLiuTree(),
         "40 XPCs": xpc.EXPC(conjunction_length=3, min_samples_leaf=32, random_state=0),
+        "AutoCircuit": xpc.AutoCircuit(effort="fast", random_state=0),
     }
     note("Compiling for this processor. The first run takes a while; later ones use a cache.")
     for model in models.values():

@@ -17,6 +17,7 @@ from xpc.cli.common import (
     about,
     check_output,
     find_column,
+    member_lines,
     note,
     open_model,
     reads_tables,
@@ -28,6 +29,7 @@ from xpc.errors import InputError
 class Learner(StrEnum):
     """The choices of --model."""
 
+    auto = "auto"
     xpc = "xpc"
     expc = "expc"
     tree = "tree"
@@ -35,6 +37,7 @@ class Learner(StrEnum):
 
 
 _CLASSES = {
+    Learner.auto: "AutoCircuit",
     Learner.xpc: "XPC",
     Learner.expc: "EXPC",
     Learner.tree: "ChowLiuTree",
@@ -63,9 +66,12 @@ def fit(
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
     reader: Reader,
     model: Annotated[
-        Learner | None, typer.Option(case_sensitive=False, help="The learner; expc by default.")
+        Learner | None, typer.Option(case_sensitive=False, help="The learner; auto by default.")
     ] = None,
-    valid: Annotated[str | None, typer.Option(metavar="FILE", help="Held-out rows.")] = None,
+    valid: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Held-out rows: scored, and used by auto to choose."),
+    ] = None,
     refit: Annotated[
         Path | None,
         typer.Option(metavar="MODEL", help="Keep this model's structure, as a coreset needs."),
@@ -76,6 +82,7 @@ def fit(
     categorical: Annotated[list[str] | None, _column_option("Treat as labels; repeatable.")] = None,
     numeric: Annotated[list[str] | None, _column_option("Treat as numbers; repeatable.")] = None,
     ignore: Annotated[list[str] | None, _column_option("Leave out; repeatable.")] = None,
+    effort: Annotated[str | None, _learner_option("Of auto: fast, default or best.")] = None,
     max_bins: Annotated[int | None, _learner_option("The most bins of a numeric column.")] = None,
     handle_unknown: Annotated[str | None, _learner_option("rare, missing or error.")] = None,
     alpha: Annotated[float | None, _learner_option("The pseudo-count of each cell.")] = None,
@@ -86,6 +93,10 @@ def fit(
     min_samples_leaf: Annotated[int | None, _learner_option("The fewest rows in a region.")] = None,
     max_regions: Annotated[int | None, _learner_option("The most leaf regions.")] = None,
     max_depth: Annotated[int | None, _learner_option("Layers of a random circuit.")] = None,
+    shrinkage: Annotated[float | None, _learner_option("Pseudo-rows from the whole table.")] = None,
+    n_split_candidates: Annotated[
+        int | None, _learner_option("Splits drawn for each region.")
+    ] = None,
     deterministic: Annotated[bool | None, _learner_option("One path for each row.")] = None,
     structured: Annotated[bool | None, _learner_option("Follow one vtree.")] = None,
     ordering: Annotated[str | None, _learner_option("greedy, random, or COLUMN,COLUMN,...")] = None,
@@ -94,7 +105,7 @@ def fit(
     arguments = dict(locals())
     check_output(output, data, valid)
     if refit is None:
-        estimator = _estimator(model or Learner.expc, arguments)
+        estimator = _estimator(model or Learner.auto, arguments)
         table = reader.read(data, categorical or ())
     else:
         given = {name for name, value in arguments.items() if value is not None}
@@ -102,20 +113,26 @@ def fit(
             raise InputError(f"{_flag(min(foreign))} does not go with --refit")
         estimator = open_model(refit, jobs)
         table = reader.read_for(estimator, data)
+    choosing = {}
+    if valid is not None and refit is None and model in (None, Learner.auto):
+        texts = [name for name, dtype in table.dtypes.items() if dtype.kind == "O"]
+        choosing["X_val"] = reader.read(valid, texts)
     started = time.perf_counter()
     with about(data):
         table, row_weights = split_weights(table, weights)
         if refit is None:
             estimator.set_params(**_column_options(table, arguments))
-            estimator.fit(table, sample_weight=row_weights)
+            estimator.fit(table, sample_weight=row_weights, **choosing)
         else:
             estimator = estimator.refit(table, row_weights, alpha)
     note(
         f"Fitted {type(estimator).__name__} to {len(table):,} rows of {table.shape[1]:,} columns "
         f"in {time.perf_counter() - started:.2f} s."
     )
+    for line in member_lines(estimator):
+        note(f"  {line}")
     if valid is not None:
-        held_out = reader.read_for(estimator, valid)
+        held_out = choosing["X_val"] if choosing else reader.read_for(estimator, valid)
         with about(valid):
             note(f"Mean log-likelihood of {valid}: {estimator.score(held_out):.4f}")
     estimator.set_params(verbose=False, n_jobs=None).save(output)

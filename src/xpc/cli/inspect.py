@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-import xpc
-from xpc.cli.common import Given, Json, ModelFile
+from xpc.cli.common import Given, Json, ModelFile, member_lines, open_model
 
 _PROPERTIES = ("smooth", "decomposable", "deterministic", "structured")
 
@@ -16,7 +15,7 @@ def info(model: ModelFile, as_json: Json = False) -> None:
     """Show a model's options, size, properties and columns."""
     from xpc.estimators.stored_options import options_to_json
 
-    fitted = xpc.load(model)
+    fitted = open_model(model).set_params(verbose=False)
     circuit, columns = fitted.circuit_, fitted._schema.describe()
     options = options_to_json(fitted.get_params())
     properties = {name: getattr(circuit, f"is_{name}") for name in _PROPERTIES}
@@ -24,11 +23,15 @@ def info(model: ModelFile, as_json: Json = False) -> None:
         facts: dict[str, object] = {"model": type(fitted).__name__, "options": options}
         facts |= {"n_nodes": circuit.n_nodes, "n_edges": circuit.n_edges}
         facts |= {f"is_{name}": holds for name, holds in properties.items()}
-        print(json.dumps(facts | {"columns": columns}))
+        print(
+            json.dumps(facts | {"members": getattr(fitted, "members_", None), "columns": columns})
+        )
         return
     print(f"Model       {' '.join(repr(fitted).split())}")
     print(f"Size        {circuit.n_nodes:,} nodes, {circuit.n_edges:,} edges")
     print("Properties  " + ", ".join(p if holds else f"not {p}" for p, holds in properties.items()))
+    for at, line in enumerate(member_lines(fitted)):
+        print(f"{'' if at else 'Members':12}{line}")
     print(f"Columns     {len(columns):,}")
     lines = []
     # Runs of like columns that have only numbers for names take one line.
@@ -54,5 +57,5 @@ def query(
     as_json: Json = False,
 ) -> None:
     """Print the probability of an event."""
-    probability = xpc.load(model).probability(event, given)
+    probability = open_model(model).probability(event, given)
     print(json.dumps({"probability": probability}) if as_json else f"{probability:.10g}")

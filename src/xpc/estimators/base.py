@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,13 +14,14 @@ from xpc._files import PathLike
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, log_likelihoods
-from xpc.errors import XPCWarning
+from xpc.errors import InputError, XPCWarning
 from xpc.estimators.event_queries import EventQueries
 from xpc.estimators.row_queries import RowQueries
 from xpc.estimators.stored_options import options_to_json
+from xpc.formats.foreign import READERS, write_foreign
 from xpc.formats.model_file import SavedModel, write_model
 from xpc.kernels.packing import Rows, frozen
-from xpc.learn.em import learn_with_gaps
+from xpc.learn.em import learn_with_gaps, refine
 from xpc.learn.trees import Training
 from xpc.table.frames import as_table
 from xpc.table.inference import infer_schema
@@ -78,8 +80,28 @@ class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
         counts = self.circuit_.counts + self._count(X, sample_weight, need_some=False)
         return self._adopt(self._schema, self.circuit_.with_counts(counts))
 
+    def refine(
+        self, X: Any, sample_weight: Any = None, max_iter: int = 20, X_val: Any = None
+    ) -> Self:
+        """A new model of the same structure, by up to `max_iter` steps of EM from this one.
+
+        It is the best along the way on `X_val`, or without that on `X`. Members of an ensemble
+        then share the rows, and their weights are learned too.
+        """
+        steps, schema = _options.whole_number("max_iter", max_iter, 0), self._fitted_schema()
+        training = self._training(schema, *self._weighted_rows(X, sample_weight))
+        valid = (
+            training if X_val is None else self._training(schema, self._encode(X_val).rows, None)
+        )
+        circuit = refine(self.circuit_, training, valid, steps, self._workers())
+        return copy.copy(self)._adopt(schema, circuit)
+
     def save(self, path: PathLike) -> None:
         """Write the model, atomically, to a file that `xpc.load` reads."""
+        if (suffix := Path(path).suffix.lower()) in READERS:
+            raise InputError(
+                f"{suffix} is another tool's format: use export, or name the file .xpc"
+            )
         schema, options = self._fitted_schema(), options_to_json(self.get_params())
         write_model(
             SavedModel(self._saved_name(), options, self._learned(), schema, self.circuit_), path
@@ -87,8 +109,6 @@ class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
 
     def export(self, path: PathLike) -> None:
         """Write the circuit for another tool, by the suffix: .jpc, .json or .vtree."""
-        from xpc.formats.foreign import write_foreign
-
         schema = self._fitted_schema()
         write_foreign(self.circuit_, schema, path)
 

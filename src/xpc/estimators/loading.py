@@ -6,6 +6,7 @@ from typing import Any
 from xpc._files import PathLike
 from xpc.circuit.circuit import Circuit
 from xpc.errors import InputError
+from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel
 from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
 from xpc.estimators.given import GivenCircuit, given_model
@@ -17,6 +18,7 @@ from xpc.formats.model_file import MAX_UNPACKED_BYTES, read_model
 _ESTIMATORS: dict[str, type[CircuitModel]] = {
     estimator.__name__: estimator
     for estimator in (
+        AutoCircuit,
         ChowLiuTree,
         XPC,
         EXPC,
@@ -61,4 +63,5 @@ def _restore(content: bytes) -> CircuitModel:
     if unknown := saved.options.keys() - model.get_params().keys():
         raise InputError(f"this xpc has no option {min(unknown)!r}; upgrade xpc")
     model.set_params(**options_from_json(saved.options))
-    return model._adopt(saved.schema, saved.circuit)
+    model._adopt(saved.schema, saved.circuit)._restore_learned(saved.learned)
+    return model

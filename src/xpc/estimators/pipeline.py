@@ -16,9 +16,9 @@ from sklearn.utils.validation import column_or_1d
 
 from xpc import _options
 from xpc.errors import InputError
+from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel, accept_any_table, record_columns
 from xpc.estimators.fitted import NotFittedError
-from xpc.estimators.xpcs import EXPC
 from xpc.kernels.graph import MAX_STATES
 from xpc.table.frames import as_table
 from xpc.table.inference import require_cells
@@ -35,7 +35,7 @@ class _Wrapper(BaseEstimator):
     def _new_estimator(self) -> CircuitModel:
         if not isinstance(self.estimator, CircuitModel | None):
             raise InputError(f"estimator must be an xpc learner or None; got {self.estimator!r}")
-        estimator: CircuitModel = EXPC() if self.estimator is None else clone(self.estimator)
+        estimator: CircuitModel = AutoCircuit() if self.estimator is None else clone(self.estimator)
         if self.random_state is not None and "random_state" in estimator.get_params():
             estimator.set_params(random_state=self.random_state)
         return estimator

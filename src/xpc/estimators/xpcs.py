@@ -131,6 +131,11 @@ class XPC(_RegionLearner):
         The order in which to condition. "auto" is greedy if structured, and otherwise random.
         A random ordering is one for the whole circuit if structured, and otherwise drawn anew
         in each region.
+    shrinkage : float
+        Pseudo-rows that pull each tree's tables toward those of all the rows. The paper has
+        none; about 4 helps, the more so the smaller the regions.
+    n_split_candidates : int
+        The splits drawn for each region, of which the most informative is kept. The paper has 1.
     random_state : int or generator, optional
         The seed.
     column_types, max_bins, handle_unknown, n_jobs, verbose
@@ -148,6 +153,8 @@ class XPC(_RegionLearner):
         deterministic: bool = True,
         structured: bool = False,
         ordering: Any = "auto",
+        shrinkage: float = 0.0,
+        n_split_candidates: int = 1,
         column_types: dict[Any, str] | None = None,
         max_bins: int = DEFAULT_BINS,
         handle_unknown: str = "rare",
@@ -189,6 +196,8 @@ class EXPC(_RegionLearner):
         deterministic: bool = True,
         structured: bool = False,
         ordering: Any = "auto",
+        shrinkage: float = 0.0,
+        n_split_candidates: int = 1,
         column_types: dict[Any, str] | None = None,
         max_bins: int = DEFAULT_BINS,
         handle_unknown: str = "rare",
@@ -233,6 +242,7 @@ def _recipe(options: Any, schema: Schema) -> Recipe:
         arity,
         float(_options.whole_number("min_samples_leaf", options.min_samples_leaf, 1, 2**62)),
         _options.whole_number("max_regions", options.max_regions, 1, MAX_REGIONS),
+        _options.whole_number("n_split_candidates", options.n_split_candidates, 1, 1000),
     )
     structured = _options.switch("structured", options.structured)
     return Recipe(
@@ -241,6 +251,7 @@ def _recipe(options: Any, schema: Schema) -> Recipe:
         _options.switch("deterministic", options.deterministic),
         structured,
         _ordering(options.ordering, structured, schema),
+        _options.number("shrinkage", options.shrinkage, 0, 1e12),
     )
 
 

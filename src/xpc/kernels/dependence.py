@@ -301,11 +301,16 @@ def span_columns(
 
 @helper
 def add_information(
-    pool: Pool, plane_start: np.ndarray, columns: np.ndarray, table: np.ndarray, matrix: np.ndarray
+    pool: Pool,
+    plane_start: np.ndarray,
+    columns: np.ndarray,
+    table: np.ndarray,
+    scale: float,
+    matrix: np.ndarray,
 ) -> None:
-    """Add each pair's mutual information to the lower triangle of `matrix`."""
+    """Add each pair's gain, times `scale`, to the lower triangle of `matrix`."""
     left = _varying(pool, columns)
-    gains, scale = np.empty(len(left)), 1 / pool.size[1]
+    gains = np.empty(len(left))
     for count in range(len(left) - 1, 0, -1):
         take_column(pool, plane_start, left[count], left[:count], table, gains)
         line = matrix[left[count]]

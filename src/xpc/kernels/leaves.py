@@ -7,6 +7,7 @@ import numpy as np
 from xpc._jit import helper, kernel
 from xpc.kernels.dependence import add_information, open_pool, span_columns
 from xpc.kernels.planes import empty_planes, gather_planes, words_for
+from xpc.kernels.shrinkage import shrink_tree
 from xpc.kernels.tables import count_tree
 
 
@@ -16,6 +17,15 @@ class Sample(NamedTuple):
     bits: np.ndarray
     weights: np.ndarray  # positive and padded with zeros to whole words, or empty for all ones
     plane_start: np.ndarray
+
+
+class Smoothing(NamedTuple):
+    """How a leaf's tables are smoothed."""
+
+    alpha: float
+    noisy: bool  # values become hidden states, shown faithfully but for the pseudo-counts
+    shrinkage: float  # pseudo-rows from the tables of the whole sample
+    planes: np.ndarray  # of the whole sample; only shrinkage reads them
 
 
 class Slices(NamedTuple):
@@ -50,13 +60,20 @@ def _open_leaf(
 
 @kernel
 def sum_information(
-    sample: Sample, slices: Slices, first: int, end: int, table: np.ndarray, matrix: np.ndarray
+    sample: Sample,
+    slices: Slices,
+    first: int,
+    end: int,
+    by_weight: bool,
+    table: np.ndarray,
+    matrix: np.ndarray,
 ) -> None:
-    """Add the mutual information within leaves `first` to `end`, unweighted (Theorem 1)."""
+    """Add the mutual information within leaves `first` to `end`; Theorem 1 is not `by_weight`."""
     for leaf in range(first, end):
         planes, count, weights, columns = _open_leaf(sample, slices, leaf)
         pool = open_pool(planes, count, weights, sample.plane_start, columns, table)
-        add_information(pool, sample.plane_start, columns, table, matrix)
+        scale = 1.0 if by_weight else 1 / pool.size[1]
+        add_information(pool, sample.plane_start, columns, table, scale, matrix)
 
 
 @kernel
@@ -66,20 +83,18 @@ def fit_leaves(
     first: int,
     end: int,
     shared: np.ndarray,
-    noisy: bool,
+    smoothing: Smoothing,
     table: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Trees for leaves `first` to `end`: their sizes, their slots, counts, and allowed entries.
+    """Trees for leaves `first` to `end`: their sizes, their slots, counts and prior.
 
     Slots are rows of (column, parent, hidden states). `shared` is one tree for all, as rows of
     (column, parent), of which each leaf takes its scope; if empty, each learns its own.
-    `noisy` smooths the indicators: values become states that are shown faithfully but for the
-    pseudo-counts.
     """
-    starts = sample.plane_start
+    starts, noisy = sample.plane_start, smoothing.noisy
     sizes = np.empty(end - first, np.int64)
     slots = np.empty(((end - first) * (len(starts) - 1), 3), np.int64)
-    counts, open_entries = np.empty(0), np.empty(0, np.bool_)
+    counts, prior = np.empty(0), np.empty(0)
     codes = np.empty((2, 64), np.int64)
     slot_at = at = 0
     for leaf in range(first, end):
@@ -97,9 +112,16 @@ def fit_leaves(
             emitted += values * values * noisy
         tables = np.zeros(plain)
         count_tree(starts, order, parents, planes, count, weights, tables, codes)
+        pull = np.zeros(plain)
+        if smoothing.shrinkage:
+            whole, everyone = np.zeros(plain), len(sample.bits)
+            count_tree(
+                starts, order, parents, smoothing.planes, everyone, sample.weights, whole, codes
+            )
+            shrink_tree(starts, order, parents, tables, whole, smoothing.shrinkage, pull)
         if at + plain + emitted > len(counts):
             room = at + (plain + emitted + 4) * (end - leaf)
-            counts, open_entries = _extended(counts, at, room), _extended(open_entries, at, room)
+            counts, prior = _extended(counts, at, room), _extended(prior, at, room)
         weight, read = tables[: _values(starts, order[0])].sum(), 0
         for slot in range(len(order)):
             column, values = order[slot], _values(starts, order[slot])
@@ -109,16 +131,15 @@ def fit_leaves(
             for _ in range(1 if parents[slot] < 0 else _values(starts, order[parents[slot]])):
                 for value in range(values):
                     counts[at] = tables[read]
-                    open_entries[at] = (
-                        noisy or slices.allowed[leaf, starts[column] + column + value]
-                    )
+                    is_open = noisy or slices.allowed[leaf, starts[column] + column + value]
+                    prior[at] = (smoothing.alpha + pull[read]) * is_open
                     at, read = at + 1, read + 1
             for state in range(values * noisy):
                 for value in range(values):
-                    counts[at], open_entries[at] = weight * (state == value), True
+                    counts[at], prior[at] = weight * (state == value), smoothing.alpha
                     at += 1
         sizes[leaf - first] = len(order)
-    return sizes, slots[:slot_at], counts[:at], open_entries[:at]
+    return sizes, slots[:slot_at], counts[:at], prior[:at]
 
 
 @helper

@@ -56,8 +56,8 @@ def weigh_rows(mask: np.ndarray, weights: np.ndarray) -> float:
         return float(count_rows(mask))
     sums = splat(0.0)
     for word in range(len(mask)):
-        sums = sums + where(mask[word], load(weights, 64 * word), 0.0)
-        sums = sums + where(mask[word] >> np.uint64(LANES), load(weights, 64 * word + LANES), 0.0)
+        for half in range(0, 64 if mask[word] else 0, LANES):
+            sums = sums + where(mask[word] >> np.uint64(half), load(weights, 64 * word + half), 0.0)
     return total(sums)
 
 
@@ -89,6 +89,12 @@ def all_planes(bits: np.ndarray) -> np.ndarray:
     planes = empty_planes(bits, len(bits))
     gather_planes(bits, np.arange(len(bits)), planes)
     return planes
+
+
+@kernel
+def planes_by_word(bits: np.ndarray) -> np.ndarray:
+    """`all_planes`, for Python to call."""
+    return all_planes(bits)
 
 
 @kernel

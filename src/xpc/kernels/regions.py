@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from xpc._jit import helper, kernel, loop
-from xpc.kernels.chance import draw_below, shuffle_front
+from xpc.kernels.chance import draw_below, shuffle_front, uniform
 from xpc.kernels.leaves import Sample
 from xpc.kernels.planes import list_rows, present, weigh_rows
 
 REMAINDER = -1
 # A root that no draw splits gives a plain tree. Sparse data can need many draws.
 _ROOT_DRAWS = 1000
+# Candidate splits are compared by what they tell of this many planes.
+_PROBES = 32
 
 
 class Growth(NamedTuple):
@@ -26,6 +28,7 @@ class Growth(NamedTuple):
     arity: int
     min_weight: float
     max_regions: int
+    candidates: int = 1  # splits drawn for each region, of which the best is kept
 
 
 class Regions(NamedTuple):
@@ -46,6 +49,16 @@ class _Split(NamedTuple):
     cells: np.ndarray  # assignments or values in the order tried, the taken ones first
     cell_masks: np.ndarray
     cell_weights: np.ndarray
+
+
+class _Place(NamedTuple):
+    """A region to split, and the room for its children."""
+
+    mask: np.ndarray
+    allowed: np.ndarray
+    ordering: np.ndarray  # what is left of it
+    child_masks: np.ndarray
+    child_allowed: np.ndarray
 
 
 @kernel
@@ -96,30 +109,17 @@ def grow_regions(
             continue
         # Each child of a split is two leaves of the region graph, and replaces its parent.
         most = min(growth.arity, (growth.max_regions - leaves + 1) // 2)
-        own, mask, arity, drawn = allowed[region], masks[region], 0, 0
-        for _ in range(_ROOT_DRAWS if region == 0 and len(ordering) == 0 else 1):
-            drawn = _draw_columns(
-                starts, own, ordering[depth[region] :], len(ordering) == 0, length, state, split
-            )
-            if drawn == 0:
-                break
-            column = split.columns[0]
-            if starts[column + 1] - starts[column] > 1:
-                arity = _cut_values(
-                    sample, planes, mask, own, is_ordered[column], growth, state, split,
-                    masks[size:], allowed[size:],
-                )  # fmt: skip
-            else:
-                arity = _take_cells(
-                    sample, planes, mask, own, drawn, most, len(ordering) > 0, growth, state,
-                    split, masks[size:], allowed[size:],
-                )  # fmt: skip
-                for at in range(drawn if arity else 0):
-                    regions.conjunction[region, at] = split.columns[at]
-                for cell in range(1 << drawn if arity else 0):
-                    regions.cell_weights[region, cell] = split.cell_weights[cell]
-            if arity:
-                break
+        place = _Place(
+            masks[region], allowed[region], ordering[depth[region] :], masks[size:], allowed[size:]
+        )
+        tries = _ROOT_DRAWS if region == 0 and len(ordering) == 0 else 1
+        arity, drawn = _best_split(
+            sample, planes, is_ordered, place, len(ordering) == 0, most, tries, growth, state, split
+        )
+        column = split.columns[0]
+        if arity and starts[column + 1] - starts[column] == 1:
+            _copy(split.columns[:drawn], regions.conjunction[region])
+            _copy(split.cell_weights[: 1 << drawn], regions.cell_weights[region])
         regions.first_child[region], regions.arity[region] = size, arity
         for at in range(arity):
             regions.cell[size] = split.cells[at] if at < arity - 1 else REMAINDER
@@ -144,6 +144,73 @@ def grow_regions(
         regions.cell_weights[:size],
     )
     return grown, rows, row_start[: leaf + 1], allowed[:leaf]
+
+
+@helper
+def _best_split(
+    sample: Sample,
+    planes: np.ndarray,
+    is_ordered: np.ndarray,
+    place: _Place,
+    at_random: bool,
+    most: int,
+    tries: int,
+    growth: Growth,
+    state: np.ndarray,
+    split: _Split,
+) -> tuple[int, int]:
+    """Write the best of some drawn splits. Returns its numbers of children and of columns."""
+    starts, mask, allowed = sample.plane_start, place.mask, place.allowed
+    probe_seed, best_seed, best_gain, is_repeat = state[0], 0, -np.inf, False
+    drawn = attempt = 0
+    while True:
+        seed, arity = state[0], 0
+        length = growth.conjunction_length
+        drawn = _draw_columns(starts, allowed, place.ordering, at_random, length, state, split)
+        column = split.columns[0]
+        if drawn and starts[column + 1] - starts[column] > 1:
+            arity = _cut_values(
+                sample, planes, mask, allowed, is_ordered[column], growth, state, split,
+                place.child_masks, place.child_allowed,
+            )  # fmt: skip
+        elif drawn:
+            arity = _take_cells(
+                sample, planes, mask, allowed, drawn, most, not at_random, growth, state, split,
+                place.child_masks, place.child_allowed,
+            )  # fmt: skip
+        if is_repeat or not drawn or (arity and growth.candidates == 1):
+            return arity, drawn
+        if arity:
+            gain = _purity(
+                sample, planes, place.child_masks[:arity], probe_seed, split.cell_masks[0]
+            )
+            best_seed, best_gain = (seed, gain) if gain > best_gain else (best_seed, best_gain)
+        attempt += 1
+        if attempt >= growth.candidates and best_gain > -np.inf:
+            # Drawing the winner again from its seed is simpler than keeping its children.
+            state[0], is_repeat = best_seed, True
+        elif attempt >= max(tries, growth.candidates):
+            return 0, drawn
+
+
+@loop
+def _purity(
+    sample: Sample, planes: np.ndarray, masks: np.ndarray, seed: int, scratch: np.ndarray
+) -> float:
+    """The log-likelihood of some planes, if each is independent within each child."""
+    purity = 0.0
+    for child in range(len(masks)):
+        weight = weigh_rows(masks[child], sample.weights)
+        for probe in range(min(_PROBES, len(planes))):
+            plane = planes[
+                int(uniform(seed, probe + 1) * len(planes)) if len(planes) > _PROBES else probe
+            ]
+            for word in range(len(scratch)):
+                scratch[word] = masks[child, word] & plane[word]
+            ones = weigh_rows(scratch, sample.weights)
+            if 0 < ones < weight:
+                purity += ones * np.log(ones / weight) + (weight - ones) * np.log1p(-ones / weight)
+    return purity
 
 
 @loop
@@ -318,7 +385,7 @@ def split_in_two(
     masks, sides = np.empty((2, len(mask)), np.uint64), np.empty((2, len(allowed)), np.bool_)
     room = np.empty((1, len(mask)), np.uint64)
     split = _Split(np.empty(1, np.int64), np.empty(256, np.int64), room, np.empty(256))
-    growth, state, found = Growth(1, 2, min_weight, 4), np.full(1, seed), 0
+    growth, state, found = Growth(1, 2, min_weight, 4, 1), np.full(1, seed), 0
     for column in columns:
         split.columns[0] = column
         found = _cut_values(

@@ -10,9 +10,9 @@ from xpc.circuit.evaluate import UNIT_WEIGHTS
 from xpc.circuit.pieces import Piece, join
 from xpc.kernels.dependence import C_LOG_C, span_matrix
 from xpc.kernels.graph import TREE
-from xpc.kernels.leaves import Sample, Slices, fit_leaves, sum_information
+from xpc.kernels.leaves import Sample, Slices, Smoothing, fit_leaves, sum_information
 from xpc.kernels.packing import Rows, frozen, plane_starts
-from xpc.kernels.planes import planes_by_column
+from xpc.kernels.planes import planes_by_column, planes_by_word
 
 OWN_TREES = frozen(np.empty((0, 2), np.int64))
 NO_CHILDREN = np.empty(0, np.int64)
@@ -22,7 +22,7 @@ _CALL_NANOSECONDS = 2e6
 
 @dataclass(frozen=True)
 class Training:
-    """Complete rows to learn from."""
+    """Rows to learn from. Learners of structure need them complete."""
 
     rows: Rows
     weights: np.ndarray | None
@@ -42,6 +42,20 @@ class Training:
     def total_weight(self) -> float:
         """The number of rows that the weights stand for."""
         return float(len(self.rows) if self.weights is None else self.weights.sum())
+
+    @cached_property
+    def marginals(self) -> list[np.ndarray]:
+        """Each column's share of each value among its observed cells, none of them zero."""
+        tallies = (
+            np.bincount(codes + 1, self.weights, size + 1)[1:] + 0.1
+            for codes, size in zip(self.rows.codes().T.copy(), self.rows.cardinalities, strict=True)
+        )
+        return [tally / tally.sum() for tally in tallies]
+
+    def smoothing(self, alpha: float, noisy: bool = False, shrinkage: float = 0.0) -> Smoothing:
+        """The smoothing of trees on parts of these rows."""
+        planes = planes_by_word(self.rows.bits) if shrinkage else np.empty((0, 0), np.uint64)
+        return Smoothing(alpha, noisy, shrinkage, planes)
 
     def whole(self) -> Slices:
         """One leaf that holds everything."""
@@ -67,24 +81,25 @@ def _padded(weights: np.ndarray | None) -> np.ndarray:
 
 def learn_tree(training: Training, alpha: float) -> Piece:
     """The Chow-Liu tree of all the rows."""
-    return fit_trees(training.sample, training.whole(), alpha)
+    return fit_trees(training.sample, training.whole(), training.smoothing(alpha))
 
 
 def fit_trees(
     sample: Sample,
     slices: Slices,
-    alpha: float,
+    smoothing: Smoothing,
     shared: np.ndarray = OWN_TREES,
-    noisy: bool = False,
     workers: Workers = SERIAL,
 ) -> Piece:
     """A tree for each slice: its own Chow-Liu tree, or its part of `shared`."""
 
     def fit_range(leaves: tuple[int, int]) -> Piece:
-        sizes, slots, counts, is_open = fit_leaves(sample, slices, *leaves, shared, noisy, C_LOG_C)
+        sizes, slots, counts, prior = fit_leaves(
+            sample, slices, *leaves, shared, smoothing, C_LOG_C
+        )
         nodes = np.empty((len(sizes), 2), np.int64)
         nodes[:, 0], nodes[:, 1] = TREE, sizes
-        return Piece(nodes, NO_CHILDREN, slots, counts, alpha * is_open)
+        return Piece(nodes, NO_CHILDREN, slots, counts, prior)
 
     ranges, nanoseconds = _leaf_ranges(sample, slices, pairwise=len(shared) == 0)
     return join(list(workers.map(fit_range, ranges, "Fitting trees", nanoseconds)))
@@ -104,12 +119,12 @@ def _leaf_ranges(
     return list(zip(firsts, [*firsts[1:], leaves], strict=True)), nanoseconds
 
 
-def information(sample: Sample, slices: Slices) -> np.ndarray:
+def information(sample: Sample, slices: Slices, by_weight: bool = False) -> np.ndarray:
     """The lower triangle of the columns' mutual information, summed over the slices."""
     columns = len(sample.plane_start) - 1
     matrix = np.zeros((columns, columns), np.float32)
     for first, end in _leaf_ranges(sample, slices, pairwise=True)[0]:
-        sum_information(sample, slices, first, end, C_LOG_C, matrix)
+        sum_information(sample, slices, first, end, by_weight, C_LOG_C, matrix)
     return matrix
 
 

@@ -37,6 +37,7 @@ class Recipe:
     deterministic: bool
     structured: bool
     ordering: str | list[int]  # "greedy", "random", or the columns to condition on
+    shrinkage: float = 0.0
     bootstrap: bool = False
     skeleton: Skeleton | None = None  # of a model whose vtree to follow
 
@@ -51,14 +52,17 @@ def learn_xpcs(
     skeleton = recipe.skeleton or (grower.share_tree(seeds, workers) if recipe.structured else None)
     shared = OWN_TREES if skeleton is None else frozen(skeleton.tree, np.int64)
 
+    smoothing = training.smoothing(recipe.alpha, not recipe.deterministic, recipe.shrinkage)
+    # Sums and conjunctions have no counterpart in the whole, so they lean toward even shares.
+    alpha = recipe.alpha + recipe.shrinkage / 16
+
     def learn_member(seed: int) -> Piece:
         sample, regions, slices = grower.grow(seed)
         check_parameter_count(count * slices.allowed.size)
-        noisy, inner = not recipe.deterministic, workers if count == 1 else SERIAL
-        trees = fit_trees(sample, slices, recipe.alpha, shared, noisy, inner)
+        trees = fit_trees(sample, slices, smoothing, shared, workers if count == 1 else SERIAL)
         check_parameter_count(count * len(trees.counts))
         nodes, children, slots, counts, is_open = assemble_regions(regions, recipe.deterministic)
-        return join([trees, Piece(nodes, children, slots, counts, recipe.alpha * is_open)])
+        return join([trees, Piece(nodes, children, slots, counts, alpha * is_open)])
 
     return list(workers.map(learn_member, seeds, "Fitting members")), skeleton
 

@@ -1,0 +1,65 @@
+"""The learner that has nothing to tune."""
+
+from typing import Any, Self
+
+from xpc import _options
+from xpc.errors import InputError
+from xpc.estimators.base import DEFAULT_BINS, CircuitModel
+from xpc.learn.auto import EFFORTS, learn_auto
+from xpc.table import stored
+
+
+class AutoCircuit(CircuitModel):
+    """A mixture of XPCs, mixtures of trees and hidden-state trees, chosen on validation rows.
+
+    Parameters
+    ----------
+    effort : "fast", "default" or "best"
+        How much work to spend. It is counted, not timed, so a seed fixes the result.
+    column_types, max_bins, handle_unknown, random_state, n_jobs, verbose
+        As for `XPC`.
+
+    Attributes
+    ----------
+    members_ : list of dict
+        For each kind of member that was kept: its "kind", number of "members" and "weight".
+    """
+
+    def __init__(
+        self,
+        *,
+        effort: str = "default",
+        column_types: dict[Any, str] | None = None,
+        max_bins: int = DEFAULT_BINS,
+        handle_unknown: str = "rare",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None) -> Self:
+        """Learn from `X`. Members are chosen on `X_val`, or else on a share of `X` held out."""
+        effort = EFFORTS[_options.choice("effort", self.effort, EFFORTS)]
+        rng, workers = _options.generator(self.random_state), self._workers()
+        schema, training = self._read_training(X, sample_weight)
+        valid = None
+        if X_val is not None:
+            try:
+                valid = self._training(schema, schema.encode(X_val, self.handle_unknown).rows, None)
+            except InputError as error:
+                raise InputError(f"in the validation rows: {error}") from error
+            if not len(valid.rows):
+                raise InputError("X_val has no rows")
+        circuit, self.members_ = learn_auto(training, valid, effort, rng, workers)
+        return self._adopt(schema, circuit)
+
+    def _learned(self) -> dict[str, Any]:
+        return {"members": self.members_}
+
+    def _restore_learned(self, record: dict[str, Any]) -> None:
+        fields = {"kind": str, "members": int, "weight": float}
+        self.members_ = [
+            {key: stored.field(line, key, kind) for key, kind in fields.items()}
+            for line in stored.field(record, "members", list)
+        ]
