@@ -20,6 +20,9 @@ from deeprob.spn.structure.io import load_spn_json
 
 import xpc
 
+# deeprob-kit takes minutes on more.
+MAX_ROWS = 1000
+
 
 def compare(model, theirs, rows):
     np.testing.assert_allclose(
@@ -55,6 +58,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             model.export(Path(folder) / "circuit.json")
             theirs = load_spn_json(str(Path(folder) / "circuit.json"))
+        test = test[:MAX_ROWS]
         hidden = np.random.default_rng(0).random(test.shape) < 0.5
         results.append(compare(model, theirs, np.where(hidden, np.nan, test).astype(np.float32)))
         print_row(name, *(f"{ratio:.1f}" for ratio in results[-1]))

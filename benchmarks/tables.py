@@ -119,9 +119,12 @@ def main():
     is_outlier = labels == labels.value_counts().idxmin()
     print()
     print_header("mammography", "ROC AUC")
-    for name, make in (
-        {"IsolationForest": lambda seed: IsolationForest(random_state=seed)} | LEARNERS
-    ).items():
+    detectors = {
+        "IsolationForest": lambda seed: IsolationForest(random_state=seed),
+        "CircuitOutlierDetector": lambda seed: xpc.CircuitOutlierDetector(random_state=seed),
+        "AutoCircuit, plain scores": LEARNERS["AutoCircuit"],
+    }
+    for name, make in detectors.items():
         areas = [
             roc_auc_score(is_outlier, -make(seed).fit(table).score_samples(table))
             for seed in args.seeds

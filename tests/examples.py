@@ -25,6 +25,7 @@ def learners(**options):
         found[f"expc-{name}"] = xpc.EXPC(n_estimators=3, **variant, **small)
     found["bagged"] = xpc.EXPC(n_estimators=3, bootstrap=True, **small)
     found["greedy"] = xpc.XPC(ordering="greedy", conjunction_length=3, arity=3, **small)
+    found["shrunk"] = xpc.XPC(shrinkage=4, n_split_candidates=4, **small)
     found["random"] = xpc.RandomCircuit(**small)
     found["random-vtree"] = xpc.XPC(structured=True, ordering="random", **small)
     return found

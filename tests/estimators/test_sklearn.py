@@ -7,6 +7,7 @@ import xpc
 @pytest.mark.filterwarnings("ignore::xpc.errors.XPCWarning")
 @parametrize_with_checks(
     [
+        xpc.AutoCircuit(effort="fast"),
         xpc.ChowLiuTree(),
         xpc.CircuitImputer(xpc.ChowLiuTree()),
         xpc.CircuitClassifier(xpc.ChowLiuTree()),

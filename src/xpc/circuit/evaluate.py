@@ -13,9 +13,9 @@ from xpc.kernels.passes import NO_FACTORS, Model, complete_rows, flow_rows, scor
 UNIT_WEIGHTS = frozen(np.empty(0))
 NO_COUNTS, NO_MARGINALS = np.empty(0), np.empty((0, 0))
 # A block's planes should fit the second-level cache, and its nodes' values the third.
-_PLANE_WORDS, _NODE_VALUES = 1 << 15, 1 << 20
+_PLANE_WORDS, _NODE_VALUES = 1 << 15, 1 << 22
 # Compiled code ignores Ctrl-C, so one call should not visit more table entries than this.
-_ENTRIES_PER_CALL = 1 << 31
+_ENTRIES_PER_CALL = 1 << 32
 
 
 def blocks(count: int, size: int) -> list[slice]:
@@ -34,7 +34,8 @@ def complete_block_size(rows: Rows) -> int:
 
 def pass_block_size(model: Model, nodes: int) -> int:
     """Rows in one call of a general pass over this many nodes."""
-    interruptible = _ENTRIES_PER_CALL / len(model.probabilities)
+    entries = len(model.probabilities) * min(1, nodes / len(model.graph.kind))
+    interruptible = _ENTRIES_PER_CALL / entries
     return _whole_words(min(_NODE_VALUES / nodes, interruptible), 1024)
 
 
@@ -52,7 +53,7 @@ def log_likelihoods(circuit: Circuit, rows: Rows, workers: Workers = SERIAL) -> 
         nanoseconds = count * len(plain.parts) * (10 + 5 * rows.bits.shape[1])
     else:
         nanoseconds = pass_nanoseconds(circuit, rows)
-        size = min(size, 4 * pass_block_size(circuit.model, 1))
+        size = min(size, 2 * pass_block_size(circuit.model, circuit.structure.root + 1))
     # A row's score does not depend on its block, so blocks may follow the threads.
     threads = workers.threads_for(nanoseconds)
     size = min(size, 64 * -(-count // (64 * threads)))

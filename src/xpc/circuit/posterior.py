@@ -13,7 +13,7 @@ from xpc.kernels.passes import NO_FACTORS, flow_rows
 
 Result = TypeVar("Result")
 # A block's posteriors should stay in the second-level cache while every tree adds to them.
-_BLOCK_VALUES = 1 << 16
+_BLOCK_VALUES = 1 << 18
 
 
 def value_ranges(cardinalities: np.ndarray) -> list[slice]:
@@ -65,7 +65,11 @@ def posteriors(
     found, scores = np.empty((height, len(rows))), np.empty(len(rows))
 
     def keep(block: slice, own: np.ndarray, own_scores: np.ndarray) -> None:
-        found[:, block], scores[block] = own[wanted], own_scores
+        nonlocal found, scores
+        if own.shape == found.shape:
+            found, scores = own, own_scores
+        else:
+            found[:, block], scores[block] = own[wanted], own_scores
 
     finish(map_posteriors(circuit, rows, keep, workers, factors))
     return found, scores

@@ -27,7 +27,7 @@ def match(
     size: int,
     rng: np.random.Generator,
 ) -> Choice:
-    """At most `size` of the rows, with all their `weights`, to give the counts `target`."""
+    """At most `size` of the rows, weighted to give `target`. `weights` are their own."""
     forks = incidence.rows.gaps is not None or not incidence.circuit.has_deterministic_members
     rounds, steps = (_FORKING_ROUNDS, _FORKING_STEPS) if forks else (_ROUNDS, _STEPS)
     # Errors are measured against the noise of a count, in units of one light row.
@@ -50,9 +50,7 @@ def match(
             pulls[rows] = 0
             added = _best(pulls, room, rng)
             rows, fitted = np.append(rows, added), np.append(fitted, np.zeros(len(added)))
-    # Least squares gives too little weight to a few rows, to spare their rare edges. Scaling
-    # them back up leaves the proportions that a refit learns from.
-    return Choice(rows, fitted * (unit * weights.sum() / fitted.sum()))
+    return Choice(rows, fitted * unit)
 
 
 def _best(pulls: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

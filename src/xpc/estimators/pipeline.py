@@ -1,5 +1,6 @@
 """Circuits as an imputer, a classifier and an outlier detector, for scikit-learn pipelines."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -15,16 +16,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from xpc import _options
-from xpc.errors import InputError
+from xpc.errors import InputError, XPCWarning
 from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel, accept_any_table, record_columns
 from xpc.estimators.fitted import NotFittedError
+from xpc.estimators.xpcs import ChowLiuTree
 from xpc.kernels.graph import MAX_STATES
 from xpc.table.frames import as_table
 from xpc.table.inference import require_cells
 from xpc.table.subsets import with_column
 
 _TARGET = "xpc target"
+_SET_ASIDE = 1e-3
 
 
 class _Wrapper(BaseEstimator):
@@ -113,13 +116,20 @@ class CircuitOutlierDetector(OutlierMixin, _Wrapper):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the table, and the threshold."""
         share = _options.number("contamination", self.contamination, 0, 0.5)
-        self._fit_rows(X, None)
+        # A flexible model would learn the outliers too, so a plain tree first sets them aside.
+        shared = ("column_types", "max_bins", "n_jobs")
+        estimator = self._new_estimator()
+        tree = ChowLiuTree(alpha=1, **{name: getattr(estimator, name) for name in shared})
+        with warnings.catch_warnings(action="ignore", category=XPCWarning):
+            scores = _comparable_scores(tree.fit(X), X)
+        # A slight weight keeps their categories known.
+        self._fit_rows(X, np.where(scores < np.quantile(scores, share), _SET_ASIDE, 1))
         self.offset_ = float(np.quantile(self.score_samples(X), share))
         return self
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Each row's log-likelihood: the lower, the stranger."""
-        return self._model().score_samples(X)
+        """Each row's log-density, with a spike as a narrow bin: the lower, the stranger."""
+        return _comparable_scores(self._model(), X)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each row's score above the threshold; negative for an outlier."""
@@ -128,6 +138,18 @@ class CircuitOutlierDetector(OutlierMixin, _Wrapper):
     def predict(self, X: Any) -> np.ndarray:
         """-1 for an outlier, and 1 for any other row."""
         return np.where(self.decision_function(X) < 0, -1, 1)
+
+
+def _comparable_scores(model: CircuitModel, X: Any) -> np.ndarray:
+    """A point mass beside densities would rank rows by the units of their columns."""
+    scores, schema = model.score_samples(X), model._schema
+    columns = range(0 if schema.is_binary else len(schema.names))
+    heights = {j: own for j in columns if (own := schema.column(j).spike_heights()).any()}
+    if heights:
+        with warnings.catch_warnings(action="ignore", category=XPCWarning):
+            codes = model._encode(X).rows.codes()
+        scores += sum(np.append(own, 0)[codes[:, j]] for j, own in heights.items())
+    return scores
 
 
 class CircuitClassifier(ClassifierMixin, _Wrapper):

@@ -21,6 +21,8 @@ from xpc.table import stored
 from xpc.table.schema import Schema
 
 DEFAULT_LEAF_ROWS = 128
+# A region has few rows for tables that grow with the square of the bins.
+DEFAULT_REGION_BINS = 16
 MAX_MEMBERS = 10_000
 
 
@@ -139,7 +141,7 @@ class XPC(_RegionLearner):
     random_state : int or generator, optional
         The seed.
     column_types, max_bins, handle_unknown, n_jobs, verbose
-        As for `ChowLiuTree`.
+        As for `ChowLiuTree`, with 16 bins by default.
     """
 
     def __init__(
@@ -156,7 +158,7 @@ class XPC(_RegionLearner):
         shrinkage: float = 0.0,
         n_split_candidates: int = 1,
         column_types: dict[Any, str] | None = None,
-        max_bins: int = DEFAULT_BINS,
+        max_bins: int = DEFAULT_REGION_BINS,
         handle_unknown: str = "rare",
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -199,7 +201,7 @@ class EXPC(_RegionLearner):
         shrinkage: float = 0.0,
         n_split_candidates: int = 1,
         column_types: dict[Any, str] | None = None,
-        max_bins: int = DEFAULT_BINS,
+        max_bins: int = DEFAULT_REGION_BINS,
         handle_unknown: str = "rare",
         random_state: Any = None,
         n_jobs: int | None = None,

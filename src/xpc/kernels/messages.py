@@ -25,7 +25,10 @@ from xpc.kernels.lanes import (
     where,
 )
 from xpc.kernels.packing import ONE
-from xpc.kernels.planes import NONE, value_mask
+from xpc.kernels.planes import NONE
+from xpc.kernels.simd import lowest_bit
+
+LOW_HALF = np.uint64(2**LANES - 1)
 
 
 class Evidence(NamedTuple):
@@ -44,9 +47,12 @@ def _observe(
     """Write the factor of each value of a column, for the rows from position `at`."""
     word, shift = at >> 6, np.uint64(at & 63)
     gap = evidence.gap_planes[word, column] if len(evidence.gap_planes) else NONE
-    for value in range(high - low + 1):
-        allowed = gap | value_mask(evidence.planes, word, low, high, value)
-        store(out, out_at + value * LANES, where(allowed >> shift, splat(1.0), 0.0))
+    planes, others = evidence.planes[word, low:high], NONE
+    for plane in range(len(planes)):
+        others |= planes[plane]
+        allowed = (gap | planes[plane]) >> shift
+        store(out, out_at + (plane + 1) * LANES, where(allowed, splat(1.0), 0.0))
+    store(out, out_at, where(~others >> shift, splat(1.0), 0.0))
     if len(evidence.soft):
         for lane in range(min(LANES, len(evidence.rows) - at)):
             factors = evidence.soft[min(evidence.rows[at + lane], len(evidence.soft) - 1)]
@@ -170,6 +176,14 @@ def _share_out(
     counts_at: int,
 ) -> None:
     """Spread the posteriors of a table's rows over its states, whose beliefs they replace."""
+    if rows == 2 and states == 2 and len(counts) == 0:
+        zero, one, cell = load(beliefs, own), load(beliefs, own + LANES), np.uint64(table)
+        a, b, c, d = tables[cell], tables[cell + ONE], tables[table + 2], tables[table + 3]
+        if_zero = quotient_or_zero(load(sources, sources_at), zero * a + one * b)
+        if_one = quotient_or_zero(load(sources, sources_at + LANES), zero * c + one * d)
+        store(beliefs, own, zero * (if_zero * a + if_one * c))
+        store(beliefs, own + LANES, one * (if_zero * b + if_one * d))
+        return
     for row in range(rows):
         message = _combine(tables, table + row * states, beliefs, own, states, False)
         store(
@@ -234,13 +248,24 @@ def distribute(
                 counts_at,
             )
             shown, shown_at = scratch, 0
-        for value in range(values if len(marginals) else 0):
-            line, source = marginals[first_value(graph, column) + value], shown_at + value * LANES
-            if in_place:
-                store(line, at, load(line, at) + load(shown, source))
-            else:
-                for lane in range(min(LANES, len(evidence.rows) - at)):
-                    line[np.uint64(evidence.rows[at + lane])] += shown[np.uint64(source + lane)]
+        if len(marginals) == 0 or len(evidence.gap_planes) == 0:
+            continue
+        # Only gaps are added to: an observed cell's posterior is known without a pass.
+        gaps = evidence.gap_planes[at >> 6, column] >> np.uint64(at & 63) & LOW_HALF
+        top = first_value(graph, column)
+        for value in range(values if in_place and gaps else 0):
+            line = marginals[top + value]
+            store(line, at, load(line, at) + load(shown, shown_at + value * LANES))
+        while gaps and not in_place:
+            lane = lowest_bit(gaps)
+            gaps &= gaps - ONE
+            row, source = np.uint64(evidence.rows[at + lane]), shown_at + lane
+            if values == 2:
+                marginals[np.uint64(top), row] += shown[np.uint64(source)]
+                marginals[np.uint64(top + 1), row] += shown[np.uint64(source + LANES)]
+                continue
+            for value in range(values):
+                marginals[np.uint64(top + value), row] += shown[np.uint64(source + value * LANES)]
 
 
 @inlined

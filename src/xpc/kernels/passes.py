@@ -21,14 +21,23 @@ from xpc.kernels.lanes import (
     total,
     where,
 )
-from xpc.kernels.messages import Evidence, assign, collect, distribute
+from xpc.kernels.messages import LOW_HALF, Evidence, assign, collect, distribute
 from xpc.kernels.packing import ONE, frozen
-from xpc.kernels.planes import all_planes, empty_planes, gather_planes, list_rows, words_for
+from xpc.kernels.planes import (
+    NONE,
+    all_planes,
+    empty_planes,
+    gather_planes,
+    list_rows,
+    value_mask,
+    words_for,
+)
 from xpc.kernels.routing import find_live, find_possible
 from xpc.kernels.simd import popcount
 
 NO_FACTORS = frozen(np.empty((0, 0)))
-_LOW_HALF = np.uint64(2**LANES - 1)
+# A tree that gets less than this share of a row changes no sum, and is passed over.
+_NEGLIGIBLE = 1e-18
 
 
 class Model(NamedTuple):
@@ -79,7 +88,7 @@ def _open_block(
 
 @loop
 def _lanes_of(mask: np.ndarray, at: int) -> np.uint64:
-    return (mask[at >> 6] >> np.uint64(at & 63)) & _LOW_HALF
+    return (mask[at >> 6] >> np.uint64(at & 63)) & LOW_HALF
 
 
 @helper
@@ -208,9 +217,9 @@ def flow_rows(
         if graph.kind[node] != TREE:
             _pass_flows(model, first, node, live, values, flows, counts)
             continue
-        for word in range(len(live)):
-            low, high = above(load(own, 64 * word), 0.0), above(load(own, 64 * word + LANES), 0.0)
-            live[word] = low | high << np.uint64(LANES)
+        for at in range(0, width, LANES):
+            felt = above(load(own, at) - load(flows[root - first], at) * _NEGLIGIBLE, 0.0)
+            live[at >> 6] = live[at >> 6] & LOW_HALF | felt << np.uint64(LANES) if at & 63 else felt
         in_place = _is_dense(live, graph.slot_start[node + 1] - graph.slot_start[node])
         evidence = block.whole if in_place else _gather(block, live)
         for at in range(0, min(width, len(evidence.rows)), LANES):
@@ -225,6 +234,24 @@ def flow_rows(
                 graph, tables, node, evidence, at, entering, beliefs, scratch, ratios, counts,
                 counts_at, marginals, in_place,
             )  # fmt: skip
+
+    for column in range(len(graph.plane_start) - 1 if len(marginals) else 0):
+        _show_observed(graph, column, block.whole, flows[root - first], marginals)
+
+
+@loop
+def _show_observed(
+    graph: Graph, column: int, evidence: Evidence, weights: np.ndarray, marginals: np.ndarray
+) -> None:
+    low, high = graph.plane_start[column], graph.plane_start[column + 1]
+    for value in range(high - low + 1):
+        line = marginals[low + column + value]
+        for at in range(0, len(line), LANES):
+            gaps = evidence.gap_planes[at >> 6, column] if len(evidence.gap_planes) else NONE
+            seen = value_mask(evidence.planes, at >> 6, low, high, value) & ~gaps
+            shift = np.uint64(at & 63)
+            inferred = where(gaps >> shift, load(line, at), 0.0)
+            store(line, at, inferred + where(seen >> shift, load(weights, at), 0.0))
 
 
 @loop

@@ -30,7 +30,7 @@ class Effort(NamedTuple):
 EFFORTS = {
     "fast": Effort(1.0e9, 1e4, 2e6, 1, 8, 50_000),
     "default": Effort(1.0e10, 5e4, 8e6, 3, 32, 200_000),
-    "best": Effort(2.5e10, 1.5e5, 2e7, 4, 64, 500_000),
+    "best": Effort(1.8e10, 1e5, 1.6e7, 4, 48, 500_000),
 }
 _MAX_CELLS = 1e8
 _HELD_OUT_SHARE, _HELD_OUT_ROWS = 0.15, 5000
@@ -169,7 +169,7 @@ class _Search:
             self.left -= self._price(kind)
 
     def _weigh(self, kinds: list[Candidate]) -> dict[Candidate, float]:
-        """Weights by EM on the validation rows. Members of a kind share one, to limit overfitting."""
+        """Weights by EM on the validation rows. A kind has one, to limit overfitting."""
         logs = np.array(
             [
                 logsumexp([member.scores for member in self.members[kind]], axis=0)

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from xpc._parallel import SERIAL
+from xpc.circuit.evaluate import count_rows
 from xpc.circuit.pieces import Piece
 from xpc.kernels.lanes import LANES
 from xpc.kernels.regions import Growth
@@ -21,6 +22,7 @@ from xpc.learn.xpcs import Recipe, learn_xpcs
 
 # What any member costs in Python, however small.
 _OVERHEAD = 3e6
+_MOSTLY_COMPLETE = 0.25
 
 
 class Ground:
@@ -34,6 +36,7 @@ class Ground:
         self.independent = Components.independent(own, self.sizes)
         self.columns, self.values = len(self.sizes), int(self.sizes.sum())
         self.tree_entries = float(np.sum(self.sizes**2))
+        self.incomplete_rows = int(training.rows.incomplete().sum())
         self.unusual_cells = len(self.independent.listed[1])
 
     @cached_property
@@ -124,7 +127,7 @@ class Conditioning(Candidate):
 
     leaf_rows: int
     regions: int
-    first_members = 4
+    first_members: int = 4
 
     def __str__(self) -> str:
         return f"XPC with min_samples_leaf={self.leaf_rows}, max_regions={self.regions}"
@@ -132,7 +135,11 @@ class Conditioning(Candidate):
     def learn(self, ground: Ground, rng: np.random.Generator) -> Piece:
         growth = Growth(3, 8, float(self.leaf_rows), self.regions)
         recipe = Recipe(growth, 0.01, True, False, "random", shrinkage=2.0)
-        return learn_xpcs(ground.filled, recipe, 1, rng, SERIAL)[0][0]
+        (piece,), _ = learn_xpcs(ground.filled, recipe, 1, rng, SERIAL)
+        if ground.filled is ground.training:
+            return piece
+        rows, weights = ground.training.rows, ground.training.weights
+        return piece._replace(counts=count_rows(piece.circuit(ground.sizes), rows, weights))
 
     def _trees(self, ground: Ground) -> float:
         # Sparse columns seldom allow a split.
@@ -144,7 +151,11 @@ class Conditioning(Candidate):
         trees = self._trees(ground)
         counting = ground.rows * (ground.columns * 0.15 + 2 * np.sum(ground.sizes > 2))
         work = ground.pair_work(trees) + trees * counting + 40 * self.parameters(ground)
-        return _OVERHEAD + work + _scoring_work(ground, 1, self.parameters(ground) / 5)
+        return (
+            _OVERHEAD
+            + work
+            + _scoring_work(ground, 1, self.parameters(ground) * min(1, 12 / trees))
+        )
 
     def parameters(self, ground: Ground) -> float:
         return self._trees(ground) * ground.tree_entries
@@ -198,13 +209,17 @@ class HiddenTree(Candidate):
 def _scoring_work(ground: Ground, trees: int, parameters: float) -> float:
     valid = ground.valid.rows
     lookups = trees * (0.1 * ground.columns + 2 * np.sum(ground.sizes > 2))
-    return float(len(valid) * lookups + 0.1 * valid.incomplete().sum() * parameters)
+    # Rows with gaps take the general pass, and will again when the user imputes them.
+    return float(len(valid) * lookups + 0.7 * ground.incomplete_rows * parameters)
 
 
 def first_candidates(ground: Ground, affordable: float) -> list[Candidate]:
     """What to try first. The leading one is tried whatever it costs."""
     few = int(np.clip(ground.rows // 16, 1, 8))
     found: list[Candidate] = [TreeMixture(few), TreeMixture(32), Conditioning(16, 600)]
+    # Trees within classes learn from guessed gaps, which misleads if there are many.
+    if ground.incomplete_rows > _MOSTLY_COMPLETE * ground.rows:
+        found = [Conditioning(128, 200, 2)]
     # On complete binary rows, a tree within each class always did better than none.
     if ground.sizes.max() > 2 or ground.filled is not ground.training:
         found = [TreeMixture(few, False), TreeMixture(64, False), *found]

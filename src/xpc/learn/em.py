@@ -6,14 +6,14 @@ import numpy as np
 
 from xpc._parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.evaluate import complete, count_rows, log_likelihoods
+from xpc.circuit.evaluate import complete, count_rows, log_likelihoods, pass_nanoseconds
 from xpc.circuit.pieces import Piece, independent_slots
 from xpc.kernels.graph import TREE
 from xpc.kernels.packing import Rows, pack_codes
 from xpc.learn.trees import NO_CHILDREN, Training, learn_tree
 
 _LEAST_GAIN, _PATIENCE = 1e-5, 2
-_GAP_STEPS = 20
+_GAP_STEPS, _GAP_NANOSECONDS = 20, 1e9
 # Settled: a step moves less than this share of the counts.
 _GAP_TOLERANCE = 2e-3
 _FILLING_ALPHA = 0.1
@@ -48,7 +48,7 @@ def learn_with_gaps(
     """Learn a structure with gaps filled from a tree, then parameters by EM on the true rows."""
     if training.rows.gaps is None:
         return learn(training)
-    return settle_gaps(learn(fill_gaps(training, workers)), training, workers)
+    return _settle(learn(fill_gaps(training, workers)), training, workers)
 
 
 def fill_gaps(training: Training, workers: Workers) -> Training:
@@ -57,7 +57,7 @@ def fill_gaps(training: Training, workers: Workers) -> Training:
         return training
     rough = _draw_gaps(_independent(training), training, workers)
     tree = learn_tree(rough, _FILLING_ALPHA).circuit(training.rows.cardinalities)
-    return _draw_gaps(settle_gaps(tree, training, workers.quiet()), training, workers)
+    return _draw_gaps(_settle(tree, training, workers.quiet()), training, workers)
 
 
 def _independent(training: Training) -> Circuit:
@@ -82,15 +82,15 @@ def _content_keys(rows: Rows) -> np.ndarray:
     return keys.view(np.int64)
 
 
-def settle_gaps(
-    circuit: Circuit, training: Training, workers: Workers, steps: int = _GAP_STEPS
-) -> Circuit:
+def _settle(circuit: Circuit, training: Training, workers: Workers) -> Circuit:
     """EM on the rows that have gaps. The complete rows are counted once."""
     incomplete, weights = training.rows.incomplete(), training.weights
     whole, partial = (
         (training.rows.take(chosen), None if weights is None else weights[chosen])
         for chosen in (~incomplete, incomplete)
     )
+    # The filled rows gave a good start, so a large circuit can do with few steps.
+    steps = int(np.clip(_GAP_NANOSECONDS / pass_nanoseconds(circuit, partial[0]), 1, _GAP_STEPS))
     settled = count_rows(circuit, *whole, workers.quiet())
     for _ in workers.track(range(steps), steps, "Learning from gaps"):
         counts = settled + count_rows(circuit, *partial, workers.quiet())

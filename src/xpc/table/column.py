@@ -83,6 +83,10 @@ class Column(ABC):
     def modes(self) -> tuple[np.ndarray, np.ndarray]:
         """The most likely value within each code, and its log share or density."""
 
+    def spike_heights(self) -> np.ndarray:
+        """For each code, what turns the log of a point mass into a log density; 0 for others."""
+        return np.zeros(self.cardinality)
+
     @abstractmethod
     def entropies(self) -> np.ndarray:
         """The entropy within each code."""

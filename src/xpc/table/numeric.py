@@ -164,6 +164,12 @@ class NumericColumn(Column):
         seen = self._clip(x)
         return self.axis.values(np.where(selection.contains(seen), seen, x) if selection else seen)
 
+    def spike_heights(self) -> np.ndarray:
+        # A spike is at least as narrow as the narrowest bin.
+        heights, spikes = np.zeros(self.cardinality), self.bins.spike_codes
+        heights[spikes] = np.delete(self.modes()[1], spikes).max(initial=-np.inf)
+        return np.nan_to_num(heights, neginf=0)
+
     def modes(self) -> tuple[np.ndarray, np.ndarray]:
         bins = self.bins
         x = (bins.edges[:-1] + bins.edges[1:]) / 2
