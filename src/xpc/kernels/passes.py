@@ -204,10 +204,13 @@ def flow_rows(
     each value to `marginals`: (values, rows padded to whole words). Either may be empty.
     """
     graph, tables = model.graph, model.probabilities
-    block = _open_block(bits, gaps, soft, root - first + 1, model.most_states)
+    # Flows share the values' allocation: two would be given back and faulted in on every call.
+    span = root - first + 1
+    block = _open_block(bits, gaps, soft, 2 * span, model.most_states)
     _ascend(model, first, root, block, False)
     values, width = block.values, block.values.shape[1]
-    flows, counts_at = np.zeros(values.shape), graph.parameter_start[first]
+    flows, counts_at = values[span:], graph.parameter_start[first]
+    flows[:] = 0.0
     entering, ratios = aligned(LANES, np.float64), aligned(MAX_STATES * LANES, np.float64)
     for row in range(len(bits)):
         out[row] = values[root - first, row]

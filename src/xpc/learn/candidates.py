@@ -37,7 +37,7 @@ class Ground:
         self.columns, self.values = len(self.sizes), int(self.sizes.sum())
         self.tree_entries = float(np.sum(self.sizes**2))
         self.incomplete_rows = int(training.rows.incomplete().sum())
-        self.unusual_cells = len(self.independent.listed[1])
+        self.unusual_cells = len(self.independent.entries)
 
     @cached_property
     def tree(self) -> np.ndarray:

@@ -31,7 +31,7 @@ class Components:
         self.group_sizes = np.repeat(values, rows)
         self.group_start = np.cumsum(self.group_sizes) - self.group_sizes
         self.slot_of = np.repeat(np.arange(len(slots)), rows * values)
-        self.usual, *self.listed = list_entries(codes, sizes, slots, self.table_at)
+        self.usual, self.starts, self.entries = list_entries(codes, sizes, slots, self.table_at)
 
     @classmethod
     def independent(cls, codes: np.ndarray, sizes: np.ndarray) -> "Components":
@@ -46,7 +46,7 @@ class Components:
         base, changes = np.full(width, -np.inf), np.zeros((size + len(self.slots), width))
         for step, own in enumerate(weights):
             masses, sums = mixture_step(
-                *self.listed, own, base, changes, owners, rule if step else _GIVEN
+                self.starts, self.entries, own, base, changes, owners, rule if step else _GIVEN
             )
             masses, counts, gaps = (
                 masses[:count],
