@@ -200,4 +200,4 @@ def test_the_command_starts_light_and_names_a_missing_matplotlib(folder):
     arguments = [sys.executable, "-c", script, "plot", "circuit", "m.xpc", "-o", "out.png"]
     done = subprocess.run(arguments, capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-    assert "xpc[plot]" in done.stderr
+    assert ".[plot]" in done.stderr

@@ -7,6 +7,7 @@ from xpc.errors import NotTractableError, XPCError, XPCWarning
 
 if TYPE_CHECKING:
     from xpc import datasets, plot
+    from xpc._cluster import cluster
     from xpc.circuit.by_hand import Categorical, Product, Sum
     from xpc.estimators.auto import AutoCircuit
     from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
@@ -36,6 +37,7 @@ __all__ = [
     "Sum",
     "XPCError",
     "XPCWarning",
+    "cluster",
     "col",
     "coreset",
     "datasets",
@@ -47,6 +49,7 @@ __all__ = [
 
 # Names are imported on first use, so that `xpc --help` waits for neither Numba nor scikit-learn.
 _HOMES = {
+    "_cluster": ["cluster"],
     "estimators.auto": ["AutoCircuit"],
     "circuit.by_hand": ["Categorical", "Product", "Sum"],
     "estimators.given": ["from_nodes"],

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from xpc._cluster import active_cluster
 from xpc._parallel import Workers, core_count
 from xpc.errors import InputError
 
@@ -58,12 +59,11 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
 
 def workers(n_jobs: Any, verbose: Any) -> Workers:
     """Read `n_jobs` as scikit-learn does, except that None means every core."""
-    if n_jobs is None:
-        return Workers(core_count(), bool(verbose))
+    n_jobs = -1 if n_jobs is None else n_jobs
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
         raise InputError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}")
-    asked = int(n_jobs)
-    return Workers(asked if asked > 0 else max(1, core_count() + 1 + asked), bool(verbose))
+    threads = int(n_jobs) if n_jobs > 0 else max(1, core_count() + 1 + int(n_jobs))
+    return Workers(threads, bool(verbose), active_cluster.get())
 
 
 def generator(random_state: Any) -> np.random.Generator:
@@ -96,8 +96,14 @@ def row_weights(sample_weight: Any, rows: int, *, need_some: bool = True) -> np.
         raise InputError(
             f"weights must be finite and not negative; row {bad[0]} has {weights[bad[0]]}"
         )
-    if weights.max(initial=0) > MAX_TOTAL_WEIGHT or weights.sum() > MAX_TOTAL_WEIGHT:
-        raise InputError(f"the weights add up to more than the limit of {MAX_TOTAL_WEIGHT:g}")
-    if need_some and rows and not weights.any():
-        raise InputError("every weight is zero; at least one row needs a positive weight")
+    with np.errstate(over="ignore"):
+        check_total_weight(weights.sum(), need_some and rows > 0)
     return weights
+
+
+def check_total_weight(total: float, need_some: bool = True) -> None:
+    """Refuse weights that add up to too much, or to nothing."""
+    if total > MAX_TOTAL_WEIGHT:
+        raise InputError(f"the weights add up to more than the limit of {MAX_TOTAL_WEIGHT:g}")
+    if need_some and not total:
+        raise InputError("every weight is zero; at least one row needs a positive weight")

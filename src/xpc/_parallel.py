@@ -4,7 +4,7 @@ import functools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -36,10 +36,11 @@ def _blas_controller() -> Any:
 
 @dataclass(frozen=True)
 class Workers:
-    """How many threads to use, and whether to show progress."""
+    """How many threads to use, whether to show progress, and any cluster that can help."""
 
     threads: int = 1
     verbose: bool = False
+    cluster: Any = None  # an `xpc._cluster.Cluster`
 
     def threads_for(self, nanoseconds: float) -> int:
         """The threads worth starting for work of about this length."""
@@ -59,9 +60,19 @@ class Workers:
         """
         threads = min(self.threads_for(nanoseconds), len(items))
         results = (
-            _threaded(function, items, threads, ahead) if threads > 1 else map(function, items)
+            on_threads(function, items, threads, max(2 * threads, ahead))
+            if threads > 1
+            else map(function, items)
         )
         return iter(self.track(results, len(items), label))
+
+    def spread(
+        self, function: Callable[[Item], Result], items: Sequence[Item], label: str
+    ) -> Iterator[Result]:
+        """As `map`, but on the cluster if there is one. `function` must be picklable."""
+        if self.cluster is None:
+            return self.map(function, items, label, ahead=len(items))
+        return iter(self.track(self.cluster.map(function, items), len(items), label))
 
     def track(self, steps: Iterable[Result], total: int | None, label: str) -> Iterable[Result]:
         """Pass `steps` through, under a progress bar on standard error if `verbose`."""
@@ -81,18 +92,27 @@ class Workers:
 SERIAL = Workers()
 
 
-def _threaded(
-    function: Callable[[Item], Result], items: Sequence[Item], threads: int, ahead: int
+def on_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int
 ) -> Iterator[Result]:
+    """Yield `function(item)` in order, with at most `ahead` more items taken."""
     # A pool for each call leaves no thread behind for a fork to lose.
-    pool = ThreadPoolExecutor(threads)
-    waiting: deque[Future[Result]] = deque()
+    pool, is_interrupted = ThreadPoolExecutor(threads), False
     try:
-        for item in items:
-            waiting.append(pool.submit(function, item))
-            if len(waiting) > max(2 * threads, ahead):
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        yield from in_order((pool.submit(function, item) for item in items), ahead)
+    except (KeyboardInterrupt, GeneratorExit):
+        is_interrupted = True
+        raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=not is_interrupted, cancel_futures=True)
+
+
+def in_order(futures: Iterable[Any], ahead: int) -> Iterator[Any]:
+    """The results of futures that are made on demand."""
+    waiting: deque[Any] = deque()
+    for future in futures:
+        waiting.append(future)
+        if len(waiting) > ahead:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()

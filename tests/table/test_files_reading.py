@@ -243,7 +243,7 @@ def test_measurements_with_units_are_reported(read):
 
 @pytest.mark.parametrize("cells", ["0,1", "0.0,1.0", "?,1", "true,false"])
 def test_plain_columns_are_not_typed_singly(read, monkeypatch, cells):
-    monkeypatch.setattr("xpc.table.files.reading.Spellings", None)
+    monkeypatch.setattr("xpc.table.files.text.Spellings", None)
     row = ",".join([cells] * 20)
     assert read(f"{row}\n{','.join(row.split(',')[::-1])}\n").shape == (2, 40)
 

@@ -10,6 +10,8 @@ import typer
 import xpc
 from xpc.cli import demo, export, fit, inspect, plot, rows
 
+_INTERRUPTED = 130
+
 app = typer.Typer(
     help="Learn a probability model of a table in moments, and query it exactly.",
     add_completion=False,
@@ -76,4 +78,7 @@ def main() -> None:
         # The reader has seen enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
+    if status == _INTERRUPTED:
+        # Drafts are removed by now, and a normal exit would wait for threads in mid-work.
+        os._exit(status)
     sys.exit(status)

@@ -10,17 +10,22 @@ import typer
 
 import xpc
 from xpc.cli.common import (
-    DataFile,
+    DataFiles,
     Jobs,
-    Reader,
     Seed,
     about,
     check_output,
-    find_column,
     member_lines,
     note,
     open_model,
+)
+from xpc.cli.tables import (
+    Reader,
+    find_column,
+    is_in_pieces,
+    may_use_cluster,
     reads_tables,
+    row_count,
     split_weights,
 )
 from xpc.errors import InputError
@@ -60,9 +65,10 @@ def _column_option(text: str) -> Any:
     return typer.Option(metavar="COLUMN", help=text, rich_help_panel="Columns")
 
 
+@may_use_cluster
 @reads_tables
 def fit(
-    data: DataFile,
+    data: DataFiles,
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
     reader: Reader,
     model: Annotated[
@@ -103,22 +109,23 @@ def fit(
 ) -> None:
     """Learn a model of a table, and save it."""
     arguments = dict(locals())
-    check_output(output, data, valid)
+    check_output(output, valid)
     if refit is None:
         estimator = _estimator(model or Learner.auto, arguments)
-        table = reader.read(data, categorical or ())
+        table = reader.open(data, categorical or (), output)
     else:
         given = {name for name, value in arguments.items() if value is not None}
         if foreign := given - _REFIT_FLAGS:
             raise InputError(f"{_flag(min(foreign))} does not go with --refit")
         estimator = open_model(refit, jobs)
-        table = reader.read_for(estimator, data)
+        table = reader.open_for(estimator, data, output)
     choosing = {}
     if valid is not None and refit is None and model in (None, Learner.auto):
-        texts = [name for name, dtype in table.dtypes.items() if dtype.kind == "O"]
-        choosing["X_val"] = reader.read(valid, texts)
+        dtypes = (table.head if is_in_pieces(table) else table).dtypes
+        texts = [name for name, dtype in dtypes.items() if dtype.kind == "O"]
+        choosing["X_val"] = reader.open([valid], texts, output)
     started = time.perf_counter()
-    with about(data):
+    with about(*data):
         table, row_weights = split_weights(table, weights)
         if refit is None:
             estimator.set_params(**_column_options(table, arguments))
@@ -126,13 +133,13 @@ def fit(
         else:
             estimator = estimator.refit(table, row_weights, alpha)
     note(
-        f"Fitted {type(estimator).__name__} to {len(table):,} rows of {table.shape[1]:,} columns "
-        f"in {time.perf_counter() - started:.2f} s."
+        f"Fitted {type(estimator).__name__} to {row_count(table):,} rows of "
+        f"{len(table.columns):,} columns in {time.perf_counter() - started:.2f} s."
     )
     for line in member_lines(estimator):
         note(f"  {line}")
     if valid is not None:
-        held_out = choosing["X_val"] if choosing else reader.read_for(estimator, valid)
+        held_out = choosing["X_val"] if choosing else reader.open_for(estimator, [valid], output)
         with about(valid):
             note(f"Mean log-likelihood of {valid}: {estimator.score(held_out):.4f}")
     estimator.set_params(verbose=False, n_jobs=None).save(output)

@@ -10,13 +10,12 @@ from xpc._files import atomic_write
 from xpc.cli.common import (
     Jobs,
     ModelFile,
-    Reader,
     Seed,
     about,
     check_output,
     open_model,
-    reads_tables,
 )
+from xpc.cli.tables import Reader, is_in_pieces, reads_tables
 from xpc.errors import InputError
 
 _FORMATS = ("png", "svg", "pdf")
@@ -42,7 +41,9 @@ def plot(
     seed: Seed = None,
     jobs: Jobs = None,
 ) -> None:
-    """Draw a model, or its fit to a table."""
+    """Draw a model, or its fit to a table. A large table is sampled."""
+    from xpc.estimators.chunked import sample_rows
+
     needs_data, suffix = kind not in ("circuit", "dependencies"), output.suffix[1:].lower()
     if needs_data and data is None:
         raise InputError(f"the {kind} plot needs DATA: xpc plot {kind} MODEL DATA -o FILE")
@@ -56,7 +57,9 @@ def plot(
     draw = getattr(xpc.plot, "coreset_error" if kind == "coreset" else kind)
     options = {"circuit": {"max_depth": max_depth}, "coreset": {"random_state": seed}}.get(kind, {})
     fitted = open_model(model, jobs)
-    tables = [] if data is None else [reader.read_for(fitted, data)]
+    tables = [] if data is None else [reader.open_for(fitted, [data], output)]
+    if tables and is_in_pieces(tables[0]):
+        tables = [sample_rows(tables[0], fitted._workers())]
     with about(data or model):
         figure = draw(fitted, *tables, **options)
     with atomic_write(output) as stream:

@@ -2,54 +2,69 @@
 
 import json
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import xpc
 from xpc.cli.common import (
-    DataFile,
+    DataFiles,
     Given,
     Jobs,
     Json,
     ModelFile,
     Output,
-    Reader,
     Seed,
     about,
     check_output,
     note,
     open_model,
-    reads_tables,
-    split_weights,
     write,
+)
+from xpc.cli.tables import (
+    Reader,
+    is_in_pieces,
+    may_use_cluster,
+    reads_tables,
+    row_count,
+    split_weights,
 )
 from xpc.errors import InputError
 
 
+@may_use_cluster
 @reads_tables
 def score(
     model: ModelFile,
-    data: DataFile,
+    data: DataFiles,
     reader: Reader,
     output: Output = None,
     as_json: Json = False,
     jobs: Jobs = None,
 ) -> None:
     """Print the mean log-likelihood of a table. With -o, write each row's (-o - prints them)."""
-    check_output(output, model, data)
+    check_output(output, model)
     fitted = open_model(model, jobs)
-    table = reader.read_for(fitted, data)
-    with about(data):
-        scores = fitted.score_samples(table)
+    table = reader.open_for(fitted, data, output)
+    totals = []
+
+    def counted(scores: Any) -> dict[str, Any]:
+        totals.append(float(scores.sum()))
+        return {"log_likelihood": scores}
+
+    with about(*data):
+        if output is None:
+            mean = fitted.score(table)
+        else:
+            scores = fitted.score_samples(table)
     if output is not None:
-        write({"log_likelihood": scores}, output)
-    mean = float(scores.mean())
-    summary = f"Mean log-likelihood of {len(scores):,} rows: {mean:.4f}"
+        write(map(counted, scores if is_in_pieces(table) else [scores]), output)
+        mean = sum(totals) / row_count(table)
+    summary = f"Mean log-likelihood of {row_count(table):,} rows: {mean:.4f}"
     if as_json:
         # JSON has no minus infinity.
         finite = mean if math.isfinite(mean) else None
-        summary = json.dumps({"rows": len(scores), "mean_log_likelihood": finite})
+        summary = json.dumps({"rows": row_count(table), "mean_log_likelihood": finite})
     (note if str(output) == "-" else print)(summary)
 
 
@@ -63,13 +78,14 @@ def sample(
 ) -> None:
     """Draw new rows."""
     check_output(output, model)
-    write(open_model(model, jobs).sample(count, given, seed), output)
+    write([open_model(model, jobs).sample(count, given, seed)], output)
 
 
+@may_use_cluster
 @reads_tables
 def impute(
     model: ModelFile,
-    data: DataFile,
+    data: DataFiles,
     reader: Reader,
     strategy: Annotated[str, typer.Option(help="best (mode or mean), or sample.")] = "best",
     output: Output = None,
@@ -77,18 +93,19 @@ def impute(
     jobs: Jobs = None,
 ) -> None:
     """Write a table with its missing cells filled."""
-    check_output(output, model, data)
+    check_output(output, model)
     fitted = open_model(model, jobs)
-    table = reader.read_for(fitted, data)
-    with about(data):
+    table = reader.open_for(fitted, data, output)
+    with about(*data):
         filled = fitted.impute(table, strategy.lower(), seed)
-    write(filled, output)
+    write(filled if is_in_pieces(table) else [filled], output)
 
 
+@may_use_cluster
 @reads_tables
 def coreset(
     model: ModelFile,
-    data: DataFile,
+    data: DataFiles,
     reader: Reader,
     size: Annotated[
         str | None, typer.Option(metavar="K", help="Rows, or a share such as 0.01 or 1%.")
@@ -105,24 +122,24 @@ def coreset(
     jobs: Jobs = None,
 ) -> None:
     """Write a few rows that stand in for a table, with a column for `xpc fit --weights`."""
-    check_output(output, model, data)
+    check_output(output, model)
     fitted, count = open_model(model, jobs), None if size is None else _size(size)
-    table = reader.read_for(fitted, data)
-    with about(data):
+    table = reader.open_for(fitted, data, output)
+    with about(*data):
         table, row_weights = split_weights(table, weights)
         options = {"sample_weight": row_weights, "random_state": seed, "time_limit": time_limit}
         core = xpc.coreset(fitted, table, count, method=method.lower(), **options)
     name, taken = "weight", {str(label).casefold() for label in table.columns}
     while name in taken:
         name = f"coreset_{name}"
-    write(core.rows.assign(**{name: core.weights}), output)
+    write([core.rows.assign(**{name: core.weights})], output)
     bound = (
         ""
         if core.error_bound is None
         else f", and at most {core.error_bound:.3g} for any parameters"
     )
     note(
-        f"Kept {len(core):,} of {len(table):,} rows, with weights in column {name!r}. "
+        f"Kept {len(core):,} of {row_count(table):,} rows, with weights in column {name!r}. "
         f"Relative error {core.relative_error:.3g}{bound}."
     )
 

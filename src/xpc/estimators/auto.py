@@ -3,10 +3,15 @@
 from typing import Any, Self
 
 from xpc import _options
+from xpc.circuit.circuit import Circuit
 from xpc.errors import InputError
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
+from xpc.estimators.chunked import sample_rows
 from xpc.learn.auto import EFFORTS, learn_auto
+from xpc.learn.trees import Training
 from xpc.table import stored
+from xpc.table.partitioned import as_partitioned
+from xpc.table.schema import Schema
 
 
 class AutoCircuit(CircuitModel):
@@ -42,17 +47,24 @@ class AutoCircuit(CircuitModel):
         """Learn from `X`. Members are chosen on `X_val`, or else on a share of `X` held out."""
         effort = EFFORTS[_options.choice("effort", self.effort, EFFORTS)]
         rng, workers = _options.generator(self.random_state), self._workers()
-        schema, training = self._read_training(X, sample_weight)
-        valid = None
-        if X_val is not None:
-            try:
-                valid = self._training(schema, schema.encode(X_val, self.handle_unknown).rows, None)
-            except InputError as error:
-                raise InputError(f"in the validation rows: {error}") from error
-            if not len(valid.rows):
-                raise InputError("X_val has no rows")
-        circuit, self.members_ = learn_auto(training, valid, effort, rng, workers)
-        return self._adopt(schema, circuit)
+        if table := as_partitioned(X_val):
+            X_val = sample_rows(table, workers)
+
+        def learn(schema: Schema, training: Training) -> Circuit:
+            valid = None if X_val is None else self._validation(schema, X_val)
+            circuit, self.members_ = learn_auto(training, valid, effort, rng, workers)
+            return circuit
+
+        return self._fit(X, sample_weight, learn)
+
+    def _validation(self, schema: Schema, X_val: Any) -> Training:
+        try:
+            rows = schema.encode(X_val, self.handle_unknown).rows
+        except InputError as error:
+            raise InputError(f"in the validation rows: {error}") from error
+        if not len(rows):
+            raise InputError("X_val has no rows")
+        return self._training(schema, rows, None)
 
     def _learned(self) -> dict[str, Any]:
         return {"members": self.members_}

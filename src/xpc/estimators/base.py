@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, log_likelihoods
 from xpc.errors import InputError, XPCWarning
+from xpc.estimators.chunked import count_chunks, mean_score, survey
 from xpc.estimators.event_queries import EventQueries
 from xpc.estimators.row_queries import RowQueries
 from xpc.estimators.stored_options import options_to_json
@@ -25,6 +26,7 @@ from xpc.learn.em import learn_with_gaps, refine
 from xpc.learn.trees import Training
 from xpc.table.frames import as_table
 from xpc.table.inference import infer_schema
+from xpc.table.partitioned import as_partitioned
 from xpc.table.schema import Schema
 
 DEFAULT_BINS = 32
@@ -39,20 +41,27 @@ class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from the rows of `X`. A row of weight w counts as w rows; `y` is not used."""
         workers = self._workers()
-        schema, training = self._read_training(X, sample_weight)
-        circuit = learn_with_gaps(
-            training, lambda rows: self._learn(rows, schema, workers), workers
-        )
-        return self._adopt(schema, circuit)
+
+        def learn(schema: Schema, training: Training) -> Circuit:
+            return learn_with_gaps(
+                training, lambda rows: self._learn(rows, schema, workers), workers
+            )
+
+        return self._fit(X, sample_weight, learn)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's natural log-probability, or log-density. Gaps are summed out exactly."""
+        if table := as_partitioned(X):
+            model = self._for_chunks(table)
+            return table.map_numbers(lambda chunk: model.score_samples(chunk.data), self._workers())
         encoded = self._encode(X)
         scores = log_likelihoods(self.circuit_, encoded.rows, self._workers())
         return scores if encoded.log_offsets is None else scores + encoded.log_offsets
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""
+        if table := as_partitioned(X):
+            return mean_score(self._for_chunks(table), table, self._workers())
         return float(self.score_samples(X).mean())
 
     def edge_counts(self, X: Any, sample_weight: Any = None) -> np.ndarray:
@@ -120,9 +129,11 @@ class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
         raise NotImplementedError
 
     def _count(self, X: Any, sample_weight: Any, need_some: bool = True) -> np.ndarray:
-        rows, weights = self._weighted_rows(X, sample_weight, need_some)
-        counts = count_rows(self.circuit_, rows, weights, self._workers())
-        total = len(rows) if weights is None else weights.sum()
+        if table := as_partitioned(X, sample_weight):
+            counts, total = count_chunks(self._for_chunks(table), table, self._workers())
+        else:
+            counts, total = self._count_in_memory(X, sample_weight)
+        _options.check_total_weight(total, need_some)
         if (lost := total - self.circuit_.structure.weight_counted(counts)) > 1e-9 * total:
             warnings.warn(
                 f"rows of weight {lost:g} have probability 0 under the model, and are not counted",
@@ -131,19 +142,36 @@ class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
             )
         return counts
 
+    def _count_in_memory(self, X: Any, sample_weight: Any) -> tuple[np.ndarray, float]:
+        rows, weights = self._weighted_rows(X, sample_weight, need_some=False)
+        counts = count_rows(self.circuit_, rows, weights, self._workers())
+        return counts, len(rows) if weights is None else weights.sum()
+
     def _saved_name(self) -> str:
         """The name of the nearest class of ours, for a subclass cannot be loaded."""
         return next(c.__name__ for c in type(self).__mro__ if c.__module__.startswith("xpc."))
 
-    def _read_training(self, X: Any, sample_weight: Any) -> tuple[Schema, Training]:
+    def _fit(
+        self, X: Any, sample_weight: Any, learn: Callable[[Schema, Training], Circuit]
+    ) -> Self:
+        """A partitioned table gives its structure through a sample, and is then counted whole."""
         _options.choice("handle_unknown", self.handle_unknown, ("rare", "missing", "error"))
-        weights = None
+        census, weights = None, None
+        if table := as_partitioned(X, sample_weight):
+            rng = _options.generator(getattr(self, "random_state", 0))
+            X, sample_weight, census = survey(table, self.column_types, True, rng, self._workers())
         if sample_weight is not None:
             weights = _options.row_weights(sample_weight, as_table(X).shape[0])
         schema, rows = infer_schema(
-            X, weights, column_types=self.column_types, max_bins=self.max_bins
+            X, weights, column_types=self.column_types, max_bins=self.max_bins, census=census
         )
-        return schema, self._training(schema, rows, weights)
+        circuit = learn(schema, self._training(schema, rows, weights))
+        if census is not None:
+            del X, rows
+            circuit = circuit.with_counts(
+                copy.copy(self)._adopt(schema, circuit)._count(table, None)
+            )
+        return self._adopt(schema, circuit)
 
     @staticmethod
     def _training(schema: Schema, rows: Rows, weights: np.ndarray | None) -> Training:

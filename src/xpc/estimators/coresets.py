@@ -10,15 +10,16 @@ import numpy as np
 from xpc import _options
 from xpc.coresets.exact import exact
 from xpc.coresets.greedy import greedy, random_rows
-from xpc.coresets.incidence import Incidence
 from xpc.coresets.match import match
 from xpc.coresets.milp import solve_milp
 from xpc.coresets.problem import Choice, Problem, judge
 from xpc.coresets.uniform import uniform
-from xpc.errors import InputError, XPCWarning
+from xpc.errors import InputError, XPCWarning, gathered_warnings
 from xpc.estimators.base import CircuitModel
+from xpc.estimators.coreset_inputs import gather_candidates, pool_rows, read_problem, total_loss
 from xpc.kernels.packing import concatenate_rows
 from xpc.table.frames import as_table
+from xpc.table.partitioned import Partitioned, as_partitioned
 from xpc.table.subsets import stack_rows, take_rows
 
 METHODS = ("match", "greedy", "milp", "random", "random_weights", "uniform", "exact")
@@ -77,15 +78,17 @@ def coreset(
         _options.number("time_limit", time_limit, 0, 1e9),
         _options.generator(random_state),
     )
-    problem, positions, rows = _read(model, X, sample_weight)
-    if not len(positions):
-        raise InputError("every weight is zero; at least one row needs a positive weight")
+    _require_model(model)
+    if table := as_partitioned(X, sample_weight):
+        return _of_partitioned(model, table, size, method, rng, seconds)
+    problem, positions, rows = read_problem(model, X, sample_weight)
+    _options.check_total_weight(problem.weights.sum())
     if method == "exact" and size is not None:
         raise InputError("method='exact' takes as many rows as it needs; leave out the size")
     count = len(positions) if method == "exact" else _row_count(size, rows)
     if method not in ("match", "uniform"):
         problem.require_one_path(method)
-    loss = _total_loss(problem, positions)
+    loss = total_loss(problem, positions)
     choice = _choose(problem, count, method, rng, seconds)
     order = np.argsort(choice.positions)
     chosen, weights = choice.positions[order], choice.weights[order]
@@ -99,30 +102,63 @@ def coreset(
     return Coreset(indices, weights, take_rows(X, indices), *quality, stopped_early, choice.gap)
 
 
-def _read(model: Any, X: Any, sample_weight: Any) -> tuple[Problem, np.ndarray, int]:
-    """The problem of the rows that have weight, their positions, and the number of all rows."""
+def _require_model(model: Any) -> None:
     if not isinstance(model, CircuitModel):
         raise InputError(f"model must be a fitted xpc model, not {type(model).__name__}")
-    rows = model._encode(X).rows
-    weights = _options.row_weights(sample_weight, len(rows), need_some=False)
-    weights = np.ones(len(rows)) if weights is None else weights
-    positions = np.flatnonzero(weights)
-    incidence = Incidence(model.circuit_, rows.take(positions), model._workers())
-    return Problem(incidence, weights[positions]), positions, len(rows)
+    model._fitted_schema()
+
+
+def _of_partitioned(
+    model: CircuitModel,
+    table: Partitioned,
+    size: Any,
+    method: str,
+    rng: np.random.Generator,
+    seconds: float,
+) -> Coreset:
+    """Choose among candidates from every chunk, to match the counts of all the rows."""
+    most = table.measure()
+    wanted = pool_rows(table.width, 0 if method == "exact" else _row_count(size, most))
+    if most > wanted and method not in ("match", "uniform"):
+        raise InputError(
+            f"method={method!r} needs all rows in memory, and takes at most {wanted:,} from files "
+            "or partitions; use method='match'"
+        )
+    pool = gather_candidates(model, table, wanted / max(most, 1), method == "match", rng)
+    _options.check_total_weight(pool.weight)
+    count = size if method == "exact" else _row_count(size, pool.seen)
+    rows, weights = stack_rows(pool.rows), np.concatenate(pool.weights)
+    # The chunks have already warned of their values.
+    with gathered_warnings():
+        if most <= wanted:
+            core = coreset(
+                model,
+                rows,
+                count,
+                method=method,
+                sample_weight=weights,
+                random_state=rng,
+                time_limit=seconds,
+            )
+            return replace(core, indices=pool.indices[core.indices])
+        problem = read_problem(model, rows, weights * (pool.weight / weights.sum()))[0]
+    if method == "match":
+        merged, firsts, _ = problem.merged
+        choice = match(merged.incidence, merged.weights, pool.counts, count, rng)
+        choice = choice._replace(positions=firsts[choice.positions])
+    else:
+        choice = _choose(problem, count, method, rng, seconds)
+    order = np.argsort(choice.positions)
+    chosen, weights = choice.positions[order], choice.weights[order]
+    kept = Problem(problem.incidence.take(chosen), weights)
+    quality = judge(kept, pool.counts, pool.loss, pool.is_complete)
+    return Coreset(pool.indices[chosen], weights, take_rows(rows, chosen), *quality)
 
 
 def _row_count(size: Any, rows: int) -> int:
     if isinstance(size, float | np.floating) and 0 < size <= 1:
         return max(1, round(float(size) * rows))
     return _options.whole_number("size, unless a fraction above 0 and up to 1.0,", size, 1)
-
-
-def _total_loss(problem: Problem, positions: np.ndarray) -> float:
-    merged, firsts, _ = problem.merged
-    if np.isinf(merged.losses).any():
-        row = positions[firsts[np.argmax(merged.losses)]]
-        raise InputError(f"row {row} has probability 0 under the model, so no coreset can match it")
-    return float(merged.weights @ merged.losses)
 
 
 def _choose(
@@ -164,9 +200,7 @@ class StreamingCoreset:
     """
 
     def __init__(self, model: CircuitModel, size: int, *, random_state: Any = None) -> None:
-        if not isinstance(model, CircuitModel):
-            raise InputError(f"model must be a fitted xpc model, not {type(model).__name__}")
-        model._fitted_schema()
+        _require_model(model)
         # The caller may go on fitting their model; the counts belong to this circuit.
         self._model, self.size = copy.copy(model), _options.whole_number("size", size, 1)
         self._seed = int(_options.generator(random_state).integers(2**63))
@@ -180,7 +214,7 @@ class StreamingCoreset:
         """Take in the next rows."""
         if as_table(X).shape[0] == 0:
             return self
-        chunk, positions, count = _read(self._model, X, sample_weight)
+        chunk, positions, count = read_problem(self._model, X, sample_weight)
         if len(positions):
             self._take_in(chunk, positions + self.n_rows_seen_, X)
         self.n_rows_seen_ += count
@@ -196,7 +230,7 @@ class StreamingCoreset:
         return Coreset(self._indices[chosen], weights, take_rows(self._rows, chosen), *quality)
 
     def _take_in(self, chunk: Problem, indices: np.ndarray, X: Any) -> None:
-        loss, counts = _total_loss(chunk, indices), self._counts + chunk.counts
+        loss, counts = total_loss(chunk, indices), self._counts + chunk.counts
         pool, held = chunk, len(self._indices)
         if self._held is not None:
             rows = concatenate_rows([self._held.incidence.rows, chunk.incidence.rows])
@@ -207,7 +241,7 @@ class StreamingCoreset:
         old, new = np.split(firsts[chosen], [np.searchsorted(firsts[chosen], held)])
         table = take_rows(X, indices[new - held] - self.n_rows_seen_)
         if self._held is not None:
-            table = stack_rows(take_rows(self._rows, old), table)
+            table = stack_rows([take_rows(self._rows, old), table])
         self._held, self._rows = Problem(merged.incidence.take(chosen), weights), table
         self._indices = np.concatenate([self._indices[old], indices[new - held]])
         self._counts, self._loss = counts, self._loss + loss

@@ -1,6 +1,7 @@
 """What every query needs of a fitted model."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 from sklearn import exceptions
 
@@ -8,6 +9,7 @@ from xpc import _options
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.errors import InputError, XPCError
+from xpc.table.partitioned import Partitioned
 from xpc.table.schema import Encoded, Schema
 
 
@@ -39,6 +41,13 @@ class Fitted:
         if len(encoded.rows) == 0:
             raise InputError("X has no rows")
         return encoded
+
+    def _for_chunks(self, table: Partitioned) -> Self:
+        """A copy for steps that run side by side, and perhaps after this model has changed."""
+        self._fitted_schema()
+        model = copy.copy(self)
+        model.n_jobs, model.verbose = table.threads_per_step(self._workers()), False
+        return model
 
     def _workers(self) -> Workers:
         return _options.workers(self.n_jobs, self.verbose)

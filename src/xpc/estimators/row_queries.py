@@ -13,6 +13,7 @@ from xpc.errors import InputError, NotTractableError, XPCWarning
 from xpc.estimators.fitted import Fitted
 from xpc.kernels.packing import Rows, frozen
 from xpc.kernels.passes import NO_FACTORS
+from xpc.table.partitioned import as_partitioned
 
 
 class RowQueries(Fitted):
@@ -62,6 +63,11 @@ class RowQueries(Fitted):
         """
         _options.choice("strategy", strategy, ("best", "sample"))
         schema, rng = self._fitted_schema(), _options.generator(random_state)
+        if table := as_partitioned(X):
+            model, seed = self._for_chunks(table), int(rng.integers(2**63))
+            return table.map_rows(
+                lambda c: model.impute(c.data, strategy, [seed, c.start]), self._workers()
+            )
         rows, positions = self._incomplete(X)
         if not len(rows):
             return schema.fill(X, positions, {})
@@ -85,6 +91,11 @@ class RowQueries(Fitted):
             raise NotTractableError(
                 "most_likely is exact only on a deterministic circuit: fit XPC with "
                 "deterministic=True or ChowLiuTree, or pass approximate=True"
+            )
+        if table := as_partitioned(X):
+            model = self._for_chunks(table)
+            return table.map_rows(
+                lambda chunk: model.most_likely(chunk.data, approximate), self._workers()
             )
         rows, positions = self._incomplete(X)
         if not len(rows):

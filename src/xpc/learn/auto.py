@@ -163,7 +163,7 @@ class _Search:
         seeds = self.rng.integers(2**63, size=len(plan))
         tasks = list(zip(plan, map(np.random.default_rng, seeds), strict=True))
         for kind, member in zip(
-            plan, self.workers.map(learn, tasks, "Trying members", ahead=len(tasks)), strict=True
+            plan, self.workers.spread(learn, tasks, "Trying members"), strict=True
         ):
             self.members[kind].append(member)
             self.left -= self._price(kind)

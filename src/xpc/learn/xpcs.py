@@ -1,6 +1,7 @@
 """Extremely randomized probabilistic circuits, alone and in ensembles."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from xpc.circuit.pieces import Piece, join
 from xpc.circuit.structure import check_parameter_count
 from xpc.kernels.assembly import assemble_regions
 from xpc.kernels.dependence import order_greedily
-from xpc.kernels.leaves import Sample, Slices
+from xpc.kernels.leaves import Sample, Slices, Smoothing
 from xpc.kernels.packing import frozen
 from xpc.kernels.regions import Growth, Regions, grow_regions
 from xpc.learn.trees import OWN_TREES, Training, fit_trees, information, shared_tree
@@ -51,20 +52,11 @@ def learn_xpcs(
     grower.choose_ordering(rng)
     skeleton = recipe.skeleton or (grower.share_tree(seeds, workers) if recipe.structured else None)
     shared = OWN_TREES if skeleton is None else frozen(skeleton.tree, np.int64)
-
     smoothing = training.smoothing(recipe.alpha, not recipe.deterministic, recipe.shrinkage)
-    # Sums and conjunctions have no counterpart in the whole, so they lean toward even shares.
-    alpha = recipe.alpha + recipe.shrinkage / 16
-
-    def learn_member(seed: int) -> Piece:
-        sample, regions, slices = grower.grow(seed)
-        check_parameter_count(count * slices.allowed.size)
-        trees = fit_trees(sample, slices, smoothing, shared, workers if count == 1 else SERIAL)
-        check_parameter_count(count * len(trees.counts))
-        nodes, children, slots, counts, is_open = assemble_regions(regions, recipe.deterministic)
-        return join([trees, Piece(nodes, children, slots, counts, alpha * is_open)])
-
-    return list(workers.map(learn_member, seeds, "Fitting members")), skeleton
+    if count == 1:
+        return [grower.learn(smoothing, shared, 1, workers, seeds[0])], skeleton
+    learn = partial(grower.learn, smoothing, shared, count, SERIAL)
+    return list(workers.spread(learn, seeds, "Fitting members")), skeleton
 
 
 class _Grower:
@@ -81,6 +73,19 @@ class _Grower:
             sample, self.planes, training.is_ordered, self.ordering, self.recipe.growth, seed
         )
         return sample, regions, Slices(*slices)
+
+    def learn(
+        self, smoothing: Smoothing, shared: np.ndarray, count: int, workers: Workers, seed: int
+    ) -> Piece:
+        """One of `count` members."""
+        sample, regions, slices = self.grow(seed)
+        check_parameter_count(count * slices.allowed.size)
+        trees = fit_trees(sample, slices, smoothing, shared, workers)
+        check_parameter_count(count * len(trees.counts))
+        *structure, counts, is_open = assemble_regions(regions, self.recipe.deterministic)
+        # Sums and conjunctions have no counterpart in the whole, so they lean toward even shares.
+        alpha = self.recipe.alpha + self.recipe.shrinkage / 16
+        return join([trees, Piece._make([*structure, counts, alpha * is_open])])
 
     def choose_ordering(self, rng: np.random.Generator) -> None:
         recipe, cardinalities = self.recipe, self.training.rows.cardinalities

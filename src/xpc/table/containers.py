@@ -10,9 +10,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from xpc.errors import InputError
-from xpc.kernels.packing import Rows, pack_binary, pack_sparse_binary
+from xpc.kernels.packing import Rows, frozen, pack_binary, pack_sparse_binary
+from xpc.kernels.planes import planes_by_column
 from xpc.table.column import Label
 from xpc.table.values import Cells, convert, read_cells
+
+_ROWS_TO_TURN = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,20 @@ class Table(ABC):
     def is_valid(storage: Storage) -> bool: ...
 
 
+def pack_matrix(cells: np.ndarray) -> Rows | None:
+    """`pack_binary` for either order. Frames lie by column, and bits turn faster than cells."""
+    if cells.flags.c_contiguous or not cells.flags.f_contiguous or len(cells) < _ROWS_TO_TURN:
+        return pack_binary(cells)
+    if (turned := pack_binary(cells.T)) is None:
+        return None
+    bits, gaps = (
+        None if words is None else frozen(planes_by_column(words, len(cells)))
+        for words in (turned.bits, turned.gaps)
+    )
+    assert bits is not None
+    return Rows(bits, gaps, frozen(np.full(cells.shape[1], 2)))
+
+
 class ArrayTable(Table):
     container = "numpy"
 
@@ -84,7 +101,7 @@ class ArrayTable(Table):
         if self.data.dtype.kind not in "biuf":
             return None
         everything = positions == range(self.shape[1])
-        return pack_binary(self.data if everything else self.data[:, list(positions)])
+        return pack_matrix(self.data if everything else self.data[:, list(positions)])
 
     def filled(self, columns: Mapping[int, Values]) -> Any:
         result = self.data.copy(order="K")

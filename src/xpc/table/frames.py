@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from xpc.errors import InputError
-from xpc.kernels.packing import Rows, pack_binary
+from xpc.kernels.packing import Rows
 from xpc.table.column import Label
-from xpc.table.containers import ArrayTable, SparseTable, Storage, Table, Values
+from xpc.table.containers import ArrayTable, SparseTable, Storage, Table, Values, pack_matrix
 from xpc.table.values import (
     COMPLEX_MESSAGE,
     Cells,
@@ -30,6 +30,11 @@ def as_table(X: Any) -> Table:
     for library in ("pandas", "polars"):
         if isinstance(X, getattr(sys.modules.get(library), "DataFrame", ())):
             return CONTAINERS[library](X)
+    if hasattr(X, "__dask_graph__"):
+        raise InputError(
+            "this call needs rows in memory, not a Dask collection: pass X.compute() or a sample,"
+            " or apply it to each partition."
+        )
     is_sparse = "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
     cells = X if is_sparse or type(X) is np.ndarray else _as_array(X)
     if cells.ndim == 0 or cells.dtype.kind == "V":
@@ -82,8 +87,8 @@ class PandasTable(Table):
         if any(dtype.kind not in "biuf" for dtype in dtypes):
             return None
         if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
-            return pack_binary(frame.to_numpy())
-        return pack_binary(frame.to_numpy(float, na_value=np.nan))
+            return pack_matrix(frame.to_numpy())
+        return pack_matrix(frame.to_numpy(float, na_value=np.nan))
 
     def filled(self, columns: Mapping[int, Values]) -> Any:
         result = self.data.copy()
@@ -223,7 +228,7 @@ class PolarsTable(Table):
             return None
         is_uniform = len(set(frame.dtypes)) == 1 and not any(frame.null_count().row(0))
         cells = (frame if is_uniform else frame.cast(float)).to_numpy()
-        return None if cells.dtype == object else pack_binary(cells)
+        return None if cells.dtype == object else pack_matrix(cells)
 
     def filled(self, columns: Mapping[int, Values]) -> Any:
         changed = []

@@ -13,6 +13,7 @@ import numpy as np
 from xpc.errors import InputError, XPCWarning
 from xpc.kernels.packing import MISSING, Rows, pack_codes
 from xpc.table.categorical import MAX_CATEGORIES, CategoricalColumn
+from xpc.table.census import Census
 from xpc.table.column import Column, Label
 from xpc.table.containers import Table
 from xpc.table.frames import as_table
@@ -38,25 +39,33 @@ _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z](Id|ID
 
 
 def infer_schema(
-    X: Any, weights: np.ndarray | None, *, column_types: Mapping[Any, str] | None, max_bins: int
+    X: Any,
+    weights: np.ndarray | None,
+    *,
+    column_types: Mapping[Any, str] | None,
+    max_bins: int,
+    census: Census | None = None,
 ) -> tuple[Schema, Rows]:
-    """The schema of X and its codes. A row of weight w counts as w rows."""
+    """The schema of X and its codes. A row of weight w counts as w rows.
+
+    If X is a sample, `census` is that of all the rows, and the schema is theirs.
+    """
     table = as_table(X)
     _check_training(table, max_bins)
-    labels, types = table.labels, _declared_types(table, column_types)
+    labels, types = table.labels, declared_types(table, column_types)
     total = float(table.shape[0] if weights is None else weights.sum())
     if total <= 0:
         raise InputError("All weights are zero: at least one row needs a positive weight.")
     positions: Any = range(len(labels))
     if "ignore" in types.values():
         positions = tuple(at for at in positions if types.get(at) != "ignore")
-    if len(positions) > MAX_COLUMNS:
-        raise InputError(f"X has {len(positions):,} columns; a model has at most {MAX_COLUMNS:,}.")
     if weights is not None and total < (present := np.count_nonzero(weights)):
         # Weights that sum to 1 still stand for all of their rows.
         weights, total = weights / total * present, float(present)
 
-    if positions and "numeric" not in types.values():
+    if census is not None:
+        total = max(census.weight, float(census.rows))
+    elif positions and "numeric" not in types.values():
         rows = table.pack_binary(positions)
         if rows is not None and (table.container == "numpy" or not _has_empty(rows, weights)):
             storages = table.storages(positions)
@@ -65,12 +74,16 @@ def infer_schema(
     columns, codes, left_out = {}, [], dict[str, list[Label]]()
     for position in positions:
         with about_column(labels[position]):
-            cells = table.cells(position)
-            seen, counts = _tally(cells, weights, types.get(position))
-            if reason := _reason_to_leave_out(table, position, seen, counts, types.get(position)):
+            cells, declared = table.cells(position), types.get(position)
+            known = seen, counts = _tally(cells, weights, declared)
+            if census is not None:
+                known = _tally(*census.cells(table, position, cells, weights), declared)
+            if reason := _reason_to_leave_out(
+                table, position, seen, counts, known[0], declared, census
+            ):
                 left_out.setdefault(reason, []).append(labels[position])
                 continue
-            column = _fit_column(labels[position], seen, counts, types.get(position), max_bins)
+            column = _fit_column(labels[position], *known, declared, max_bins)
             columns[position] = column
             codes.append(seen.spread(column.encode(seen)[0].astype(np.int16), MISSING))
     _report(left_out, list(columns.values()))
@@ -110,9 +123,9 @@ def require_cells(table: Table) -> None:
         raise InputError(f"X has {count} columns named {name!r}. Rename them.")
 
 
-def _declared_types(table: Table, column_types: Any) -> dict[int, str]:
-    if column_types is None:
-        return {}
+def declared_types(table: Table, column_types: Any) -> dict[int, str]:
+    """The types given, by position. Refuses more columns than a model can have."""
+    column_types = {} if column_types is None else column_types
     if not isinstance(column_types, Mapping):
         raise InputError(f"column_types must be a dict of columns to types, not {column_types!r}.")
     for column, kind in column_types.items():
@@ -122,7 +135,10 @@ def _declared_types(table: Table, column_types: Any) -> dict[int, str]:
                 ' The types are "categorical", "numeric" and "ignore".'
             )
     names = Names(table.labels)
-    return {names.position(column): kind for column, kind in column_types.items()}
+    types = {names.position(column): kind for column, kind in column_types.items()}
+    if (count := table.shape[1] - list(types.values()).count("ignore")) > MAX_COLUMNS:
+        raise InputError(f"X has {count:,} columns; a model has at most {MAX_COLUMNS:,}.")
+    return types
 
 
 def _has_empty(rows: Rows, weights: np.ndarray | None) -> bool:
@@ -170,13 +186,23 @@ def _read_quantities(values: np.ndarray) -> np.ndarray:
 
 
 def _reason_to_leave_out(
-    table: Table, position: int, seen: Cells, counts: np.ndarray, declared: str | None
+    table: Table,
+    position: int,
+    seen: Cells,
+    counts: np.ndarray,
+    known: Cells,
+    declared: str | None,
+    census: Census | None,
 ) -> str | None:
+    """`seen` and `counts` are those of the table. `known` adds the values of the census."""
     values = seen.distinct
-    if not len(values):
+    if not len(known.distinct):
         # In an array of numbers, a column without values is taken as binary.
         is_binary = table.container == "numpy" and table.data.dtype.kind == "f"
         return None if is_binary else "no values"
+    is_cut_short = census is not None and not census.tallies[position].is_whole
+    if declared == "categorical" and is_cut_short:
+        raise InputError(f"its categories are over the limit, {MAX_CATEGORIES:,}.")
     if declared:
         return None
     # Whole weights are repeats. Others say nothing of how often a value occurs.
@@ -187,10 +213,12 @@ def _reason_to_leave_out(
     elif values.dtype.kind in "iuf" and len(values) == rows >= _IDENTIFIER_ROWS:
         is_integer = values.dtype.kind != "f" or is_whole(values)
         is_named = _IDENTIFIER_NAME.search(str(table.labels[position]))
-        is_run = rows >= _COUNTER_ROWS and values.max().item() - values.min().item() < 1.05 * rows
+        all_rows = rows if census is None else census.rows
+        span = values.max().item() - values.min().item()
+        is_run = rows >= _COUNTER_ROWS and span < 1.05 * all_rows
         if is_integer and (is_named or is_run):
             return "identifiers or free text"
-    if len(values) > MAX_CATEGORIES and (seen.declared or values.dtype == object):
+    if (len(values) > MAX_CATEGORIES or is_cut_short) and (seen.declared or values.dtype == object):
         return f"over {MAX_CATEGORIES:,} labels"
     return None
 

@@ -1,7 +1,6 @@
 """The schema: how a table's values become codes, and codes become a table again."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from xpc.errors import InputError, XPCWarning
+from xpc.errors import InputError, warn
 from xpc.kernels.packing import MISSING, Rows, frozen, pack_codes
 from xpc.table import stored
 from xpc.table.categorical import CategoricalColumn
@@ -303,7 +302,7 @@ def _report_unknown(unknown: dict[Label, list[Any]], handle_unknown: str) -> Non
     if handle_unknown == "error":
         raise InputError(f'{message} To accept them, set handle_unknown to "rare" or "missing".')
     outcome = "very rare" if handle_unknown == "rare" else "missing"
-    warnings.warn(f"{message} They count as {outcome}.", XPCWarning, stacklevel=4)
+    warn(f"{message} They count as {outcome}.", stacklevel=4)
 
 
 def _column_from_json(name: Label, record: Any) -> Column:

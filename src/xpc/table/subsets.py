@@ -18,20 +18,22 @@ def take_rows(X: Any, positions: np.ndarray) -> Any:
     return data.iloc[positions] if isinstance(data, pd.DataFrame) else data[positions]
 
 
-def stack_rows(upper: Any, lower: Any) -> Any:
-    """The rows of two results of `take_rows`, one after the other."""
-    if type(upper) is not type(lower):
-        kinds = f"{type(lower).__name__} follows {type(upper).__name__}"
-        raise InputError(f"all chunks must be tables of one kind, but {kinds}")
-    if scipy.sparse.issparse(upper):
-        return scipy.sparse.vstack([upper, lower], format="csr")
-    if isinstance(upper, np.ndarray):
-        return np.concatenate([upper, lower])
-    if isinstance(upper, pd.DataFrame):
-        return pd.concat([upper, lower])
+def stack_rows(parts: list[Any]) -> Any:
+    """The rows of results of `take_rows`, one after the other."""
+    first = parts[0]
+    for part in parts:
+        if type(part) is not type(first):
+            kinds = f"{type(part).__name__} follows {type(first).__name__}"
+            raise InputError(f"all chunks must be tables of one kind, but {kinds}")
+    if scipy.sparse.issparse(first):
+        return scipy.sparse.vstack(parts, format="csr")
+    if isinstance(first, np.ndarray):
+        return np.concatenate(parts)
+    if isinstance(first, pd.DataFrame):
+        return pd.concat(parts)
     import polars
 
-    return polars.concat([upper, lower], how="diagonal_relaxed")
+    return polars.concat(parts, how="diagonal_relaxed")
 
 
 def with_column(X: Any, name: str, values: np.ndarray) -> Any:

@@ -1,6 +1,8 @@
 """Reading Parquet and .npy, which carry their own types."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from tokenize import TokenError
 
 import numpy as np
@@ -23,17 +25,27 @@ def is_npy(content: bytes) -> bool:
 def read_parquet(content: bytes) -> pd.DataFrame:
     import pyarrow.parquet as pq
 
-    try:
+    with parquet_errors():
         file = pq.ParquetFile(pa.BufferReader(content))
         check_width(file.metadata.num_columns)
-        table = file.read()
-        frame = table.to_pandas()
+        return from_arrow(file.read())
+
+
+@contextmanager
+def parquet_errors() -> Iterator[None]:
+    try:
+        yield
     except (pa.ArrowException, OSError) as error:
         raise InputError("the Parquet file is cut short or damaged") from error
+
+
+def from_arrow(table: pa.Table) -> pd.DataFrame:
+    frame = table.to_pandas()
     if len(set(table.column_names)) < table.num_columns:
         raise InputError("two columns have the same name; rename one")
     # A named index is data; an unnamed one only numbers the rows.
-    named = [name for name in frame.index.names if name is not None and name not in frame]
+    unnamed = (None, "__null_dask_index__")
+    named = [name for name in frame.index.names if name not in unnamed and name not in frame]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
     nullable = {pa.bool_(): pd.BooleanDtype(), pa.uint64(): pd.UInt64Dtype()}
     for name, column in zip(table.column_names, table.columns, strict=True):

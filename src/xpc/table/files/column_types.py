@@ -1,10 +1,10 @@
 """Columns of raw text, turned into numbers, booleans, dates or labels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import pandas as pd
 
-from xpc.errors import InputError
+from xpc.errors import InputError, warn
 from xpc.table.files.dates import parse_dates, parse_dates_as
 from xpc.table.files.marks import MISSING, is_na_a_label, unescape
 from xpc.table.files.numbers import Numerals
@@ -21,7 +21,6 @@ def type_columns(
     separator: str,
     decimal: str | None,
     date_format: str | None,
-    warn: Callable[[str], None],
 ) -> dict[int, pd.Series]:
     """Type the columns together, since one may prove the decimal mark of another."""
     numerals = {position: Numerals(column) for position, column in columns.items()}
@@ -43,14 +42,14 @@ def type_columns(
         if column.distinct.isin(MISSING).all():
             return column.expand(pd.Series(dtype=float))
         if column.filled.empty:
-            return as_text(column, warn)
+            return as_text(column)
         for kind, values in readings(column, numbers):
             if len(values) == len(column.filled):
                 if numbers.unit:
                     warn(f"column {column.label!r} was read as numbers, without {numbers.unit!r}")
                 return column.expand(values)
             if 2 * column.count(values) >= column.count(column.filled):
-                _report_strays(column, column.filled.drop(values.index), kind, warn)
+                _report_strays(column, column.filled.drop(values.index), kind)
                 break
         else:
             if numbers.have_unit_word():
@@ -65,12 +64,12 @@ def type_columns(
                     f"{column.locate(strays)} is not a number with --decimal {decimal} "
                     f"(decimal={decimal!r}); change the flag, or {KEEP_AS_TEXT}"
                 )
-        return as_text(column, warn)
+        return as_text(column)
 
     return {position: typed(column, numerals[position]) for position, column in columns.items()}
 
 
-def as_text(column: Spellings, warn: Callable[[str], None]) -> pd.Series:
+def as_text(column: Spellings) -> pd.Series:
     is_label = ~column.distinct.isin(MISSING)
     is_na = column.distinct == "NA"
     if is_na.any() and is_na_a_label(column.distinct):
@@ -84,9 +83,7 @@ def as_text(column: Spellings, warn: Callable[[str], None]) -> pd.Series:
     return column.expand(labels.mask(is_escaped, labels[is_escaped].map(unescape)).astype("str"))
 
 
-def _report_strays(
-    column: Spellings, strays: pd.Series, kind: str, warn: Callable[[str], None]
-) -> None:
+def _report_strays(column: Spellings, strays: pd.Series, kind: str) -> None:
     count, total = column.count(strays), column.count(column.filled)
     found = f"{column.locate(strays)} is not {kind}, unlike {total - count} of {total} cells"
     is_rare = count <= _MAX_STRAY_SHARE * total or (count == 1 and total > 3)

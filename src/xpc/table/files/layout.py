@@ -2,17 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
 
 import pandas as pd
 
-from xpc.errors import InputError
+from xpc.errors import InputError, warn
 from xpc.table.files.dates import DATE
 from xpc.table.files.header import holds_values, is_value, is_word, judge_header
 from xpc.table.files.marks import unescape
-from xpc.table.files.records import Record, ragged_error, records
+from xpc.table.files.records import Lines, Record, ragged_error, records
 from xpc.table.files.source import check_width
 
 HEAD_ROWS = 200
@@ -20,6 +20,10 @@ _HEAD_BYTES = 2**17
 _MIN_HEAD_ROWS = 20
 # On a tie the earlier one wins, since commas and spaces also occur inside values.
 _SEPARATORS = "\t;|, "
+
+
+class NoRowsError(InputError):
+    """A file holds no data, which is no fault in one of many."""
 
 
 @dataclass(frozen=True)
@@ -36,14 +40,15 @@ def find_layout(
     header: bool | None,
     skip_rows: int | None,
     known_names: Collection[str],
-    warn: Callable[[str], None],
 ) -> Layout:
     """Settle whatever the caller left as None. Only the head of `content` is looked at."""
     first_line = (skip_rows or 0) + 1
     separator = separator or _find_separator(content, first_line)
     head = _head(content, separator, first_line)
     if not head:
-        raise InputError("no rows are left after --skip-rows" if skip_rows else "the file is empty")
+        raise NoRowsError(
+            "no rows are left after --skip-rows" if skip_rows else "the file is empty"
+        )
     width = _table_width(head)
     check_width(width)
     if skip_rows is None:
@@ -63,7 +68,7 @@ def find_layout(
     if not header:
         return Layout(separator, head[0].line, pd.RangeIndex(width))
     if len(head) == 1:
-        raise InputError(
+        raise NoRowsError(
             f"there are no rows below the header; if line {head[0].line} is data, "
             "pass --no-header (header=False)"
         )
@@ -73,7 +78,8 @@ def find_layout(
 def _head(content: bytes, separator: str, first_line: int) -> list[Record]:
     head: list[Record] = []
     size = 0
-    for line, cells in islice(records(content, separator, first_line), HEAD_ROWS):
+    lines = Lines.starting_at(content, first_line)
+    for line, cells in islice(records(lines, separator), HEAD_ROWS):
         head.append(Record(line, list(map(str.strip, cells))))
         size += len(cells) + sum(map(len, cells))
         if size > _HEAD_BYTES and len(head) >= _MIN_HEAD_ROWS:

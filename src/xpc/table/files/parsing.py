@@ -15,21 +15,22 @@ import pandas as pd
 from xpc.errors import InputError
 from xpc.table.files.layout import Layout
 from xpc.table.files.marks import MISSING
-from xpc.table.files.records import drop_lines, ragged_error, records
+from xpc.table.files.records import Lines, ragged_error, records
 
 _QUOTED_COMMA_NUMBER = re.compile(rb'"[-+\d. ]+,\d')
+_PARSED_AT_ONCE = 2**24
 # Later releases read floats exactly by default, and deprecate the option.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith("3.0.") else {}
 
 
 def parse(
-    content: bytes, layout: Layout, *, keep_raw: Collection[int], decimal: str | None
+    lines: Lines, layout: Layout, *, keep_raw: Collection[int], decimal: str | None
 ) -> tuple[pd.DataFrame, list[int]]:
     """Return the rows, with columns labelled by position, and the positions left as raw text.
 
     A column is converted only where its spelling leaves no doubt, and never if in `keep_raw`.
     """
-    body, frame = _parse_even_rows(content, layout)
+    body, frame = _parse_even_rows(lines, layout)
     kinds = np.array([dtype.kind for dtype in frame.dtypes])
     is_plain = np.isin(kinds, ["i", "f", "b"])
     is_plain[list(keep_raw)] = False
@@ -61,14 +62,13 @@ def replace_columns(frame: pd.DataFrame, columns: dict[int, Any]) -> pd.DataFram
     return pd.DataFrame(dict(frame.items()) | columns, copy=False) if columns else frame
 
 
-def line_of_row(content: bytes, layout: Layout, row: int) -> int:
-    return next(islice(records(content, layout.separator, layout.first_data_line), row, None)).line
+def line_of_row(lines: Lines, separator: str, row: int) -> int:
+    return next(islice(records(lines, separator), row, None)).line
 
 
-def _parse_even_rows(content: bytes, layout: Layout) -> tuple[bytes, pd.DataFrame]:
-    """Return the text below the header and its cells, having refused ragged rows."""
-    body = drop_lines(content, layout.first_data_line - 1)
-    width = len(layout.labels)
+def _parse_even_rows(lines: Lines, layout: Layout) -> tuple[bytes, pd.DataFrame]:
+    """Return the text, tidied if need be, and its cells, having refused ragged rows."""
+    body, width = lines.content, len(layout.labels)
     frame = None
     try:
         frame = _read_csv(body, layout, na_values=MISSING)
@@ -79,11 +79,11 @@ def _parse_even_rows(content: bytes, layout: Layout) -> tuple[bytes, pd.DataFram
             return body, frame
     except pd.errors.ParserError as error:
         if "EOF inside string" in str(error):
-            line = deque(records(content, layout.separator, layout.first_data_line), 1)[0].line
+            line = deque(records(lines, layout.separator), 1)[0].line
             raise InputError(f"line {line} has a quote that is never closed") from error
 
     count = 0
-    for record in records(content, layout.separator, layout.first_data_line):
+    for record in records(lines, layout.separator):
         if not record.fits(width):
             raise ragged_error(record, width, layout.separator)
         count += 1
@@ -92,7 +92,7 @@ def _parse_even_rows(content: bytes, layout: Layout) -> tuple[bytes, pd.DataFram
 
     tidy = io.StringIO()
     csv.writer(tidy, delimiter=layout.separator, quoting=csv.QUOTE_ALL).writerows(
-        cells[:width] for _, cells in records(body, layout.separator)
+        cells[:width] for _, cells in records(lines, layout.separator)
     )
     body = tidy.getvalue().encode()
     return body, _read_csv(body, layout, na_values=MISSING)
@@ -108,6 +108,8 @@ def _read_csv(body: bytes, layout: Layout, **options: Any) -> pd.DataFrame:
             header=None,
             skipinitialspace=True,
             keep_default_na=False,
+            # Blocks are parsed on threads, among which the filter above is not safe.
+            low_memory=len(body) > _PARSED_AT_ONCE,
             **_EXACT_FLOATS,
             **options,
         )

@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from xpc.errors import InputError
@@ -24,26 +25,39 @@ class Record(NamedTuple):
         return self.extent <= width <= len(self.cells)
 
 
-def records(content: bytes, separator: str, first_line: int = 1) -> Iterator[Record]:
-    """Yield the rows that are not blank, from `first_line` on."""
-    lines = io.TextIOWrapper(io.BytesIO(drop_lines(content, first_line - 1)), encoding="utf-8")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = first_line
+class Lines(NamedTuple):
+    """Some lines of a file, as UTF-8, with the number of each."""
+
+    content: bytes
+    numbers: Sequence[int]
+
+    @classmethod
+    def starting_at(cls, content: bytes, first_line: int) -> "Lines":
+        """The rest of a whole file."""
+        parts = content.split(b"\n", first_line - 1)
+        rest = parts[-1] if len(parts) == first_line else b""
+        return cls(rest, range(first_line, sys.maxsize))
+
+
+def records(lines: Lines, separator: str) -> Iterator[Record]:
+    """Yield the rows that are not blank."""
+    text = io.TextIOWrapper(io.BytesIO(lines.content), encoding="utf-8")
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    done = 0
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
-                yield Record(line, cells)
-            line = first_line + reader.line_num
+                yield Record(lines.numbers[done], cells)
+            done = reader.line_num
     except csv.Error as error:
-        raise InputError(
-            f"line {line} has a quote that is never closed, "
-            f"or a cell of over {csv.field_size_limit():,} characters"
-        ) from error
+        raise open_quote_error(lines.numbers[done]) from error
 
 
-def drop_lines(content: bytes, count: int) -> bytes:
-    parts = content.split(b"\n", count)
-    return parts[count] if count < len(parts) else b""
+def open_quote_error(line: int) -> InputError:
+    return InputError(
+        f"line {line} has a quote that is never closed, "
+        f"or a cell of over {csv.field_size_limit():,} characters"
+    )
 
 
 def ragged_error(record: Record, width: int, separator: str) -> InputError:

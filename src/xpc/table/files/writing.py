@@ -1,8 +1,10 @@
-"""write_table: a frame to standard output, or to a file in the format that its suffix names."""
+"""Frames to standard output, or to a file in the format that its suffix names."""
 
 import gzip
 import os
 import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,10 +27,15 @@ def write_table(frame: pd.DataFrame, path: PathLike | None) -> None:
 
     The suffixes are .csv, .tsv, .parquet and .npy, each also with .gz; other text is CSV.
     """
+    write_frames([frame], path)
+
+
+def write_frames(frames: Iterable[pd.DataFrame], path: PathLike | None) -> None:
+    """As `write_table`, for a table that comes in pieces."""
     if path is None or path == "-":
         # Bytes where possible, so that the output is UTF-8 whatever the locale.
         sys.stdout.flush()
-        _write_text(frame, getattr(sys.stdout, "buffer", sys.stdout), ",")
+        _write(frames, getattr(sys.stdout, "buffer", sys.stdout), ".csv", "standard output")
         sys.stdout.flush()
         return
     name = Path(path).name.lower()
@@ -39,22 +46,37 @@ def write_table(frame: pd.DataFrame, path: PathLike | None) -> None:
         if name.endswith(".gz"):
             # Without a name or a time inside, equal tables give equal files.
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as zipped:
-                _write(frame, zipped, suffix, os.fspath(path))
+                _write(frames, zipped, suffix, os.fspath(path))
         else:
-            _write(frame, stream, suffix, os.fspath(path))
+            _write(frames, stream, suffix, os.fspath(path))
 
 
-def _write(frame: pd.DataFrame, stream: Any, suffix: str, name: str) -> None:
+def _write(frames: Iterable[pd.DataFrame], stream: Any, suffix: str, name: str) -> None:
     if suffix == ".npy":
-        np.save(stream, _to_array(frame, name), allow_pickle=False)
+        array = np.concatenate([_to_array(frame, name) for frame in frames])
+        np.save(stream, array, allow_pickle=False)
     elif suffix == ".parquet":
-        try:
-            frame.rename(columns=str).to_parquet(stream, index=False)
-        except (pa.ArrowException, ValueError) as error:
-            reason = "; ".join(map(str, error.args))
-            raise InputError(f"cannot write {name}: {reason}") from error
+        _write_parquet(frames, stream, name)
     else:
-        _write_text(frame, stream, "\t" if suffix == ".tsv" else ",")
+        for number, frame in enumerate(frames):
+            _write_text(frame, stream, "\t" if suffix == ".tsv" else ",", is_first=number == 0)
+
+
+def _write_parquet(frames: Iterable[pd.DataFrame], stream: Any, name: str) -> None:
+    import pyarrow.parquet as pq
+
+    with ExitStack() as stack:
+        writer = None
+        for frame in frames:
+            try:
+                table = pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
+                writer = writer or stack.enter_context(pq.ParquetWriter(stream, table.schema))
+                writer.write_table(table.cast(writer.schema))
+            except (pa.ArrowException, ValueError) as error:
+                reason = "; ".join(map(str, error.args))
+                if writer:
+                    reason += "; later rows need other types than the first, so write .csv"
+                raise InputError(f"cannot write {name}: {reason}") from error
 
 
 def _to_array(frame: pd.DataFrame, name: str) -> np.ndarray:
@@ -70,7 +92,7 @@ def _to_array(frame: pd.DataFrame, name: str) -> np.ndarray:
     return frame.to_numpy(np.result_type(*{dtype.type for dtype in frame.dtypes}))
 
 
-def _write_text(frame: pd.DataFrame, stream: IO[Any], separator: str) -> None:
+def _write_text(frame: pd.DataFrame, stream: IO[Any], separator: str, is_first: bool) -> None:
     has_names = list(frame.columns) != list(range(frame.shape[1]))
     # Empty cells alone would pass for a blank row or, without names, for a trailing separator.
     needs_mark = not has_names or frame.isna().all(axis=1).any()
@@ -80,10 +102,11 @@ def _write_text(frame: pd.DataFrame, stream: IO[Any], separator: str) -> None:
             cells = frame.iloc[:, position].astype("str")
             safe = {cell: _safe(cell) for cell in cells.dropna().unique()}
             escaped.isetitem(position, cells.map(safe))
+    names = [_safe(str(label)) for label in frame.columns]
     escaped.to_csv(
         stream,
         sep=separator,
-        header=[_safe(str(label)) for label in frame.columns] if has_names else False,
+        header=names if has_names and is_first else False,
         index=False,
         na_rep="NaN" if needs_mark else "",
         lineterminator="\n",
