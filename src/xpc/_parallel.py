@@ -1,5 +1,6 @@
 """An ordered map over threads, with an optional progress bar."""
 
+import _thread
 import functools
 import os
 from collections import deque
@@ -7,13 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# A new thread can wait milliseconds for a core of its own, which less work does not repay.
-_THREADED_NANOSECONDS = 1e7
+# A thread takes some tenths of a millisecond to start, and a pool several times that.
+_THREADED_NANOSECONDS, _POOLED_NANOSECONDS = 3e5, 5e7
 
 
 def core_count() -> int:
@@ -59,6 +61,8 @@ class Workers:
         Few results wait in memory, unless `ahead` allows more, which suits uneven items.
         """
         threads = min(self.threads_for(nanoseconds), len(items))
+        if threads > 1 and nanoseconds < _POOLED_NANOSECONDS:
+            return iter(_with_helpers(function, items, threads - 1))
         results = (
             on_threads(function, items, threads, max(2 * threads, ahead))
             if threads > 1
@@ -90,6 +94,29 @@ class Workers:
 
 
 SERIAL = Workers()
+
+
+def _with_helpers(
+    function: Callable[[Item], Result], items: Sequence[Item], helpers: int
+) -> list[Result]:
+    """Do short work on this thread, while any helper that starts in time takes a share."""
+    tasks, done = enumerate(items), SimpleQueue[tuple[int, Any, Exception | None]]()
+
+    def work() -> None:
+        for at, item in tasks:
+            try:
+                done.put((at, function(item), None))
+            except Exception as error:
+                done.put((at, None, error))
+
+    for _ in range(helpers):
+        _thread.start_new_thread(work, ())  # `Thread.start` would wait for it to run
+    work()
+    outcomes = sorted((done.get() for _ in items), key=lambda outcome: outcome[0])
+    for _, _, error in outcomes:
+        if error is not None:
+            raise error
+    return [result for _, result, _ in outcomes]
 
 
 def on_threads(

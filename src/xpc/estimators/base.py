@@ -156,14 +156,19 @@ class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
     ) -> Self:
         """A partitioned table gives its structure through a sample, and is then counted whole."""
         _options.choice("handle_unknown", self.handle_unknown, ("rare", "missing", "error"))
-        census, weights = None, None
+        census, weights, workers = None, None, self._workers()
         if table := as_partitioned(X, sample_weight):
             rng = _options.generator(getattr(self, "random_state", 0))
-            X, sample_weight, census = survey(table, self.column_types, True, rng, self._workers())
+            X, sample_weight, census = survey(table, self.column_types, True, rng, workers)
         if sample_weight is not None:
             weights = _options.row_weights(sample_weight, as_table(X).shape[0])
         schema, rows = infer_schema(
-            X, weights, column_types=self.column_types, max_bins=self.max_bins, census=census
+            X,
+            weights,
+            column_types=self.column_types,
+            max_bins=self.max_bins,
+            census=census,
+            workers=workers,
         )
         circuit = learn(schema, self._training(schema, rows, weights))
         if census is not None:

@@ -48,6 +48,7 @@ def read_problem(
 ) -> tuple[Problem, np.ndarray, int]:
     """The problem of the rows that have weight, their positions, and the number of all rows."""
     rows = model._encode(X).rows
+    model.circuit_.require_marginals()
     weights = _options.row_weights(sample_weight, len(rows), need_some=False)
     weights = np.ones(len(rows)) if weights is None else weights
     positions = np.flatnonzero(weights)

@@ -37,7 +37,8 @@ class Fitted:
         return self._schema
 
     def _encode(self, X: Any, hide: int | None = None) -> Encoded:
-        encoded = self._fitted_schema().encode(X, self.handle_unknown, hide=hide)
+        schema = self._fitted_schema()
+        encoded = schema.encode(X, self.handle_unknown, hide=hide, workers=self._workers())
         if len(encoded.rows) == 0:
             raise InputError("X has no rows")
         return encoded

@@ -19,7 +19,7 @@ from xpc.kernels.planes import (
     words_for,
 )
 from xpc.kernels.routing import find_live, find_possible
-from xpc.kernels.tables import count_tree, look_up_tree
+from xpc.kernels.tables import count_tree, empty_terms, look_up_tree
 
 # Stands for "no value yet" in a running maximum; unlike -inf, it can be subtracted.
 FLOOR = -1e300
@@ -31,10 +31,9 @@ _GATHER_SLOTS = 32
 def _add_where(scores: np.ndarray, mask: np.ndarray, also: np.ndarray, value: float) -> None:
     for word in range(len(mask)):
         passing = mask[word] & also[word]
-        if passing:
-            for half in (0, LANES):
-                at, added = 64 * word + half, where(passing >> np.uint64(half), splat(value), 0.0)
-                store(scores, at, load(scores, at) + added)
+        for half in range(0, 64 if passing else 0, LANES):
+            at, added = 64 * word + half, where(passing >> np.uint64(half), splat(value), 0.0)
+            store(scores, at, load(scores, at) + added)
 
 
 @loop
@@ -80,7 +79,7 @@ def score_complete(
     forked, rows = np.zeros(words, np.uint64), np.empty(count, np.int64)
     scores, sums = aligned(64 * words, np.float64), aligned(64 * words, np.float64)
     tops, masses = np.full(64 * words, FLOOR), np.zeros(64 * words)
-    codes = np.empty((2, 64), np.int64)
+    codes, terms = np.empty((2, 64), np.int64), empty_terms(len(graph.plane_start))
     for part in range(len(parts)):
         first, root = parts[part, 0], parts[part, 1]
         find_possible(
@@ -115,6 +114,7 @@ def score_complete(
                     reached if gathers else count,
                     sums,
                     codes,
+                    terms,
                 )
                 if gathers:
                     for at in range(reached):
@@ -123,8 +123,12 @@ def score_complete(
                     for at in range(0, 64 * words, LANES):
                         added = where(own[at >> 6] >> np.uint64(at & 63), load(sums, at), 0.0)
                         store(scores, at, load(scores, at) + added)
-        mix_in(tops, masses, scores, log_weights[part])
-    finish_mix(tops, masses, out)
+        if len(parts) > 1:
+            mix_in(tops, masses, scores, log_weights[part])
+    if len(parts) > 1:
+        finish_mix(tops, masses, out)
+    for row in range(count if len(parts) == 1 else 0):
+        out[row] = scores[row] + log_weights[0]
     return rows[: list_rows(forked, rows)]
 
 

@@ -12,6 +12,7 @@ from xpc.kernels.lanes import (
     aligned,
     largest,
     load,
+    log_or_more,
     maximum,
     splat,
     tally,
@@ -30,16 +31,22 @@ _WEIGHT_DIGITS = 20
 
 
 class Pool(NamedTuple):
-    """The columns not yet taken, with their planes kept together for counting against one."""
+    """The columns not yet taken, with their planes kept together for counting against one.
+
+    If every column is binary, the columns left and the places keep the same order.
+    """
 
     planes: np.ndarray  # (vectors, words, LANES)
     digits: np.ndarray  # (binary digits, words): the rows whose weight has that digit
     plane_at: np.ndarray  # by plane of the table: its place here
     owner: np.ndarray  # by place: the plane of the table
+    ones: np.ndarray  # by place: the weight of its rows
+    inverses: np.ndarray  # (2, places): 1 over the weight of its rows, and of the other rows
     totals: np.ndarray  # by plane of the table: the weight of its rows
     spread: np.ndarray  # by column: the sum of c log c over its values
     seen: np.ndarray  # by column: the number of values that occur
-    size: np.ndarray  # the number of places in use, and the weight of all rows
+    varying: np.ndarray  # the columns in which more than one value occurs
+    size: np.ndarray  # the places in use, the weight of all rows, and the varying columns
     taken: np.ndarray  # (planes of a column, words): the planes of the column last taken
     joint: np.ndarray  # (planes of a column, places): their counts with each place
     masks: np.ndarray  # scratch, by word
@@ -74,7 +81,7 @@ def _weight_digits(count: int, weights: np.ndarray) -> np.ndarray:
     return digits
 
 
-@loop
+@inlined
 def _count_against(
     planes: np.ndarray,
     stride: int,
@@ -122,10 +129,13 @@ def open_pool(
         _weight_digits(count, weights),
         np.empty(width, np.int64),
         np.empty(width, np.int64),
+        aligned(width, np.int64),
+        aligned(2 * width, np.float64).reshape((2, width)),
         np.empty(width, np.int64),
         np.empty(len(plane_start)),
         np.empty(len(plane_start), np.int64),
-        np.zeros(2, np.int64),
+        np.empty(len(plane_start), np.int64),
+        np.zeros(3, np.int64),
         np.empty((widest, words), np.uint64),
         aligned(widest * width, np.int64).reshape((widest, width)),
         np.empty(words + 1, np.uint64),
@@ -144,9 +154,14 @@ def open_pool(
             spread += _c_log_c(table, pool.totals[plane])
             seen += pool.totals[plane] > 0
         pool.spread[column], pool.seen[column] = spread + _c_log_c(table, zeros), seen + (zeros > 0)
+        pool.varying[pool.size[2]] = column
+        pool.size[2] += pool.seen[column] > 1
         for plane in range(plane_start[column], plane_start[column + 1]):
             if pool.seen[column] > 1 and pool.totals[plane] > 0:
                 pool.plane_at[plane], pool.owner[places] = places, plane
+                ones = pool.ones[places] = pool.totals[plane]
+                pool.inverses[0, places] = 1 / ones
+                pool.inverses[1, places] = 1 / (pool.size[1] - ones)
                 places += 1
     pool.size[0] = places
     for vector in range(-(-places // LANES)):
@@ -157,18 +172,10 @@ def open_pool(
     return pool
 
 
-@loop
-def take_column(
-    pool: Pool,
-    plane_start: np.ndarray,
-    column: int,
-    others: np.ndarray,
-    table: np.ndarray,
-    gains: np.ndarray,
-) -> None:
-    """Remove a column, and write its mutual information with `others`, times the rows' weight."""
-    low, high = plane_start[column], plane_start[column + 1]
-    words, weight, totals = pool.planes.shape[1], pool.size[1], pool.totals
+@inlined
+def _take_column(pool: Pool, low: int, high: int, counts: bool) -> None:
+    """Remove the column of planes `low` to `high`; if it `counts`, against those left."""
+    words, totals = pool.planes.shape[1], pool.totals
     for plane in range(low, high):
         if totals[plane] > 0:
             place, last = pool.plane_at[plane], pool.size[0] - 1
@@ -178,40 +185,42 @@ def take_column(
                 pool.taken[plane - low, word], freed[word] = freed[word], moved[word]
             pool.owner[place], pool.size[0] = pool.owner[last], last
             pool.plane_at[pool.owner[last]] = place
-    zeros = weight
+            pool.ones[place] = pool.ones[last]
+            for side in range(2):
+                pool.inverses[side, place] = pool.inverses[side, last]
     for plane in range(low, high):
-        zeros -= totals[plane]
-        if totals[plane] > 0:
+        if counts and totals[plane] > 0:
             mask, joint = pool.taken[plane - low], pool.joint[plane - low]
             _count_against(pool.planes, LANES, words * LANES, pool.size[0], mask, pool, joint)
+
+
+@loop
+def _find_gains(
+    pool: Pool,
+    plane_start: np.ndarray,
+    column: int,
+    others: np.ndarray,
+    table: np.ndarray,
+    gains: np.ndarray,
+) -> None:
+    """Write the mutual information of the column just taken with `others`, times the weight."""
+    low, high = plane_start[column], plane_start[column + 1]
+    zeros = weight = pool.size[1]
+    for plane in range(low, high):
+        zeros -= pool.totals[plane]
     base = _c_log_c(table, weight) - pool.spread[column]
     if len(pool.taken) == 1 and weight < len(table):
-        _binary_gains(pool, others, totals[low], zeros, base, table, gains)
+        joint, totals, spread, ones = pool.joint[0], pool.ones, pool.spread, weight - zeros
+        for at in range(len(others)):
+            both, only_other = joint[at], totals[at] - joint[at]
+            with_one = table[np.uint64(both)] + table[np.uint64(ones - both)]
+            with_zero = table[np.uint64(only_other)] + table[np.uint64(zeros - only_other)]
+            gains[at] = (with_one + with_zero) + (base - spread[np.uint64(others[at])])
         return
     for at in range(len(others)):
         first, end = plane_start[others[at]], plane_start[others[at] + 1]
         cells = _pair_cells(pool, low, high, first, end, zeros, table)
         gains[at] = cells + base - pool.spread[others[at]]
-
-
-@loop
-def _binary_gains(
-    pool: Pool,
-    others: np.ndarray,
-    ones: int,
-    zeros: int,
-    base: float,
-    table: np.ndarray,
-    gains: np.ndarray,
-) -> None:
-    """With one plane for each column, `others` are in the order of the places."""
-    joint, owner, totals, spread = pool.joint[0], pool.owner, pool.totals, pool.spread
-    for at in range(len(others)):
-        both = joint[at]
-        only_other = totals[np.uint64(owner[at])] - both
-        with_one = table[np.uint64(both)] + table[np.uint64(ones - both)]
-        with_zero = table[np.uint64(only_other)] + table[np.uint64(zeros - only_other)]
-        gains[at] = (with_one + with_zero) + (base - spread[np.uint64(others[at])])
 
 
 @inlined
@@ -238,31 +247,85 @@ def _pair_cells(
     return cells + _c_log_c(table, zeros)
 
 
-@helper
-def _varying(pool: Pool, columns: np.ndarray) -> np.ndarray:
-    varying, count = np.empty(len(columns), np.int64), 0
-    for column in columns:
-        varying[count] = column
-        count += pool.seen[column] > 1
-    return varying[:count]
+@inlined
+def _offer_binary_parent(
+    pool: Pool,
+    slot: int,
+    column: int,
+    ones: int,
+    others: np.ndarray,
+    table: np.ndarray,
+    best: np.ndarray,
+    best_parent: np.ndarray,
+) -> None:
+    """Let `slot` be the parent wherever it is better.
+
+    A pair's gain is at most its chi-squared, cell by cell, which rules out most pairs without a
+    table. That is loose where two rare columns meet, so their cell gets a rough logarithm.
+    """
+    joint, totals, weight = pool.joint[0], pool.ones, pool.size[1]
+    base, share = _c_log_c(table, weight) - pool.spread[column], ones / weight
+    per_one, per_zero = weight / ones, weight / (weight - ones)
+    for first in range(0, len(others), LANES):
+        met, per_other = load(joint, first), load(pool.inverses[0], first)
+        excess, per_rest = met - load(totals, first) * share, load(pool.inverses[1], first)
+        square, per_met = excess * excess, per_other * per_one
+        slack = square * per_met + excess - met * log_or_more(met * per_met)
+        bound = square * (per_other + per_rest) * (per_one + per_zero) - maximum(slack, 0.0)
+        hopeful = above(bound - load(best, first), 0.0) & present(len(others) - first, 0)
+        while hopeful:
+            at = np.uint64(first + lowest_bit(hopeful))
+            hopeful &= hopeful - ONE
+            both, only_other = joint[at], totals[at] - joint[at]
+            with_one = _c_log_c(table, both) + _c_log_c(table, ones - both)
+            with_zero = _c_log_c(table, only_other) + _c_log_c(table, weight - ones - only_other)
+            gain = (with_one + with_zero) + (base - pool.spread[np.uint64(others[at])])
+            best_parent[at] = slot if gain > best[at] else best_parent[at]
+            best[at] = max(gain, best[at])
 
 
-@loop
-def _offer_parent(slot: int, gains: np.ndarray, best: np.ndarray, best_parent: np.ndarray) -> int:
-    """Let `slot` be the parent wherever it is better, and return the place with the best link."""
-    for at in range(len(gains)):
-        best_parent[at] = slot if gains[at] > best[at] else best_parent[at]
-        best[at] = max(gains[at], best[at])
-    best[len(gains)] = -np.inf
+@inlined
+def _first_largest(best: np.ndarray, count: int) -> int:
+    """The place of the largest of `count` items, which are followed by a vector of -inf."""
     tops = splat(-np.inf)
-    for at in range(0, len(gains), LANES):
+    for at in range(0, count, LANES):
         tops = maximum(tops, load(best, at))
     top = largest(tops)
-    for at in range(0, len(gains), LANES):
+    for at in range(0, count, LANES):
         found = above(load(best, at) - top, -1e-300)
         if found:
             return at + lowest_bit(found)
     return 0
+
+
+@loop
+def _span_varying(
+    pool: Pool,
+    plane_start: np.ndarray,
+    table: np.ndarray,
+    gains: np.ndarray,
+    best: np.ndarray,
+    best_parent: np.ndarray,
+    order: np.ndarray,
+    parents: np.ndarray,
+) -> None:
+    """Prim's algorithm. `best` starts as -inf, with a vector to spare, and `best_parent` as -1."""
+    left, count, chosen = pool.varying, pool.size[2], 0
+    for slot in range(pool.size[2]):
+        column, count = left[chosen], count - 1
+        order[slot], parents[slot] = column, best_parent[chosen]
+        left[chosen], best_parent[chosen] = left[count], best_parent[count]
+        best[chosen], best[count] = best[count], -np.inf
+        _take_column(pool, plane_start[column], plane_start[column + 1], True)
+        if len(pool.taken) == 1:
+            ones = pool.totals[plane_start[column]]
+            _offer_binary_parent(pool, slot, column, ones, left[:count], table, best, best_parent)
+        else:
+            _find_gains(pool, plane_start, column, left[:count], table, gains)
+            for at in range(count):
+                best_parent[at] = slot if gains[at] > best[at] else best_parent[at]
+                best[at] = max(gains[at], best[at])
+        chosen = _first_largest(best, count)
 
 
 @helper
@@ -275,20 +338,9 @@ def span_columns(
     parents: np.ndarray,
 ) -> None:
     """Write the Chow-Liu tree, by Prim's algorithm. Pairs are counted as it goes: no matrix."""
-    left = _varying(pool, columns)
-    count, size = len(left), len(left)
+    size = pool.size[2]
     gains, best, best_parent = np.empty(size), np.full(size + LANES, -np.inf), np.full(size, -1)
-    chosen = 0
-    for slot in range(size):
-        order[slot], parents[slot] = left[chosen], best_parent[chosen]
-        count -= 1
-        left[chosen], best[chosen], best_parent[chosen] = (
-            left[count],
-            best[count],
-            best_parent[count],
-        )
-        take_column(pool, plane_start, order[slot], left[:count], table, gains)
-        chosen = _offer_parent(slot, gains[:count], best, best_parent)
+    _span_varying(pool, plane_start, table, gains, best, best_parent, order, parents)
     # Constant columns have no information to offer. They follow one another, which keeps each
     # table as sure as the rows allow.
     previous = -1
@@ -299,23 +351,29 @@ def span_columns(
             size += 1
 
 
-@helper
+@loop
 def add_information(
     pool: Pool,
     plane_start: np.ndarray,
-    columns: np.ndarray,
     table: np.ndarray,
     scale: float,
+    share: tuple[int, int],
+    gains: np.ndarray,
     matrix: np.ndarray,
 ) -> None:
-    """Add each pair's gain, times `scale`, to the lower triangle of `matrix`."""
-    left = _varying(pool, columns)
-    gains = np.empty(len(left))
+    """Add each pair's gain, times `scale`, to the lower triangle of `matrix`.
+
+    A `share` of (i, n) takes only every nth line from line i. `gains` is scratch.
+    """
+    left = pool.varying[: pool.size[2]]
     for count in range(len(left) - 1, 0, -1):
-        take_column(pool, plane_start, left[count], left[:count], table, gains)
-        line = matrix[left[count]]
-        for at in range(count):
-            line[np.uint64(left[at])] += gains[at] * scale
+        column, is_wanted = left[count], left[count] % share[1] == share[0]
+        _take_column(pool, plane_start[column], plane_start[column + 1], is_wanted)
+        if is_wanted:
+            _find_gains(pool, plane_start, column, left[:count], table, gains)
+            line = matrix[column]
+            for at in range(count):
+                line[np.uint64(left[at])] += gains[at] * scale
 
 
 @loop

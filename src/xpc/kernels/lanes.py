@@ -97,12 +97,12 @@ def splat(typing_context: Any, value: Any) -> Any:
 
 @intrinsic
 def load(typing_context: Any, array: Any, at: Any) -> Any:
-    """The LANES floats from flat position `at`."""
+    """The LANES numbers from flat position `at`, as floats."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(
-            vector_pointer(context, builder, array, args[0], args[1], LANES), align=8
-        )
+        pointer = vector_pointer(context, builder, array, args[0], args[1], LANES)
+        loaded = builder.load(pointer, align=8)
+        return loaded if loaded.type == _FLOATS else builder.sitofp(loaded, _FLOATS)
 
     return _Floats(array, types.int64), generate
 
@@ -129,6 +129,21 @@ def where(typing_context: Any, mask: Any, vector: Any, otherwise: Any) -> Any:
         return builder.select(chosen, args[1], broadcast(builder, args[2], LANES))
 
     return _Floats(types.uint64, _Floats, types.float64), generate
+
+
+@intrinsic
+def add_where(typing_context: Any, vector: Any, masks: Any, half: Any, amount: Any) -> Any:
+    """`vector`, plus `amount` in the lanes whose bit is set in a half word of `masks`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(masks)(context, builder, args[1]).data
+        halves = builder.bitcast(data, ir.IntType(LANES).as_pointer())
+        bits = builder.load(builder.gep(halves, [args[2]]))
+        chosen = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+        added = builder.fadd(args[0], broadcast(builder, args[3], LANES))
+        return builder.select(chosen, added, args[0])
+
+    return _Floats(_Floats, masks, types.int64, types.float64), generate
 
 
 @intrinsic
@@ -216,6 +231,14 @@ def _low_bits_as_exponent(typing_context: Any, vector: Any) -> Any:
     return _Floats(_Floats), generate
 
 
+@intrinsic
+def _bits_as_number(typing_context: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sitofp(builder.bitcast(args[0], _INTEGERS), _FLOATS)
+
+    return _Floats(_Floats), generate
+
+
 # Adding this rounds to a whole number, and leaves it in the low bits with a float's bias.
 _ROUNDER = 1.5 * 2**52 + 1023
 # log 2 in two parts, the first so short that its multiples are exact.
@@ -248,6 +271,12 @@ def log(x: Any) -> Any:
     for term in _ATANH_SERIES:
         series = series * square + term
     return where(above(x, 0.0), series * ratio + exponent * LOG_2, -np.inf)
+
+
+@inlined
+def log_or_more(x: Any) -> Any:
+    """From log(x) to 0.06 more, for a fraction of its cost. It is finite at 0."""
+    return _bits_as_number(x) * (LOG_2 / 2**52) + (0.06 - 1023 * LOG_2)
 
 
 @helper

@@ -65,15 +65,17 @@ def sum_information(
     first: int,
     end: int,
     by_weight: bool,
+    share: tuple[int, int],
     table: np.ndarray,
     matrix: np.ndarray,
 ) -> None:
     """Add the mutual information within leaves `first` to `end`; Theorem 1 is not `by_weight`."""
+    gains = np.empty(len(matrix))
     for leaf in range(first, end):
         planes, count, weights, columns = _open_leaf(sample, slices, leaf)
         pool = open_pool(planes, count, weights, sample.plane_start, columns, table)
         scale = 1.0 if by_weight else 1 / pool.size[1]
-        add_information(pool, sample.plane_start, columns, table, scale, matrix)
+        add_information(pool, sample.plane_start, table, scale, share, gains, matrix)
 
 
 @kernel

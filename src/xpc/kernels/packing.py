@@ -5,24 +5,26 @@ binary column is one bit. Unobserved cells are marked in a second matrix, and ha
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from xpc._jit import kernel
+from xpc._parallel import SERIAL, Workers
 from xpc.kernels.chance import mix
-from xpc.kernels.simd import MATCH_WIDTH, lowest_bit, match
+from xpc.kernels.simd import lowest_bit, match
 
 MISSING = -1
 ONE = np.uint64(1)
 _PACKED_TYPES = (np.float64, np.float32, np.int64, np.uint8)
-_CELLS_PER_CALL = 1 << 22
+_CELLS_PER_CALL = 1 << 20
 
 
 def frozen(array: Any, dtype: Any = None) -> np.ndarray:
     """A read-only, C-ordered view. Kernels take this one form, and so compile once."""
-    view = np.ascontiguousarray(array, dtype=dtype).view()
-    view.flags.writeable = False
+    view = np.ascontiguousarray(array, dtype).view()
+    view.setflags(False)
     return view
 
 
@@ -93,7 +95,7 @@ def pack_codes(codes: np.ndarray, cardinalities: np.ndarray) -> Rows:
     return _rows(bits, gaps, cardinalities)
 
 
-def pack_binary(cells: np.ndarray) -> Rows | None:
+def pack_binary(cells: np.ndarray, workers: Workers = SERIAL) -> Rows | None:
     """Pack a matrix of numbers or booleans; None if it holds anything but 0, 1 and NaN."""
     count, columns = cells.shape
     if cells.dtype in (np.bool_, np.int8):
@@ -101,13 +103,16 @@ def pack_binary(cells: np.ndarray) -> Rows | None:
     dtype = cells.dtype if cells.dtype in _PACKED_TYPES else np.dtype(np.float64)
     bits, gaps = _blank(count, columns), _blank(count, columns)
     step, any_gaps = max(1, _CELLS_PER_CALL // max(columns, 1)), False
-    for first in range(0, count, step):
+
+    def pack(first: int) -> int:
         part = slice(first, first + step)
-        missing = _pack_binary(frozen(cells[part], dtype).ravel(), columns, bits[part], gaps[part])
+        return _pack_binary(frozen(cells[part], dtype).ravel(), columns, bits[part], gaps[part])
+
+    for missing in workers.quiet().map(pack, range(0, count, step), "", cells.nbytes / 30):
         if missing < 0:
             return None
         any_gaps |= missing > 0
-    return _rows(bits, gaps if any_gaps else None, np.full(columns, 2))
+    return _rows(bits, gaps if any_gaps else None, _all_binary(columns))
 
 
 def pack_sparse_binary(matrix: Any) -> Rows | None:
@@ -121,7 +126,12 @@ def pack_sparse_binary(matrix: Any) -> Rows | None:
     for words, chosen in ((bits, is_one), (gaps, is_gap)):
         columns = entries.col[chosen].astype(np.uint64)
         np.bitwise_or.at(words, (entries.row[chosen], columns >> 6), ONE << (columns & 63))
-    return _rows(bits, gaps if is_gap.any() else None, np.full(matrix.shape[1], 2))
+    return _rows(bits, gaps if is_gap.any() else None, _all_binary(matrix.shape[1]))
+
+
+@lru_cache(16)
+def _all_binary(columns: int) -> np.ndarray:
+    return frozen(np.full(columns, 2), np.int64)
 
 
 def _take(words: np.ndarray, which: Any) -> np.ndarray:
@@ -149,9 +159,7 @@ def _pack_binary(cells: np.ndarray, columns: int, bits: np.ndarray, gaps: np.nda
             ones = zeros = np.uint64(0)
             # A vector may read into the next row. At the end of the array, the loop below reads.
             if first + 64 <= len(cells):
-                for at in range(0, width, MATCH_WIDTH):
-                    ones |= match(cells, first + at, 1) << np.uint64(at)
-                    zeros |= match(cells, first + at, 0) << np.uint64(at)
+                ones, zeros = match(cells, first, 1), match(cells, first, 0)
             inside = ~np.uint64(0) >> np.uint64(64 - width)
             others = inside & ~(ones | zeros)
             while others:

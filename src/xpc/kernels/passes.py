@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xpc._jit import helper, kernel, loop
+from xpc.kernels.binary_trees import is_binary_tree, score_binary_tree
 from xpc.kernels.chance import uniform
 from xpc.kernels.complete import FLOOR, finish_mix, mix_in
 from xpc.kernels.graph import MAX_STATES, PRODUCT, SUM, TREE, Graph, Support
@@ -26,6 +27,7 @@ from xpc.kernels.packing import ONE, frozen
 from xpc.kernels.planes import (
     NONE,
     all_planes,
+    count_rows,
     empty_planes,
     gather_planes,
     list_rows,
@@ -60,6 +62,7 @@ class Block(NamedTuple):
     possible: np.ndarray
     live: np.ndarray
     values: np.ndarray  # (nodes, rows padded to whole words) logs; -inf where not live
+    tree_values: np.ndarray  # by position in the evidence of one tree
     beliefs: np.ndarray
     scratch: np.ndarray
 
@@ -81,6 +84,7 @@ def _open_block(
         np.empty((nodes, words), np.uint64),
         np.empty((nodes + 2, words), np.uint64),
         aligned(nodes * words * 64, np.float64).reshape((nodes, words * 64)),
+        aligned(words * 64, np.float64),
         aligned(most_states * LANES, np.float64),
         aligned(MAX_STATES * LANES, np.float64),
     )
@@ -111,55 +115,74 @@ def _is_dense(mask: np.ndarray, slots: int) -> bool:
     return vectors * LANES * slots <= rows * (slots + slots // 4 + 8)
 
 
+@loop
+def _combine_children(
+    graph: Graph,
+    log_probabilities: np.ndarray,
+    first: int,
+    node: int,
+    live: np.ndarray,
+    values: np.ndarray,
+    maximise: bool,
+) -> None:
+    """Fill the values of a sum or a product. A tree gets 0 where it is live."""
+    children = graph.children[graph.child_start[node] : graph.child_start[node + 1]]
+    weights, kind = log_probabilities[graph.parameter_start[node] :], graph.kind[node]
+    for at in range(0, values.shape[1], LANES):
+        lanes, value = _lanes_of(live, at), splat(0.0)
+        if lanes and kind == PRODUCT:
+            for child in children:
+                value = value + load(values[child - first], at)
+        elif lanes and kind == SUM:
+            top = splat(-np.inf)
+            for edge in range(len(children)):
+                top = maximum(top, load(values[children[edge] - first], at) + weights[edge])
+            if maximise:
+                value = top
+            else:
+                top = maximum(top, FLOOR)
+                for edge in range(len(children)):
+                    line = values[children[edge] - first]
+                    value = value + exp(load(line, at) + weights[edge] - top)
+                value = log(value) + top
+        store(values[node - first], at, where(lanes, value, -np.inf))
+
+
 @helper
 def _ascend(model: Model, first: int, root: int, block: Block, maximise: bool) -> None:
     """Fill `block.values` for a part."""
     graph, whole, values = model.graph, block.whole, block.values
-    tables, count, width = model.probabilities, len(block.bits), block.values.shape[1]
+    tables, count = model.probabilities, len(block.bits)
     find_possible(
         graph, model.support, tables, first, root, whole.planes, whole.gap_planes, count,
         block.possible,
     )  # fmt: skip
     find_live(graph, tables, first, root, block.possible, block.live, block.live[-1])
     for node in range(first, root + 1):
-        own, live, kind = values[node - first], block.live[node - first], graph.kind[node]
-        children = graph.children[graph.child_start[node] : graph.child_start[node + 1]]
-        weights = model.log_probabilities[graph.parameter_start[node] :]
-        certain = model.support.certain[node] and len(whole.soft) == 0
-        for at in range(0, width, LANES):
-            lanes, value = _lanes_of(live, at), splat(0.0)
-            if lanes and kind == PRODUCT:
-                for child in children:
-                    value = value + load(values[child - first], at)
-            elif lanes and kind == SUM:
-                top = splat(-np.inf)
-                for edge in range(len(children)):
-                    top = maximum(top, load(values[children[edge] - first], at) + weights[edge])
-                if maximise:
-                    value = top
-                else:
-                    top = maximum(top, FLOOR)
-                    for edge in range(len(children)):
-                        line = values[children[edge] - first]
-                        value = value + exp(load(line, at) + weights[edge] - top)
-                    value = log(value) + top
-            store(own, at, where(lanes, value, -np.inf))
-        if kind != TREE or certain:
+        own, live = values[node - first], block.live[node - first]
+        _combine_children(graph, model.log_probabilities, first, node, live, values, maximise)
+        if graph.kind[node] != TREE or (model.support.certain[node] and len(whole.soft) == 0):
             continue
-        in_place = _is_dense(live, graph.slot_start[node + 1] - graph.slot_start[node])
+        slots, found = graph.slot_start[node + 1] - graph.slot_start[node], block.tree_values
+        is_binary = not maximise and len(whole.soft) == 0 and is_binary_tree(graph, node)
+        in_place = _is_dense(live, slots)
+        if is_binary:
+            in_place = count * slots <= count_rows(live) * (slots + slots // 4 + 32)
         evidence = whole if in_place else _gather(block, live)
-        for at in range(0, len(evidence.rows), LANES):
-            if in_place and not _lanes_of(live, at):
-                continue
-            value = collect(
-                graph, tables, node, evidence, at, maximise, block.beliefs, block.scratch
+        rows = len(evidence.rows)
+        if is_binary and rows:
+            score_binary_tree(
+                graph, tables, node, evidence.planes, evidence.gap_planes, rows, found
             )
-            if in_place:
-                store(own, at, where(_lanes_of(live, at), value, -np.inf))
-            else:
-                store(block.scratch, 0, value)
-                for lane in range(min(LANES, len(evidence.rows) - at)):
-                    own[evidence.rows[at + lane]] = block.scratch[lane]
+        for at in range(0, 0 if is_binary else rows, LANES):
+            if not in_place or _lanes_of(live, at):
+                beliefs, scratch = block.beliefs, block.scratch
+                value = collect(graph, tables, node, evidence, at, maximise, beliefs, scratch)
+                store(found, at, value)
+        for at in range(0, rows if in_place else 0, LANES):
+            store(own, at, where(_lanes_of(live, at), load(found, at), -np.inf))
+        for at in range(0 if in_place else rows):
+            own[np.uint64(evidence.rows[at])] = found[at]
 
 
 @kernel

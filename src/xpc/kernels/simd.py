@@ -11,7 +11,6 @@ from numba import types
 from numba.extending import intrinsic
 
 _I1, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
-MATCH_WIDTH = 16
 
 
 def vector_pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, lanes: int) -> Any:
@@ -47,14 +46,14 @@ def lowest_bit(typing_context: Any, word: Any) -> Any:
 
 @intrinsic
 def match(typing_context: Any, cells: Any, at: Any, value: Any) -> Any:
-    """A mask of which among `cells[at : at + MATCH_WIDTH]` equal `value`."""
+    """A mask of which among `cells[at : at + 64]` equal `value`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = vector_pointer(context, builder, cells, args[0], args[1], MATCH_WIDTH)
-        loaded, wanted = builder.load(pointer, align=1), broadcast(builder, args[2], MATCH_WIDTH)
+        pointer = vector_pointer(context, builder, cells, args[0], args[1], 64)
+        loaded, wanted = builder.load(pointer, align=1), broadcast(builder, args[2], 64)
         is_float = isinstance(cells.dtype, types.Float)
         equal = (builder.fcmp_ordered if is_float else builder.icmp_unsigned)("==", loaded, wanted)
-        return builder.zext(builder.bitcast(equal, ir.IntType(MATCH_WIDTH)), _I64)
+        return builder.bitcast(equal, _I64)
 
     return types.uint64(cells, types.int64, cells.dtype), generate
 
@@ -82,22 +81,3 @@ def transpose_square(typing_context: Any, words: Any, at: Any) -> Any:
         builder.store(square, pointer, align=8)
 
     return types.void(words, types.int64), generate
-
-
-@intrinsic
-def add_selected(typing_context: Any, sums: Any, at: Any, high: Any, low: Any, table: Any) -> Any:
-    """For 64 lanes, `sums[at + i] += table[2 * (bit i of high) + (bit i of low)]`."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = vector_pointer(context, builder, sums, args[0], args[1], 64)
-        high_set, low_set = (builder.bitcast(word, ir.VectorType(_I1, 64)) for word in args[2:4])
-        entries = [broadcast(builder, builder.extract_value(args[4], i), 64) for i in range(4)]
-        chosen = builder.select(
-            high_set,
-            builder.select(low_set, entries[3], entries[2]),
-            builder.select(low_set, entries[1], entries[0]),
-        )
-        builder.store(builder.fadd(builder.load(pointer, align=8), chosen), pointer, align=8)
-
-    entries = types.UniTuple(types.float64, 4)
-    return types.void(sums, types.int64, types.uint64, types.uint64, entries), generate

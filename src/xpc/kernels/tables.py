@@ -3,12 +3,14 @@
 A tree is given as the `columns` and `parents` of its slots, and its tables lie end to end.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from xpc._jit import inlined, loop
-from xpc.kernels.lanes import LANES, load, splat, total, where
+from xpc._jit import helper, inlined, loop
+from xpc.kernels.lanes import LANES, add_where, load, splat, store, total, where
 from xpc.kernels.planes import ALL, NONE, decode_word, present, words_for
-from xpc.kernels.simd import add_selected, popcount
+from xpc.kernels.simd import popcount
 
 
 @inlined
@@ -23,6 +25,26 @@ def _slot_planes(
     return low, high, plane_start[above], plane_start[above + 1]
 
 
+class Terms(NamedTuple):
+    """Room to write a tree's binary tables as amounts to add where bits are set."""
+
+    planes: np.ndarray  # (slots, 2): a slot's plane and its parent's
+    amounts: np.ndarray  # (slots, 2): for its own bit, and for both bits
+    masks: np.ndarray  # of one word: the rows of each term that has some
+    listed: np.ndarray  # of one word: the amounts of those terms
+
+
+@helper
+def empty_terms(slots: int) -> Terms:
+    """Room for a tree of so many slots."""
+    return Terms(
+        np.empty((slots, 2), np.uint64),
+        np.empty((slots, 2)),
+        np.empty(2 * slots, np.uint64),
+        np.empty(2 * slots),
+    )
+
+
 @loop
 def look_up_tree(
     plane_start: np.ndarray,
@@ -33,19 +55,27 @@ def look_up_tree(
     count: int,
     sums: np.ndarray,
     codes: np.ndarray,
+    terms: Terms,
 ) -> None:
     """Set `sums` to the total of each row's table entries. `codes` is (2, 64) scratch."""
-    words, at = words_for(count), 0
+    words, at, base = words_for(count), 0, 0.0
+    term_planes, amounts, masks, listed = terms
     for lane in range(64 * words):
         sums[lane] = 0.0
     for slot in range(len(columns)):
         low, high, above_low, above_high = _slot_planes(plane_start, columns, parents, slot)
         values, rows = high - low + 1, above_high - above_low + 1
+        term_planes[slot, 0] = low if values == 2 else 0
+        term_planes[slot, 1] = amounts[slot, 0] = amounts[slot, 1] = 0
+        own = above = both = np.nan
         if values == 2 and rows <= 2:
             last = at + 2 * rows - 2
-            entries = (tables[at], tables[at + 1], tables[last], tables[last + 1])
-            for word in range(words):
-                add_selected(sums, 64 * word, planes[word, above_low], planes[word, low], entries)
+            own, above = tables[at + 1] - tables[at], tables[last] - tables[at]
+            both = tables[last + 1] - tables[last] - own
+        if np.isfinite(both):
+            base += tables[at]
+            term_planes[slot, 1], amounts[slot, 0], amounts[slot, 1] = above_low, own, both
+            amounts[max(parents[slot], 0), 0] += above
         else:
             for word in range(words):
                 decode_word(planes, word, low, high, codes[0])
@@ -53,6 +83,21 @@ def look_up_tree(
                 for lane in range(64):
                     sums[64 * word + lane] += tables[at + codes[1, lane] * values + codes[0, lane]]
         at += rows * values
+    for word in range(words):
+        line, used = planes[word], np.uint64(0)
+        for slot in range(len(columns)):
+            ones = line[term_planes[slot, 0]]
+            masks[used], listed[used] = ones, amounts[slot, 0]
+            used += np.uint64(ones != 0)
+            ones &= line[term_planes[slot, 1]]
+            masks[used], listed[used] = ones, amounts[slot, 1]
+            used += np.uint64(ones != 0)
+        first, second = load(sums, 64 * word) + base, load(sums, 64 * word + LANES) + base
+        for term in range(np.int64(used)):
+            first = add_where(first, masks, 2 * term, listed[term])
+            second = add_where(second, masks, 2 * term + 1, listed[term])
+        store(sums, 64 * word, first)
+        store(sums, 64 * word + LANES, second)
 
 
 @loop

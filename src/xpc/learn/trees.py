@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from xpc._parallel import SERIAL, Workers
-from xpc.circuit.evaluate import UNIT_WEIGHTS
+from xpc.circuit.evaluate import UNIT_WEIGHTS, finish
 from xpc.circuit.pieces import Piece, join
 from xpc.kernels.dependence import C_LOG_C, span_matrix
 from xpc.kernels.graph import TREE
@@ -17,7 +17,7 @@ from xpc.kernels.planes import planes_by_column, planes_by_word
 OWN_TREES = frozen(np.empty((0, 2), np.int64))
 NO_CHILDREN = np.empty(0, np.int64)
 # Leaves are fitted in calls of about this length, to share them out and to let Ctrl-C through.
-_CALL_NANOSECONDS = 2e6
+_CALL_NANOSECONDS = 2e5
 
 
 @dataclass(frozen=True)
@@ -110,21 +110,33 @@ def _leaf_ranges(
 ) -> tuple[list[tuple[int, int]], float]:
     """Runs of leaves that are worth a call each, and roughly the time that all will take."""
     leaves, planes = len(slices.allowed), int(sample.plane_start[-1])
-    per_leaf, per_row = (planes**2, planes**2 / 4000) if pairwise else (20 * planes, planes / 20)
+    per_leaf, per_row = (
+        (planes * (150 + planes / 2), planes**2 / 1500) if pairwise else (20 * planes, planes / 20)
+    )
     nanoseconds = leaves * per_leaf + len(slices.rows) * (per_row + 2)
     if nanoseconds < 2 * _CALL_NANOSECONDS:
         return [(0, leaves)], nanoseconds
-    before = np.arange(leaves) * per_leaf + slices.row_start[:-1] * (per_row + 2)
-    firsts = np.unique(before // _CALL_NANOSECONDS, return_index=True)[1].tolist()
+    calls = np.arange(leaves) * per_leaf + slices.row_start[:-1] * (per_row + 2)
+    calls //= max(_CALL_NANOSECONDS, min(nanoseconds / 6, 100 * _CALL_NANOSECONDS))
+    firsts = [0, *(np.flatnonzero(calls[1:] > calls[:-1]) + 1).tolist()]
     return list(zip(firsts, [*firsts[1:], leaves], strict=True)), nanoseconds
 
 
-def information(sample: Sample, slices: Slices, by_weight: bool = False) -> np.ndarray:
+def information(
+    sample: Sample, slices: Slices, workers: Workers = SERIAL, by_weight: bool = False
+) -> np.ndarray:
     """The lower triangle of the columns' mutual information, summed over the slices."""
     columns = len(sample.plane_start) - 1
     matrix = np.zeros((columns, columns), np.float32)
-    for first, end in _leaf_ranges(sample, slices, pairwise=True)[0]:
-        sum_information(sample, slices, first, end, by_weight, C_LOG_C, matrix)
+    ranges, nanoseconds = _leaf_ranges(sample, slices, pairwise=True)
+    # Threads take lines, not leaves, so that each sum keeps its order.
+    shares = workers.threads_for(len(slices.allowed) * columns**2)
+
+    def add_lines(share: int) -> None:
+        for first, end in ranges:
+            sum_information(sample, slices, first, end, by_weight, (share, shares), C_LOG_C, matrix)
+
+    finish(workers.quiet().map(add_lines, range(shares), "", max(nanoseconds, 1e6)))
     return matrix
 
 

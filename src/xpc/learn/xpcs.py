@@ -49,7 +49,7 @@ def learn_xpcs(
     """`count` XPCs. If structured, they share one ordering and one tree, and so one vtree."""
     seeds = rng.integers(np.iinfo(np.int64).max, size=count).tolist()
     grower = _Grower(training, recipe)
-    grower.choose_ordering(rng)
+    grower.choose_ordering(rng, workers)
     skeleton = recipe.skeleton or (grower.share_tree(seeds, workers) if recipe.structured else None)
     shared = OWN_TREES if skeleton is None else frozen(skeleton.tree, np.int64)
     smoothing = training.smoothing(recipe.alpha, not recipe.deterministic, recipe.shrinkage)
@@ -87,13 +87,13 @@ class _Grower:
         alpha = self.recipe.alpha + self.recipe.shrinkage / 16
         return join([trees, Piece._make([*structure, counts, alpha * is_open])])
 
-    def choose_ordering(self, rng: np.random.Generator) -> None:
+    def choose_ordering(self, rng: np.random.Generator, workers: Workers) -> None:
         recipe, cardinalities = self.recipe, self.training.rows.cardinalities
         usable = np.flatnonzero(cardinalities > 1)
         if not isinstance(recipe.ordering, str):
             self.ordering = frozen([c for c in recipe.ordering if cardinalities[c] > 1], np.int64)
         elif recipe.ordering == "greedy":
-            matrix = information(self.training.sample, self.training.whole())
+            matrix = information(self.training.sample, self.training.whole(), workers)
             length = recipe.growth.conjunction_length
             wanted = length * recipe.growth.max_regions
             self.ordering = frozen(order_greedily(matrix, cardinalities, length, wanted))
@@ -108,7 +108,8 @@ class _Grower:
         # Regions are grown again afterwards: that costs less than holding every member's rows.
         def measure(seed: int) -> tuple[np.ndarray, np.ndarray]:
             sample, regions, slices = self.grow(seed)
-            return information(sample, slices), regions.conjunction
+            matrix = information(sample, slices, workers if len(seeds) == 1 else SERIAL)
+            return matrix, regions.conjunction
 
         results = workers.map(measure, seeds, "Measuring dependence")
         matrix, conjunction = next(results)

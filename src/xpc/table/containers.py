@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from xpc._parallel import SERIAL, Workers
 from xpc.errors import InputError
 from xpc.kernels.packing import Rows, frozen, pack_binary, pack_sparse_binary
 from xpc.kernels.planes import planes_by_column
@@ -54,7 +55,7 @@ class Table(ABC):
         """The dtypes of these columns; for an array, its one dtype."""
 
     @abstractmethod
-    def pack_binary(self, positions: Sequence[int]) -> Rows | None:
+    def pack_binary(self, positions: Sequence[int], workers: Workers = SERIAL) -> Rows | None:
         """These columns, if they are numbers that are all 0, 1 or missing."""
 
     @abstractmethod
@@ -71,11 +72,11 @@ class Table(ABC):
     def is_valid(storage: Storage) -> bool: ...
 
 
-def pack_matrix(cells: np.ndarray) -> Rows | None:
+def pack_matrix(cells: np.ndarray, workers: Workers) -> Rows | None:
     """`pack_binary` for either order. Frames lie by column, and bits turn faster than cells."""
     if cells.flags.c_contiguous or not cells.flags.f_contiguous or len(cells) < _ROWS_TO_TURN:
-        return pack_binary(cells)
-    if (turned := pack_binary(cells.T)) is None:
+        return pack_binary(cells, workers)
+    if (turned := pack_binary(cells.T, workers)) is None:
         return None
     bits, gaps = (
         None if words is None else frozen(planes_by_column(words, len(cells)))
@@ -97,11 +98,11 @@ class ArrayTable(Table):
         name = dtype.str[1:] if dtype.kind in "biufMm" else dtype.kind
         return (Storage("f8" if name == "f16" else name),)
 
-    def pack_binary(self, positions: Sequence[int]) -> Rows | None:
+    def pack_binary(self, positions: Sequence[int], workers: Workers = SERIAL) -> Rows | None:
         if self.data.dtype.kind not in "biuf":
             return None
         everything = positions == range(self.shape[1])
-        return pack_matrix(self.data if everything else self.data[:, list(positions)])
+        return pack_matrix(self.data if everything else self.data[:, list(positions)], workers)
 
     def filled(self, columns: Mapping[int, Values]) -> Any:
         result = self.data.copy(order="K")
@@ -153,7 +154,7 @@ class SparseTable(ArrayTable):
     def cells(self, position: int) -> Cells:
         return read_cells(self._by_column[:, [position]].toarray().ravel())
 
-    def pack_binary(self, positions: Sequence[int]) -> Rows | None:
+    def pack_binary(self, positions: Sequence[int], workers: Workers = SERIAL) -> Rows | None:
         everything = positions == range(self.shape[1])
         return pack_sparse_binary(self.data if everything else self._by_column[:, list(positions)])
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from xpc._parallel import SERIAL, Workers
 from xpc.errors import InputError
 from xpc.kernels.packing import Rows
 from xpc.table.column import Label
@@ -80,15 +81,15 @@ class PandasTable(Table):
         storages = {key: _pandas_storage(dtype) for key, dtype in storages.items()}
         return tuple(storages[id(dtypes[position])] for position in positions)
 
-    def pack_binary(self, positions: Sequence[int]) -> Rows | None:
+    def pack_binary(self, positions: Sequence[int], workers: Workers = SERIAL) -> Rows | None:
         everything = positions == range(self.shape[1])
         frame = self.data if everything else self.data.iloc[:, list(positions)]
         dtypes = set(frame.dtypes.tolist())
         if any(dtype.kind not in "biuf" for dtype in dtypes):
             return None
         if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
-            return pack_matrix(frame.to_numpy())
-        return pack_matrix(frame.to_numpy(float, na_value=np.nan))
+            return pack_matrix(frame.to_numpy(), workers)
+        return pack_matrix(frame.to_numpy(float, na_value=np.nan), workers)
 
     def filled(self, columns: Mapping[int, Values]) -> Any:
         result = self.data.copy()
@@ -222,13 +223,13 @@ class PolarsTable(Table):
         dtypes = self.data.dtypes
         return tuple(_polars_storage(dtypes[position]) for position in positions)
 
-    def pack_binary(self, positions: Sequence[int]) -> Rows | None:
+    def pack_binary(self, positions: Sequence[int], workers: Workers = SERIAL) -> Rows | None:
         frame = self.data if positions == range(self.shape[1]) else self.data[:, list(positions)]
         if any(_polars_kind(dtype) not in "bif" for dtype in set(frame.dtypes)):
             return None
         is_uniform = len(set(frame.dtypes)) == 1 and not any(frame.null_count().row(0))
         cells = (frame if is_uniform else frame.cast(float)).to_numpy()
-        return None if cells.dtype == object else pack_matrix(cells)
+        return None if cells.dtype == object else pack_matrix(cells, workers)
 
     def filled(self, columns: Mapping[int, Values]) -> Any:
         changed = []

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from xpc._parallel import SERIAL, Workers
 from xpc.errors import InputError, XPCWarning
 from xpc.kernels.packing import MISSING, Rows, pack_codes
 from xpc.table.categorical import MAX_CATEGORIES, CategoricalColumn
@@ -45,6 +46,7 @@ def infer_schema(
     column_types: Mapping[Any, str] | None,
     max_bins: int,
     census: Census | None = None,
+    workers: Workers = SERIAL,
 ) -> tuple[Schema, Rows]:
     """The schema of X and its codes. A row of weight w counts as w rows.
 
@@ -66,7 +68,7 @@ def infer_schema(
     if census is not None:
         total = max(census.weight, float(census.rows))
     elif positions and "numeric" not in types.values():
-        rows = table.pack_binary(positions)
+        rows = table.pack_binary(positions, workers)
         if rows is not None and (table.container == "numpy" or not _has_empty(rows, weights)):
             storages = table.storages(positions)
             return Schema(labels, positions, None, table.container, storages, total), rows

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from xpc._parallel import SERIAL, Workers
 from xpc.errors import InputError, warn
 from xpc.kernels.packing import MISSING, Rows, frozen, pack_codes
 from xpc.table import stored
@@ -121,7 +122,9 @@ class Schema:
             records[position].update(type=column.kind, values=size)
         return records
 
-    def encode(self, X: Any, handle_unknown: str, *, hide: int | None = None) -> Encoded:
+    def encode(
+        self, X: Any, handle_unknown: str, *, hide: int | None = None, workers: Workers = SERIAL
+    ) -> Encoded:
         """The codes of X. Modelled column `hide` is unobserved, whatever X holds there."""
         if handle_unknown not in ("rare", "missing", "error"):
             choices = '"rare", "missing" or "error"'
@@ -129,7 +132,7 @@ class Schema:
         table = as_table(X)
         sources = self._sources(table, hide)
         if self.is_binary and (hide is None or sources[hide] >= 0):
-            rows = table.pack_binary(sources)
+            rows = table.pack_binary(sources, workers)
             if rows is not None:
                 return Encoded(rows if hide is None else _hide_bit(rows, hide), None)
 

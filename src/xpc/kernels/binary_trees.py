@@ -1,0 +1,167 @@
+"""The probability of evidence under a tree whose every state and value is binary.
+
+Unlike `messages.collect`, this keeps no belief once it is passed on. So it can take each slot for
+hundreds of rows at once, on a stack that stays in the first-level cache.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from xpc._jit import helper, inlined, loop
+from xpc.kernels.graph import Graph, values_of
+from xpc.kernels.lanes import (
+    LANES,
+    LOG_2,
+    aligned,
+    load,
+    log,
+    maximum,
+    splat,
+    split_exponent,
+    store,
+    where,
+)
+from xpc.kernels.planes import NONE
+
+_ROWS = 512
+# Beliefs are scaled back up once the larger of a pair could be this small.
+_SMALL = 1e-60
+
+
+@loop
+def is_binary_tree(graph: Graph, node: int) -> bool:
+    """Whether `score_binary_tree` can take this tree."""
+    for slot in range(graph.slot_start[node], graph.slot_start[node + 1]):
+        if graph.states[slot] != 2 or values_of(graph, graph.column[slot]) != 2:
+            return False
+    return True
+
+
+@loop
+def _order_depth_first(parents: np.ndarray, room: np.ndarray, order: np.ndarray) -> None:
+    """List the slots so that each is followed by its descendants. `room` starts as zeros."""
+    for slot in range(len(parents) - 1, -1, -1):
+        room[slot] += 1
+        if parents[slot] >= 0:
+            room[parents[slot]] += room[slot]
+    # The room that a slot needs becomes the next free place in it. The last item serves the roots.
+    for slot in range(len(parents)):
+        place = room[parents[slot]]
+        room[parents[slot]] += room[slot]
+        order[place], room[slot] = slot, place + 1
+
+
+@inlined
+def _emission(graph: Graph, tables: np.ndarray, slot: int) -> tuple[float, float, float, float]:
+    """The chances that state 0 shows a 0 and a 1, then those of state 1."""
+    if not graph.hidden[slot]:
+        return 1.0, 0.0, 0.0, 1.0
+    at = graph.table_at[slot] + (2 if graph.parent[slot] < 0 else 4)
+    return tables[at], tables[at + 1], tables[at + 2], tables[at + 3]
+
+
+@inlined
+def _shown(
+    planes: np.ndarray, gap_planes: np.ndarray, plane: int, column: int, at: int, emission: Any
+) -> tuple[Any, Any]:
+    """The factor of each state, for the cells of one column from position `at`."""
+    (a, b, c, d), word, shift = emission, np.uint64(at >> 6), np.uint64(at & 63)
+    ones = planes[word, np.uint64(plane)] >> shift
+    zero, one = where(ones, splat(b), a), where(ones, splat(d), c)
+    gaps = gap_planes[word, np.uint64(column)] >> shift if len(gap_planes) else NONE
+    return (where(~gaps, zero, a + b), where(~gaps, one, c + d)) if gaps else (zero, one)
+
+
+@inlined
+def _least(emission: Any) -> float:
+    """A lower bound on the larger of the two factors that `_shown` gives."""
+    return min(max(emission[0], emission[2]), max(emission[1], emission[3]))
+
+
+@helper
+def score_binary_tree(
+    graph: Graph,
+    tables: np.ndarray,
+    node: int,
+    planes: np.ndarray,
+    gap_planes: np.ndarray,
+    count: int,
+    out: np.ndarray,
+) -> None:
+    """Write the log-probabilities of `count` rows, and scraps to the end of the last vector."""
+    first = graph.slot_start[node]
+    parents = graph.parent[first : graph.slot_start[node + 1]]
+    order = np.empty(len(parents), np.int64)
+    _order_depth_first(parents, np.zeros(len(parents) + 1, np.int64), order)
+    # The stack has a level for each slot that has heard from some of its children. Level 0
+    # gathers the roots.
+    owners, floors = np.full(len(parents) + 1, -1), np.empty(len(parents) + 1)
+    top = deepest = 0
+    for place in range(len(order) - 1, -1, -1):
+        top -= owners[top] == order[place]
+        top += owners[top] != parents[order[place]]
+        owners[top], deepest = parents[order[place]], max(deepest, top)
+    stack = aligned((deepest + 1) * 2 * _ROWS, np.float64)
+    _pass_up(graph, tables, first, order, planes, gap_planes, count, stack, owners, floors, out)
+
+
+@loop
+def _pass_up(
+    graph: Graph,
+    tables: np.ndarray,
+    first: int,
+    order: np.ndarray,
+    planes: np.ndarray,
+    gap_planes: np.ndarray,
+    count: int,
+    stack: np.ndarray,
+    owners: np.ndarray,
+    floors: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """By level of the stack: its slot is in `owners`, and a bound on its beliefs in `floors`."""
+    parents, top = graph.parent[first:], 0
+    for start in range(0, count, _ROWS):
+        width, floors[0] = min(_ROWS, count - start), 1.0
+        for at in range(0, width, LANES):
+            store(stack, at, splat(1.0))
+            store(stack, _ROWS + at, splat(1.0))
+            store(out, start + at, splat(0.0))
+        for place in range(len(order) - 1, -1, -1):
+            slot, parent = first + order[place], parents[order[place]]
+            above, table = first + max(parent, 0), graph.table_at[slot]
+            last = table if parent < 0 else table + 2
+            a, b, c, d = tables[table], tables[table + 1], tables[last], tables[last + 1]
+            column, emission = graph.column[slot], _emission(graph, tables, slot)
+            above_column, above_emission = graph.column[above], _emission(graph, tables, above)
+            plane, above_plane = graph.plane_start[column], graph.plane_start[above_column]
+            is_leaf, source = owners[top] != order[place], top * 2 * _ROWS
+            floor = min(a, b, c, d) * (_least(emission) if is_leaf else floors[top])
+            top -= not is_leaf
+            is_first = owners[top] != parent
+            top += is_first
+            floor *= _least(above_emission) if is_first else floors[top]
+            target, owners[top] = top * 2 * _ROWS, parent
+            for at in range(0, width, LANES):
+                if is_leaf:
+                    zero, one = _shown(planes, gap_planes, plane, column, start + at, emission)
+                else:
+                    zero, one = load(stack, source + at), load(stack, source + _ROWS + at)
+                if is_first:
+                    if_zero, if_one = _shown(
+                        planes, gap_planes, above_plane, above_column, start + at, above_emission
+                    )
+                else:
+                    if_zero, if_one = load(stack, target + at), load(stack, target + _ROWS + at)
+                store(stack, target + at, if_zero * (zero * a + one * b))
+                store(stack, target + _ROWS + at, if_one * (zero * c + one * d))
+            floors[top] = 1.0 if floor < _SMALL else floor
+            for at in range(0, width if floor < _SMALL else 0, LANES):
+                zero, one = load(stack, target + at), load(stack, target + _ROWS + at)
+                exponent, factor = split_exponent(maximum(zero, one))
+                store(stack, target + at, zero * factor)
+                store(stack, target + _ROWS + at, one * factor)
+                store(out, start + at, load(out, start + at) + exponent)
+        for at in range(0, width, LANES):
+            store(out, start + at, log(load(stack, at)) + load(out, start + at) * LOG_2)
