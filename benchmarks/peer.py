@@ -1,7 +1,11 @@
 """deeprob-kit 1.1.0, called with xpc's option names."""
 
+import contextlib
+import io
+
+import numpy as np
 from common import timed
-from deeprob.spn.learning.xpc import learn_xpc
+from deeprob.spn.learning.xpc import learn_expc, learn_xpc
 
 MAX_SEEDS = 500
 
@@ -24,3 +28,11 @@ def fits(train, options):
         except AssertionError:
             continue
         yield circuit, len(facts["cl_parts_l"]), seconds
+
+
+def ensemble_seconds(train, options, members):
+    """The time for an unstructured ensemble."""
+    np.random.seed(0)  # noqa: NPY002  (it shuffles with the global generator)
+    sizes = (options[name] for name in ("min_samples_leaf", "conjunction_length", "arity"))
+    with contextlib.redirect_stdout(io.StringIO()):
+        return timed(learn_expc, train, members, options["deterministic"], 0, *sizes)[1]

@@ -51,3 +51,19 @@ def test_a_wide_tree_does_not_underflow():
     expected = (columns - 1) * np.log(0.01) + np.log([0.5, 1])
     scores = log_likelihoods(circuit, pack_codes(codes, [2] * columns))
     np.testing.assert_allclose(scores, expected, rtol=1e-12)
+
+
+@given(seeds, st.sampled_from([1, 3, 300]))
+def test_long_binary_trees_with_hidden_states_match_the_oracle(seed, reach):
+    rng, columns = np.random.default_rng(seed), 300
+    slots = [
+        (column, rng.integers(max(-1, at - reach), at), 2 * (rng.random() < 0.8))
+        for at, column in enumerate(rng.permutation(columns))
+    ]
+    chances = rng.uniform(0.02, 0.98, sum(1 + (up >= 0) + hidden for _, up, hidden in slots))
+    circuit = build([2] * columns, [(TREE, slots, np.c_[chances, 1 - chances].ravel())])
+    codes = rng.integers(2, size=(600, columns))
+    filled = [np.where(np.arange(columns) == seed % columns, value, codes) for value in (0, 1, -1)]
+    zero, one = (oracle.node_values(circuit, rows)[-1] for rows in filled[:2])
+    scores = log_likelihoods(circuit, pack_codes(np.vstack(filled[1:]), [2] * columns))
+    np.testing.assert_allclose(scores, np.log(np.r_[one, zero + one]), rtol=1e-12)

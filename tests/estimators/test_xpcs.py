@@ -58,6 +58,16 @@ def test_the_tree_has_the_most_mutual_information(sizes, kind, count):
     assert found == pytest.approx(best_total(matrix), abs=1e-5 if kind == "real" else 1e-10)
 
 
+@given(st.integers(0, 10**6), st.sampled_from([20, 300]))
+def test_no_best_link_is_skipped_among_rare_and_common_columns(seed, count):
+    rng = np.random.default_rng(seed)
+    X = rng.random((count, 40)) < rng.choice([0.01, 0.05, 0.5, 0.97], 40)
+    X = (X ^ (X[:, rng.permutation(40)] & (rng.random(40) < 0.5))).astype(int)
+    matrix, structure = information(X), xpc.ChowLiuTree().fit(X).circuit_.structure
+    found = sum(matrix[link] for link in links(structure, 0))
+    assert found == pytest.approx(best_total(matrix), abs=1e-10)
+
+
 def test_a_tree_over_many_columns_and_rows_is_the_best():
     X = binary(70_000, 34)
     matrix, structure = information(X), xpc.ChowLiuTree().fit(X).circuit_.structure

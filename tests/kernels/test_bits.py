@@ -63,3 +63,15 @@ def test_vector_exp_and_log_match_numpy():
     np.testing.assert_allclose(exps, np.exp(powers), rtol=1e-15)
     np.testing.assert_allclose(logs[:-2], np.log(np.exp(powers[:-2])), rtol=1e-15)
     assert logs[-1] == -np.inf
+
+
+def test_the_rough_logarithm_is_never_too_low():
+    @numba.njit
+    def rough(x):
+        for at in range(0, len(x), lanes.LANES):
+            lanes.store(x, at, lanes.log_or_more(lanes.load(x, at)))
+        return x
+
+    powers = np.linspace(-40, 40, 64_000)
+    excess = rough(np.exp(powers)) - powers
+    assert 0 < excess.min() < excess.max() < 0.0601

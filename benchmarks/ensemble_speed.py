@@ -1,0 +1,38 @@
+"""Fitting 40 members beside deeprob-kit's own ensemble learner, at the paper's settings."""
+
+import warnings
+
+import numpy as np
+import peer
+from common import (
+    geometric_mean,
+    median_seconds,
+    parser,
+    print_header,
+    print_row,
+    settings,
+    twenty,
+    variant,
+)
+
+import xpc
+
+
+def main():
+    args = parser(__doc__).parse_args()
+    warnings.filterwarnings("ignore", "with conjunction_length=1")
+    print_header("set", "peer, s", "xpc, ms", "ratio")
+    ratios = []
+    for name in args.sets:
+        train = twenty(args.shared, name)[0].astype(np.float32)
+        rows = settings(args.shared, "paper-single", name)
+        options = next(options for options, _ in rows if variant(options) == "det")
+        model = xpc.EXPC(n_estimators=40, **options, random_state=0).fit(train)
+        theirs, ours = peer.ensemble_seconds(train, options, 40), median_seconds(model.fit, train)
+        ratios.append(theirs / ours)
+        print_row(name, f"{theirs:.1f}", f"{1000 * ours:.0f}", f"{ratios[-1]:.0f}")
+    print(f"\nGeometric mean {geometric_mean(ratios):.0f}x, least {min(ratios):.0f}x.")
+
+
+if __name__ == "__main__":
+    main()

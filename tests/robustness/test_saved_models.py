@@ -1,0 +1,82 @@
+"""Models that a release wrote must open in every later one. Never rewrite these files.
+
+For a new format version, add a folder: `PYTHONPATH=tests python THIS_FILE NEW_FOLDER`.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from examples import VARIANTS, binary, people, with_gaps
+
+import xpc
+
+SAVED = sorted(Path(__file__).parent.glob("saved/*/*.xpc"))
+
+
+def rows_for(path):
+    if path.stem.startswith("mixed"):
+        return pd.read_csv(path.with_name("mixed.csv"), parse_dates=["first seen"])
+    return np.loadtxt(path.with_name("binary.csv"), delimiter=",")
+
+
+def facts(model, rows):
+    return {
+        "class": type(model).__name__,
+        "options": {name: repr(value) for name, value in model.get_params().items()},
+        "members": getattr(model, "members_", None),
+        "edges": int(model.circuit_.n_edges),
+        "scores": model.score_samples(rows).tolist(),
+        # Counts and smoothing show only in what is learned next.
+        "scores after more rows": model.partial_fit(rows).score_samples(rows).tolist(),
+    }
+
+
+def test_every_kind_of_model_is_kept():
+    from xpc.estimators.loading import _ESTIMATORS
+
+    assert {type(xpc.load(path)).__name__ for path in SAVED} == set(_ESTIMATORS)
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_released_model_opens_whole(path):
+    expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
+    found = facts(xpc.load(path), rows_for(path))
+    for name in ("scores", "scores after more rows"):
+        np.testing.assert_allclose(found.pop(name), expected.pop(name), rtol=1e-10)
+    assert found.pop("options").items() >= expected.pop("options").items()
+    assert found == expected
+
+
+def write(folder):
+    folder.mkdir()
+    bits, table, small = binary(200, 5), people(150), {"min_samples_leaf": 30, "random_state": 0}
+    np.savetxt(folder / "binary.csv", np.vstack([bits[:3], with_gaps(bits[3:6])]), "%g", ",")
+    rows = table[:6].copy()
+    rows.loc[0, "height"], rows.loc[1, "job"] = 260.0, None
+    rows.to_csv(folder / "mixed.csv", index=False)
+    sides = [xpc.Product([xpc.Categorical(j, [p, 1 - p]) for j in range(5)]) for p in (0.2, 0.9)]
+    models = {
+        "tree": xpc.ChowLiuTree().fit(bits),
+        **{f"xpc-{at}": xpc.XPC(**v, **small).fit(bits) for at, v in enumerate(VARIANTS)},
+        "expc": xpc.EXPC(n_estimators=2, structured=True, **small).fit(bits),
+        "refined": xpc.EXPC(n_estimators=2, **small).fit(bits).refine(bits, max_iter=2),
+        "random": xpc.RandomCircuit(**small).fit(bits),
+        "empirical": xpc.EmpiricalCircuit().fit(bits),
+        "by-hand": xpc.from_nodes(xpc.Sum(sides, [0.3, 0.7])),
+        "auto": xpc.AutoCircuit(effort="fast", random_state=0).fit(bits),
+        "mixed-xpc": xpc.XPC(max_bins=4, **small).fit(table),
+        "mixed-auto": xpc.AutoCircuit(effort="fast", max_bins=4, random_state=0).fit(table),
+    }
+    lines = []
+    for name, model in models.items():
+        model.save(path := folder / f"{name}.xpc")
+        lines.append(f'"{name}": {json.dumps(facts(model, rows_for(path)))}')
+    (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))
