@@ -119,13 +119,45 @@ def store(typing_context: Any, array: Any, at: Any, vector: Any) -> Any:
     return types.void(array, types.int64, vector), generate
 
 
+def _has_mask_registers(context: Any) -> bool:
+    return "+avx512f" in context.codegen().magic_tuple()[2]
+
+
+def _negated_bits(builder: Any, bits: Any) -> Any:
+    """-1.0 for each set bit and 0.0 for the others, from a table of the bytes.
+
+    Without mask registers, this is quicker than a comparison in each lane.
+    """
+    eight, name = ir.VectorType(ir.DoubleType(), 8), "xpc_negated_bits"
+    if (table := builder.module.globals.get(name)) is None:
+        lines = [eight([float(-(byte >> at & 1)) for at in range(8)]) for byte in range(256)]
+        table = cgutils.global_constant(builder, name, ir.Constant.literal_array(lines), "weak_odr")
+    parts = []
+    for shift in range(0, LANES, 8):
+        byte = builder.and_(builder.lshr(bits, bits.type(shift)), bits.type(255))
+        parts.append(builder.load(builder.gep(table, [_I64(0), byte])))
+    while len(parts) > 1:
+        order = constant(ir.IntType(32), range(2 * parts[0].type.count))
+        parts = [
+            builder.shuffle_vector(a, b, order)
+            for a, b in zip(parts[::2], parts[1::2], strict=True)
+        ]
+    return parts[0]
+
+
+def _chosen(context: Any, builder: Any, bits: Any) -> Any:
+    if _has_mask_registers(context):
+        return builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+    signs = builder.bitcast(_negated_bits(builder, bits), _INTEGERS)
+    return builder.icmp_signed("<", signs, _integers(0))
+
+
 @intrinsic
 def where(typing_context: Any, mask: Any, vector: Any, otherwise: Any) -> Any:
     """`vector` in the lanes whose bit is set in the low half of `mask`; elsewhere a number."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.trunc(args[0], ir.IntType(LANES))
-        chosen = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+        chosen = _chosen(context, builder, builder.trunc(args[0], ir.IntType(LANES)))
         return builder.select(chosen, args[1], broadcast(builder, args[2], LANES))
 
     return _Floats(types.uint64, _Floats, types.float64), generate
@@ -133,15 +165,18 @@ def where(typing_context: Any, mask: Any, vector: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def add_where(typing_context: Any, vector: Any, masks: Any, half: Any, amount: Any) -> Any:
-    """`vector`, plus `amount` in the lanes whose bit is set in a half word of `masks`."""
+    """`vector`, plus a finite `amount` in the lanes whose bit is set in a half word of `masks`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(masks)(context, builder, args[1]).data
         halves = builder.bitcast(data, ir.IntType(LANES).as_pointer())
         bits = builder.load(builder.gep(halves, [args[2]]))
-        chosen = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
-        added = builder.fadd(args[0], broadcast(builder, args[3], LANES))
-        return builder.select(chosen, added, args[0])
+        amounts = broadcast(builder, args[3], LANES)
+        if _has_mask_registers(context):
+            chosen = _chosen(context, builder, bits)
+            return builder.select(chosen, builder.fadd(args[0], amounts), args[0])
+        negated = builder.fmul(_negated_bits(builder, bits), amounts, flags=["contract"])
+        return builder.fsub(args[0], negated, flags=["contract"])
 
     return _Floats(_Floats, masks, types.int64, types.float64), generate
 
