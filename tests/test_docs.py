@@ -7,28 +7,25 @@ import pytest
 import xpc
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    "README.md",
-    *(f"docs/{name}.md" for name in ("tables", "learners", "queries", "coresets")),
-]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
+EXAMPLES = {page.name: EXAMPLE.findall(page.read_text(encoding="utf-8")) for page in PAGES}
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [name for name, blocks in EXAMPLES.items() if blocks])
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(
-        r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL
-    )
-    assert blocks
-    Path("example.py").write_text("\n".join(blocks), encoding="utf-8")
+    Path("example.py").write_text("\n".join(EXAMPLES[page]), encoding="utf-8")
     runpy.run_path("example.py")
 
 
 def test_links_lead_to_files():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), (page.name, target)
 
 
-def test_every_public_name_can_be_imported():
-    assert all(getattr(xpc, name) is not None for name in xpc.__all__)
+@pytest.mark.parametrize("name", xpc.__all__)
+def test_every_public_name_exists_and_is_in_the_manual(name):
+    assert getattr(xpc, name) is not None
+    assert re.search(rf"`{name}\b", (ROOT / "docs/api.md").read_text(encoding="utf-8"))
