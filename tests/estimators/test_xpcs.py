@@ -207,3 +207,13 @@ def test_verbose_shows_progress_on_standard_error(capsys):
     printed = capsys.readouterr()
     assert "Fitting members" in printed.err
     assert printed.out == ""
+
+
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_many_members_score_as_enumeration_does_on_any_threads(deterministic):
+    X = binary(5000, 7)
+    model = xpc.EXPC(n_estimators=23, deterministic=deterministic, random_state=0).fit(X)
+    alone, *shared = (model.set_params(n_jobs=jobs).score_samples(X) for jobs in (1, 2, 16))
+    assert all(np.array_equal(alone, scores) for scores in shared)
+    every_row, expected = oracle.joint(model.circuit_)
+    np.testing.assert_allclose(np.exp(model.score_samples(every_row)), expected, rtol=1e-9)

@@ -6,7 +6,7 @@ import numpy as np
 
 from xpc._parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit, Mixture
-from xpc.kernels.complete import count_complete, score_complete
+from xpc.kernels.complete import FLOOR, count_complete, score_complete
 from xpc.kernels.packing import MISSING, Rows, frozen, pack_codes
 from xpc.kernels.passes import NO_FACTORS, Model, complete_rows, flow_rows, score_rows
 
@@ -16,6 +16,7 @@ NO_COUNTS, NO_MARGINALS = np.empty(0), np.empty((0, 0))
 _PLANE_WORDS, _NODE_VALUES = 1 << 15, 1 << 22
 # Compiled code ignores Ctrl-C, so one call should not visit more table entries than this.
 _ENTRIES_PER_CALL = 1 << 32
+_TERMS_PER_SHARE, _MOST_SHARES = 5, 8
 
 
 def blocks(count: int, size: int) -> list[slice]:
@@ -48,28 +49,51 @@ def log_likelihoods(circuit: Circuit, rows: Rows, workers: Workers = SERIAL) -> 
     """Each row's log-probability, with unobserved cells summed out."""
     circuit.require_marginals()
     count, plain, hidden = len(rows), circuit.plain_terms, circuit.hidden_terms
-    size = complete_block_size(rows)
+    size, shares = complete_block_size(rows), [plain]
     if rows.gaps is None and not len(hidden.parts):
         nanoseconds = count * len(plain.parts) * (10 + 5 * rows.bits.shape[1])
+        shares = _shares(plain)
     else:
         nanoseconds = pass_nanoseconds(circuit, rows)
         size = min(size, 2 * pass_block_size(circuit.model, circuit.structure.root + 1))
     # A row's score does not depend on its block, so blocks may follow the threads.
-    threads = workers.threads_for(nanoseconds)
-    size = min(size, 64 * -(-count // (64 * threads)))
-    if count <= size:
-        return _score_block(circuit, rows)
+    least_blocks = -(-workers.threads_for(nanoseconds) // len(shares))
+    size = min(size, 64 * -(-count // (64 * least_blocks)))
+    if count == 0 or (count <= size and len(shares) == 1):
+        return _score_block(circuit, plain, rows)
+    tasks = [(block, share) for block in blocks(count, size) for share in shares]
     scores = workers.map(
-        lambda block: _score_block(circuit, rows.take(block)),
-        blocks(count, size),
+        lambda task: _score_block(circuit, task[1], rows.take(task[0])),
+        tasks,
         "Scoring",
         nanoseconds,
     )
-    return np.concatenate(list(scores))
+    return np.concatenate([_log_sum(own) for own in zip(*[scores] * len(shares), strict=True)])
 
 
-def _score_block(circuit: Circuit, rows: Rows) -> np.ndarray:
-    plain, hidden = circuit.plain_terms, circuit.hidden_terms
+def _shares(terms: Mixture) -> list[Mixture]:
+    """Parts of a large mixture, which threads can score apart.
+
+    A tree costs nearly as much for few rows as for a block, so splitting few rows gains little.
+    The parts do not follow the threads, since they set the order of a sum.
+    """
+    count = len(terms.parts)
+    if count < 2 * _TERMS_PER_SHARE:
+        return [terms]
+    size = max(_TERMS_PER_SHARE, -(-count // _MOST_SHARES))
+    return [Mixture(terms.parts[own], terms.log_weights[own]) for own in blocks(count, size)]
+
+
+def _log_sum(logs: tuple[np.ndarray, ...]) -> np.ndarray:
+    if len(logs) == 1:
+        return logs[0]
+    top = np.max(logs, axis=0, initial=FLOOR)
+    with np.errstate(divide="ignore"):
+        return top + np.log(sum(np.exp(own - top) for own in logs))
+
+
+def _score_block(circuit: Circuit, plain: Mixture, rows: Rows) -> np.ndarray:
+    hidden = circuit.hidden_terms
     if not len(plain.parts):
         return score_terms(circuit.model, hidden, rows)
     scores = np.empty(len(rows))

@@ -1,5 +1,6 @@
 """The `xpc` command: arguments and exit codes, over the public interface."""
 
+import gc
 import os
 import sys
 import warnings
@@ -71,6 +72,8 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     """The entry point."""
+    # Importing and compiling make millions of lasting objects, which collections keep revisiting.
+    gc.set_threshold(20_000)
     try:
         status = run(sys.argv[1:])
         sys.stdout.flush()
@@ -81,4 +84,5 @@ def main() -> None:
     if status == _INTERRUPTED:
         # Drafts are removed by now, and a normal exit would wait for threads in mid-work.
         os._exit(status)
+    gc.freeze()  # or Python would search all of Numba for garbage as it exits
     sys.exit(status)
