@@ -24,7 +24,7 @@ _CELLS_PER_CALL = 1 << 20
 def frozen(array: Any, dtype: Any = None) -> np.ndarray:
     """A read-only, C-ordered view. Kernels take this one form, and so compile once."""
     view = np.ascontiguousarray(array, dtype).view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

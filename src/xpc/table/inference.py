@@ -250,7 +250,8 @@ def _report(left_out: dict[str, list[Label]], columns: list[Column]) -> None:
     for reason, names in left_out.items():
         if reason.startswith("identifiers"):
             message += (
-                f' To model one, pass column_types={{{names[0]!r}: "categorical"}} or "numeric".'
+                f' To model one, pass column_types={{{names[0]!r}: "categorical"}} or "numeric"'
+                " (the flags --categorical and --numeric)."
             )
     if not columns:
         raise InputError(f"No column is left to model. {message if notes else 'All are ignored.'}")

@@ -89,7 +89,7 @@ class Schema:
         if position not in self.positions:
             raise InputError(
                 f"Column {self.input_names[position]!r} is ignored: the model leaves it out."
-                " To model it, give it a type in column_types."
+                " To model it, give it a type in column_types (--categorical or --numeric)."
             )
         return self.positions.index(position)
 

@@ -16,6 +16,8 @@ BLOCK_BYTES = 2**27
 MAX_BLOCK_ROWS = 2**20
 # The room that a cell of text is taken to need, since the file states only its packed size.
 _TEXT_BYTES = 64
+# Arrow decodes small integers at four bytes each, and keeps that room until a batch is complete.
+_BATCH_ROWS = 2**16
 
 
 class _Run(NamedTuple):
@@ -76,7 +78,8 @@ def _cell_bytes(kind: pa.DataType) -> int:
 
 def _read_run(path: str, run: _Run) -> tuple[pd.DataFrame, Any]:
     with parquet_errors(), pq.ParquetFile(path) as file:
-        return _convert(file.read_row_groups(run.groups, use_threads=False), run.first_row)
+        table = pa.Table.from_batches(file.iter_batches(_BATCH_ROWS, run.groups, use_threads=False))
+    return _convert(table, run.first_row)
 
 
 def _convert(table: pa.Table, first_row: int) -> tuple[pd.DataFrame, Any]:
