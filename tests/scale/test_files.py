@@ -217,6 +217,22 @@ def test_ctrl_c_leaves_an_earlier_file_as_it_was(tmp_path):
     assert not list(tmp_path.glob(".xpc-*"))
 
 
+def test_ctrl_c_inside_a_kernel_ends_quietly_but_a_fault_does_not(command, monkeypatch):
+    error = SystemError("returned a result with an exception set")
+
+    def fail(*arguments, **options):
+        raise error
+
+    monkeypatch.setattr(xpc.XPC, "fit", fail)
+    np.save("t.npy", binary(50, 4))
+    arguments = "fit", "t.npy", "--model", "xpc", "-o", "m.xpc"
+    with pytest.raises(SystemError):
+        command(*arguments)
+    error.__cause__ = SystemError()
+    error.__cause__.__cause__ = KeyboardInterrupt()
+    assert command(*arguments) == (130, "", "")
+
+
 def _heed_ctrl_c():
     # A shell starts background jobs with it ignored.
     signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -67,7 +67,18 @@ def run(arguments: list[str]) -> int:
             _say("error", error.format_message())
         except MemoryError:
             _say("error", "out of memory; try fewer rows, members or regions")
+        except SystemError as error:
+            if not _is_interruption(error):
+                raise
+            return _INTERRUPTED
     return 2
+
+
+def _is_interruption(error: BaseException | None) -> bool:
+    """Numba wraps a Ctrl-C that arrives in a kernel which returns arrays."""
+    while isinstance(error, SystemError):
+        error = error.__cause__
+    return isinstance(error, KeyboardInterrupt)
 
 
 def main() -> None:
