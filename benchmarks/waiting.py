@@ -6,7 +6,7 @@ import sys
 import tempfile
 
 import numpy as np
-from common import median_seconds, timed
+from common import timed
 
 DEPENDENCIES = "import numba, numpy, pandas, pyarrow.csv, scipy.sparse, sklearn.base, typer"
 
@@ -19,15 +19,17 @@ def main():
             command = [sys.executable, *arguments]
             subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
 
-        importing = median_seconds(python, "-c", DEPENDENCIES, repeats=7)
-        print(f"Importing the dependencies: {importing:.2f} s.")
-        found = {"first demo": timed(python, "-m", "xpc", "demo")[1]}
+        first = timed(python, "-m", "xpc", "demo")[1]
         np.savetxt(f"{folder}/t.csv", np.random.default_rng(0).random((500, 16)) < 0.3, "%d", ",")
         python("-m", "xpc", "fit", "t.csv", "-o", "m.xpc")
-        for line in ("--help", "score m.xpc t.csv", "demo"):
-            found[line] = median_seconds(python, "-m", "xpc", *line.split(), repeats=7)
-        for name, seconds in found.items():
-            print(f"{name}: {seconds:.2f} s, {seconds / importing:.2f}x.")
+        lines = {"importing the dependencies": ["-c", DEPENDENCIES]} | {
+            line: ["-m", "xpc", *line.split()] for line in ("--help", "score m.xpc t.csv", "demo")
+        }
+        # They take turns, so that a busy spell of the machine slows all alike.
+        runs = [[timed(python, *line)[1] for line in lines.values()] for _ in range(7)]
+        medians = np.median(runs, axis=0)
+        for name, seconds in [*zip(lines, medians, strict=True), ("first demo", first)]:
+            print(f"{name}: {seconds:.2f} s, {seconds / medians[0]:.2f}x.")
 
 
 if __name__ == "__main__":
