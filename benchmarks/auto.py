@@ -100,7 +100,7 @@ def report(args, results, peer):
     axes.set(
         xlabel="seconds to fit all twenty sets", ylabel="mean test log-likelihood", xmargin=0.2
     )
-    axes.legend(loc="center left")
+    axes.legend(loc="upper left")
     figure.savefig(args.output, dpi=100)
 
 
