@@ -165,9 +165,10 @@ def _ascend(model: Model, first: int, root: int, block: Block, maximise: bool) -
             continue
         slots, found = graph.slot_start[node + 1] - graph.slot_start[node], block.tree_values
         is_binary = not maximise and len(whole.soft) == 0 and is_binary_tree(graph, node)
-        in_place = _is_dense(live, slots)
         if is_binary:
             in_place = count * slots <= count_rows(live) * (slots + slots // 4 + 32)
+        else:
+            in_place = _is_dense(live, slots)
         evidence = whole if in_place else _gather(block, live)
         rows = len(evidence.rows)
         if is_binary and rows:
