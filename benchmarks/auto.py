@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import parser, print_header, print_row, settings, timed, twenty, variant
+from common import deterministic_options, parser, print_header, print_row, timed, twenty
 from matplotlib.figure import Figure
 
 import xpc
@@ -42,9 +42,7 @@ def peer_seconds(args):
 
     seconds = 0
     for name in args.sets:
-        options = next(
-            o for o, _ in settings(args.shared, "paper-single", name) if variant(o) == "det"
-        )
+        options = deterministic_options(args.shared, name)
         fits = itertools.islice(
             peer.fits(twenty(args.shared, name)[0].astype(np.float32), options), 3
         )

@@ -52,6 +52,12 @@ def variant(options):
     return " ".join(parts) or "plain"
 
 
+def deterministic_options(shared, name):
+    """The paper's best options for a single deterministic, unstructured XPC."""
+    rows = settings(shared, "paper-single", name)
+    return next(options for options, _ in rows if variant(options) == "det")
+
+
 def timed(function, *arguments, **options):
     """A call's result and its seconds."""
     started = time.perf_counter()

@@ -5,14 +5,13 @@ import warnings
 import numpy as np
 import peer
 from common import (
+    deterministic_options,
     geometric_mean,
     median_seconds,
     parser,
     print_header,
     print_row,
-    settings,
     twenty,
-    variant,
 )
 
 import xpc
@@ -25,8 +24,7 @@ def main():
     ratios = []
     for name in args.sets:
         train = twenty(args.shared, name)[0].astype(np.float32)
-        rows = settings(args.shared, "paper-single", name)
-        options = next(options for options, _ in rows if variant(options) == "det")
+        options = deterministic_options(args.shared, name)
         model = xpc.EXPC(n_estimators=40, **options, random_state=0).fit(train)
         theirs, ours = peer.ensemble_seconds(train, options, 40), median_seconds(model.fit, train)
         ratios.append(theirs / ours)

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 from common import (
+    deterministic_options,
     geometric_mean,
     median_seconds,
     parser,
     print_header,
     print_row,
-    settings,
     twenty,
-    variant,
 )
 from deeprob.spn.algorithms.inference import log_likelihood, mpe
 from deeprob.spn.algorithms.sampling import sample
@@ -51,9 +50,7 @@ def main():
     results = []
     for name in args.sets:
         train, _, test = twenty(args.shared, name)
-        options = next(
-            o for o, _ in settings(args.shared, "paper-single", name) if variant(o) == "det"
-        )
+        options = deterministic_options(args.shared, name)
         model = xpc.XPC(**options, random_state=0).fit(train)
         with tempfile.TemporaryDirectory() as folder:
             model.export(Path(folder) / "circuit.json")
