@@ -19,6 +19,11 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     runpy.run_path("example.py")
 
 
+def test_the_guides_have_examples():
+    for page in ("README", "tables", "learners", "queries", "coresets"):
+        assert EXAMPLES[f"{page}.md"], page
+
+
 def test_links_lead_to_files():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
