@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 import xpc
-from xpc.kernels.dependence import order_greedily
 from xpc.kernels.graph import PRODUCT, SUM, TREE
+from xpc.kernels.orderings import order_greedily
 
 
 def information(X, weights=None):

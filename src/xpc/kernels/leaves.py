@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xpc._jit import helper, kernel
-from xpc.kernels.dependence import add_information, open_pool, span_columns
+from xpc.kernels.dependence import add_information, span_columns
+from xpc.kernels.pairs import open_pool
 from xpc.kernels.planes import empty_planes, gather_planes, words_for
 from xpc.kernels.shrinkage import shrink_tree
 from xpc.kernels.tables import count_tree

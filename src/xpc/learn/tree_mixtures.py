@@ -3,11 +3,11 @@
 import numpy as np
 
 from xpc.circuit.pieces import Piece, independent_slots
-from xpc.kernels.dependence import span_matrix
 from xpc.kernels.graph import SUM, TREE
 from xpc.kernels.lanes import LANES
 from xpc.kernels.leaves import Slices
 from xpc.kernels.mixtures import list_entries, mixture_step
+from xpc.kernels.orderings import span_matrix
 from xpc.kernels.packing import plane_starts
 from xpc.kernels.shrinkage import shrink_trees
 from xpc.learn.trees import Training, information

@@ -8,10 +8,11 @@ import numpy as np
 from xpc._parallel import SERIAL, Workers
 from xpc.circuit.evaluate import UNIT_WEIGHTS, finish
 from xpc.circuit.pieces import Piece, join
-from xpc.kernels.dependence import C_LOG_C, span_matrix
 from xpc.kernels.graph import TREE
 from xpc.kernels.leaves import Sample, Slices, Smoothing, fit_leaves, sum_information
+from xpc.kernels.orderings import span_matrix
 from xpc.kernels.packing import Rows, frozen, plane_starts
+from xpc.kernels.pairs import C_LOG_C
 from xpc.kernels.planes import planes_by_column, planes_by_word
 
 OWN_TREES = frozen(np.empty((0, 2), np.int64))

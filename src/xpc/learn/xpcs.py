@@ -10,8 +10,8 @@ from xpc._parallel import SERIAL, Workers
 from xpc.circuit.pieces import Piece, join
 from xpc.circuit.structure import check_parameter_count
 from xpc.kernels.assembly import assemble_regions
-from xpc.kernels.dependence import order_greedily
 from xpc.kernels.leaves import Sample, Slices, Smoothing
+from xpc.kernels.orderings import order_greedily
 from xpc.kernels.packing import frozen
 from xpc.kernels.regions import Growth, Regions, grow_regions
 from xpc.learn.trees import OWN_TREES, Training, fit_trees, information, shared_tree
