@@ -118,7 +118,7 @@ def test_an_empty_stretch_and_an_outlier_score_low():
 
 def test_a_point_has_a_density_but_no_mass():
     column, _ = fit(skewed(False))
-    point, rng = column.point(1.37), np.random.default_rng(0)
+    point, rng = column.select("==", 1.37), np.random.default_rng(0)
     (code,), (log_density,) = locate(column, [1.37])
     assert not point.is_empty
     assert not point.shares().any()

@@ -7,7 +7,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from xpc.errors import InputError
-from xpc.table.files import read_table, write_table
+from xpc.table.files import read_table
+from xpc.table.files.writing import write_frames
 
 MIXED = pd.DataFrame(
     {
@@ -23,26 +24,26 @@ MIXED = pd.DataFrame(
 
 @pytest.mark.parametrize("name", ["t.csv", "t.TSV", "t.csv.gz", "t.tsv.gz", "t.txt", "t.parquet"])
 def test_round_trip(tmp_path, name):
-    write_table(MIXED, tmp_path / name)
+    write_frames([MIXED], tmp_path / name)
     assert_frame_equal(read_table(tmp_path / name), MIXED, check_exact=True)
 
 
 @pytest.mark.parametrize("name", ["t.data", "t.npy", "t.npy.gz", "t.parquet"])
 @pytest.mark.parametrize("rows", [[[1, 0, 1], [0, 0, 1]], [[0.5, np.nan], [np.nan, np.nan]]])
 def test_headerless_round_trip(tmp_path, name, rows):
-    write_table(pd.DataFrame(rows), tmp_path / name)
+    write_frames([pd.DataFrame(rows)], tmp_path / name)
     assert_frame_equal(read_table(tmp_path / name), pd.DataFrame(rows))
 
 
 @pytest.mark.parametrize("path", [None, "-"])
 def test_standard_output(capsys, path):
-    write_table(pd.DataFrame([[1, 0], [0, 1]], index=[7, 8]), path)
+    write_frames([pd.DataFrame([[1, 0], [0, 1]], index=[7, 8])], path)
     assert capsys.readouterr().out == "1,0\n0,1\n"
 
 
 def test_standard_output_is_utf8_in_any_locale(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="ascii"))
-    write_table(pd.DataFrame({"city": ["Zürich"]}), None)
+    write_frames([pd.DataFrame({"city": ["Zürich"]})], None)
     assert sys.stdout.buffer.getvalue() == "city\nZürich\n".encode()
 
 
@@ -50,23 +51,23 @@ def test_standard_output_is_utf8_in_any_locale(monkeypatch):
 def test_formulas_are_neutralised_and_numbers_are_not(capsys, dtype):
     text = pd.Series(["=A1", "+b", "-2+3", " @c", "-5", None], dtype=dtype)
     numbers = pd.array([-1, -2, None, 4, 5, 6], dtype="Int64")
-    write_table(pd.DataFrame({"@t": text, "n": numbers}), None)
+    write_frames([pd.DataFrame({"@t": text, "n": numbers})], None)
     assert capsys.readouterr().out == "'@t,n\n'=A1,-1\n'+b,-2\n'-2+3,\n' @c,4\n-5,5\n,6\n"
 
 
 def test_carriage_return_starts_no_row(capsys):
-    write_table(pd.DataFrame({"t": ["a\r=1"]}), None)
+    write_frames([pd.DataFrame({"t": ["a\r=1"]})], None)
     assert capsys.readouterr().out == 't\n"a\n=1"\n'
 
 
 def test_input_is_not_modified(tmp_path):
     frame = MIXED.copy()
-    write_table(frame, tmp_path / "t.csv")
+    write_frames([frame], tmp_path / "t.csv")
     assert_frame_equal(frame, MIXED)
 
 
 @pytest.mark.parametrize("name", ["t.npy", "t.xlsx", "absent/t.csv"])
 def test_refusals_leave_nothing_behind(tmp_path, name):
     with pytest.raises(InputError, match="cannot write"):
-        write_table(MIXED, tmp_path / name)
+        write_frames([MIXED], tmp_path / name)
     assert not list(tmp_path.iterdir())

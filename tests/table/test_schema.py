@@ -211,7 +211,7 @@ def test_fill_arrays(make):
 
 def test_decode_keeps_rows_within_their_selections():
     schema, _ = infer(np.linspace(0, 1, 50)[:, None], max_bins=2)
-    low, point = schema.column(0).select("<", 0.1), schema.column(0).point(0.3)
+    low, point = schema.column(0).select("<", 0.1), schema.column(0).select("==", 0.3)
     within = {0: [(np.arange(50), low), (np.array([50]), point)]}
     sample = schema.decode(np.zeros((99, 1), int), np.random.default_rng(0), within=within)[:, 0]
     assert sample[:50].max() < 0.1 < sample[51:].max()

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.structure import MAX_COLUMNS, Structure, check_parameter_count
+from xpc.circuit.structure import Structure, check_parameter_count
 from xpc.errors import InputError
-from xpc.kernels.graph import MAX_STATES, PRODUCT, SUM, TREE
+from xpc.kernels.graph import MAX_COLUMNS, MAX_STATES, PRODUCT, SUM, TREE
 
 LEAF = TREE
 PRIOR = 0.01

@@ -7,6 +7,7 @@ import numpy as np
 from xpc.errors import InputError
 from xpc.kernels.graph import (
     FAULTS,
+    MAX_COLUMNS,
     MAX_STATES,
     PRODUCT,
     TREE,
@@ -17,7 +18,6 @@ from xpc.kernels.graph import (
 )
 from xpc.kernels.packing import frozen, plane_starts
 
-MAX_COLUMNS = 10_000
 MAX_PARAMETERS = 1 << 26
 MAX_NODES = 1 << 23
 # The scopes of all nodes are held as bits.

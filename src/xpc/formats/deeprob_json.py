@@ -17,9 +17,8 @@ from xpc.circuit.scalar import (
     expand,
     scopes_of,
 )
-from xpc.circuit.structure import MAX_COLUMNS
 from xpc.errors import InputError
-from xpc.kernels.graph import MAX_STATES, PRODUCT, SUM
+from xpc.kernels.graph import MAX_COLUMNS, MAX_STATES, PRODUCT, SUM
 
 _BINARY = [2] * MAX_COLUMNS
 

@@ -1,10 +1,10 @@
 """Binary vtrees, as text."""
 
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.structure import MAX_COLUMNS
 from xpc.circuit.vtree import Vtree
 from xpc.errors import InputError, NotTractableError
 from xpc.formats.lines import Line, read_nodes
+from xpc.kernels.graph import MAX_COLUMNS
 
 
 def binarised(vtree: Vtree) -> Vtree:

@@ -8,6 +8,7 @@ from xpc._jit import inlined, kernel
 from xpc.kernels.packing import ONE
 
 SUM, PRODUCT, TREE = 0, 1, 2
+MAX_COLUMNS = 10_000
 MAX_STATES = 256
 
 # The faults that `index_graph` finds, by their number.

@@ -112,7 +112,7 @@ def pack_binary(cells: np.ndarray, workers: Workers = SERIAL) -> Rows | None:
         if missing < 0:
             return None
         any_gaps |= missing > 0
-    return _rows(bits, gaps if any_gaps else None, _all_binary(columns))
+    return _rows(bits, gaps if any_gaps else None, all_binary(columns))
 
 
 def pack_sparse_binary(matrix: Any) -> Rows | None:
@@ -126,11 +126,12 @@ def pack_sparse_binary(matrix: Any) -> Rows | None:
     for words, chosen in ((bits, is_one), (gaps, is_gap)):
         columns = entries.col[chosen].astype(np.uint64)
         np.bitwise_or.at(words, (entries.row[chosen], columns >> 6), ONE << (columns & 63))
-    return _rows(bits, gaps if is_gap.any() else None, _all_binary(matrix.shape[1]))
+    return _rows(bits, gaps if is_gap.any() else None, all_binary(matrix.shape[1]))
 
 
 @lru_cache(16)
-def _all_binary(columns: int) -> np.ndarray:
+def all_binary(columns: int) -> np.ndarray:
+    """The cardinalities of so many binary columns."""
     return frozen(np.full(columns, 2), np.int64)
 
 

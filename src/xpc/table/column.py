@@ -116,9 +116,6 @@ class Column(ABC):
                 raise InputError("an event cannot compare with a missing value.")
             return self._select(op, cells)
 
-    def point(self, value: Any) -> Selection:
-        return self.select("==", value)
-
 
 def pick(
     owners: np.ndarray, masses: np.ndarray, codes: np.ndarray, rng: np.random.Generator

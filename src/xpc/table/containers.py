@@ -11,7 +11,7 @@ import numpy as np
 
 from xpc._parallel import SERIAL, Workers
 from xpc.errors import InputError
-from xpc.kernels.packing import Rows, frozen, pack_binary, pack_sparse_binary
+from xpc.kernels.packing import Rows, all_binary, frozen, pack_binary, pack_sparse_binary
 from xpc.kernels.planes import planes_by_column
 from xpc.table.column import Label
 from xpc.table.values import Cells, convert, read_cells
@@ -83,7 +83,7 @@ def pack_matrix(cells: np.ndarray, workers: Workers) -> Rows | None:
         for words in (turned.bits, turned.gaps)
     )
     assert bits is not None
-    return Rows(bits, gaps, frozen(np.full(cells.shape[1], 2)))
+    return Rows(bits, gaps, all_binary(cells.shape[1]))
 
 
 class ArrayTable(Table):

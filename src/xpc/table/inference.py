@@ -12,6 +12,7 @@ import numpy as np
 
 from xpc._parallel import SERIAL, Workers
 from xpc.errors import InputError, XPCWarning
+from xpc.kernels.graph import MAX_COLUMNS
 from xpc.kernels.packing import MISSING, Rows, pack_codes
 from xpc.table.categorical import MAX_CATEGORIES, CategoricalColumn
 from xpc.table.census import Census
@@ -20,7 +21,7 @@ from xpc.table.containers import Table
 from xpc.table.frames import as_table
 from xpc.table.names import Names
 from xpc.table.numeric import NumericColumn
-from xpc.table.schema import MAX_COLUMNS, Schema
+from xpc.table.schema import Schema
 from xpc.table.values import (
     Cells,
     about_column,

@@ -10,7 +10,8 @@ import numpy as np
 
 from xpc._parallel import SERIAL, Workers
 from xpc.errors import InputError, warn
-from xpc.kernels.packing import MISSING, Rows, frozen, pack_codes
+from xpc.kernels.graph import MAX_COLUMNS
+from xpc.kernels.packing import MISSING, Rows, all_binary, frozen, pack_codes
 from xpc.table import stored
 from xpc.table.categorical import CategoricalColumn
 from xpc.table.column import UNKNOWN, Column, Label, Selection
@@ -20,7 +21,6 @@ from xpc.table.names import Names
 from xpc.table.numeric import NumericColumn
 from xpc.table.values import about_column, as_objects, listing
 
-MAX_COLUMNS = 10_000
 _UNKNOWN_RARITY = 1000  # how many times rarer an unknown value is than one seen once
 _ROWS_OF_A_GIVEN_CIRCUIT = 1e6  # assumed, for the score of an unknown value
 
@@ -67,7 +67,7 @@ class Schema:
     @cached_property
     def cardinalities(self) -> np.ndarray:
         if self.columns is None:
-            return frozen(np.full(len(self.positions), 2), np.int64)
+            return all_binary(len(self.positions))
         return frozen([column.cardinality for column in self.columns], np.int64)
 
     @cached_property

@@ -22,16 +22,11 @@ _OTHER_FORMATS = frozenset(
 )
 
 
-def write_table(frame: pd.DataFrame, path: PathLike | None) -> None:
-    """Write `frame` without its index: as CSV to standard output if `path` is None or "-".
+def write_frames(frames: Iterable[pd.DataFrame], path: PathLike | None) -> None:
+    """Write a table's pieces without an index: as CSV to standard output if `path` is None or "-".
 
     The suffixes are .csv, .tsv, .parquet and .npy, each also with .gz; other text is CSV.
     """
-    write_frames([frame], path)
-
-
-def write_frames(frames: Iterable[pd.DataFrame], path: PathLike | None) -> None:
-    """As `write_table`, for a table that comes in pieces."""
     if path is None or path == "-":
         # Bytes where possible, so that the output is UTF-8 whatever the locale.
         sys.stdout.flush()
