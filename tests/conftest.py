@@ -24,10 +24,10 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")
-def shared_data():
-    folder = ROOT.parent / "shared" / "data"
+def published_data():
+    folder = Path(os.environ.get("XPC_DATA_HOME", ROOT), "data")
     if not folder.is_dir():
-        pytest.skip("needs the published data in ../shared/data")
+        pytest.skip("needs the published data in $XPC_DATA_HOME/data")
     return folder
 
 

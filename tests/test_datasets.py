@@ -67,7 +67,7 @@ def test_an_unknown_name_lists_the_twenty():
         datasets.load_twenty("mnist")
 
 
-def test_checksums_are_those_of_the_published_files(shared_data):
+def test_checksums_are_those_of_the_published_files(published_data):
     for file, checksum in datasets._CHECKSUMS.items():
-        content = gzip.decompress((shared_data / "twenty" / f"{file}.gz").read_bytes())
+        content = gzip.decompress((published_data / "twenty" / f"{file}.gz").read_bytes())
         assert hashlib.sha256(content).hexdigest() == checksum

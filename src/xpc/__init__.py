@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from xpc.estimators.loading import load
     from xpc.estimators.pipeline import CircuitClassifier, CircuitImputer, CircuitOutlierDetector
     from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
-    from xpc.table.events import col
-    from xpc.table.files import read_table
+    from xpc.io.files import read_table
+    from xpc.queries.events import col
 
 __all__ = [
     "EXPC",
@@ -54,12 +54,12 @@ _HOMES = {
     "circuit.by_hand": ["Categorical", "Product", "Sum"],
     "estimators.given": ["from_nodes"],
     "estimators.pipeline": ["CircuitClassifier", "CircuitImputer", "CircuitOutlierDetector"],
-    "table.events": ["col"],
+    "queries.events": ["col"],
     "estimators.coreset_circuits": ["EmpiricalCircuit", "RandomCircuit"],
     "estimators.coresets": ["Coreset", "StreamingCoreset", "coreset"],
     "estimators.loading": ["load"],
     "estimators.xpcs": ["EXPC", "XPC", "ChowLiuTree"],
-    "table.files": ["read_table"],
+    "io.files": ["read_table"],
 }
 _MODULES = ["datasets", "plot"]
 

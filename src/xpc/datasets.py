@@ -10,7 +10,7 @@ import pooch
 from xpc._files import PathLike
 from xpc._options import choice
 from xpc.errors import InputError, XPCError
-from xpc.table.files import read_table
+from xpc.io.files import read_table
 
 __all__ = ["TWENTY", "load_twenty"]
 

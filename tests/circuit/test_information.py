@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from scipy.special import entr, rel_entr
 
 import xpc
-from xpc.circuit import information, overlap
 from xpc.circuit.evaluate import count_rows
-from xpc.circuit.information import entropy, kl_divergence
-from xpc.circuit.pairwise import mutual_informations
 from xpc.errors import InputError
 from xpc.kernels.graph import PRODUCT, SUM, TREE
 from xpc.kernels.packing import pack_codes
+from xpc.queries import information, overlap
+from xpc.queries.information import entropy, kl_divergence
+from xpc.queries.pairwise import mutual_informations
 
 seeds = st.integers(0, 10**6)
 SIZES = [2, 3, 2, 4, 2, 3]
@@ -211,9 +211,9 @@ def test_disjoint_regions_are_not_opened(monkeypatch):
     assert overlap.cross_entropy_by_pairs(p, p, p.vtree) == pytest.approx(entropy(p))
 
 
-def test_published_values(shared_data):
+def test_published_values(published_data):
     one, two, three = (
-        xpc.load(shared_data / "circuits" / f"simple2.{n}.psdd").circuit_ for n in (1, 2, 3)
+        xpc.load(published_data / "circuits" / f"simple2.{n}.psdd").circuit_ for n in (1, 2, 3)
     )
     found = entropy(one), entropy(two), kl_divergence(one, two), kl_divergence(two, three)
     assert found == pytest.approx((1.28992198, 0.93594727, 0.56728002, 0.38966506), abs=1e-7)

@@ -92,8 +92,10 @@ def test_help_loads_neither_numba_nor_scikit_learn():
     assert not re.search(r"\b(numba|sklearn)\b", done.stderr)
 
 
-def test_nltcs_scores_as_published(command, shared_data):
-    train, test = (shared_data / "twenty" / f"nltcs.{part}.data.gz" for part in ("train", "test"))
+def test_nltcs_scores_as_published(command, published_data):
+    train, test = (
+        published_data / "twenty" / f"nltcs.{part}.data.gz" for part in ("train", "test")
+    )
     command("fit", train, "-o", "m.xpc", "--model", "expc", "--seed", 0)
     result = json.loads(command("score", "m.xpc", test, "--json")[1])
     assert result["mean_log_likelihood"] == pytest.approx(-6.0, abs=0.03)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import xpc
 from xpc import col
-from xpc.table.schema import Schema
+from xpc.columns.schema import Schema
 
 SIZES = [2, 3, 2, 4, 2]
 LEARNED = {name: model.fit(clustered(300, SIZES)) for name, model in learners().items()}

@@ -202,8 +202,8 @@ def test_the_commands_on_a_mixed_file(command, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "name", ["penguins.csv", "diamonds.csv.gz", "mammography.csv.gz", "adult-train.csv.gz"]
 )
-def test_published_tables_work_as_they_are(command, shared_data, tmp_path, name):
-    data, model = shared_data / "tables" / name, tmp_path / "m.xpc"
+def test_published_tables_work_as_they_are(command, published_data, tmp_path, name):
+    data, model = published_data / "tables" / name, tmp_path / "m.xpc"
     assert command("fit", data, "-o", model, "--model", "xpc", "--seed", 0)[0] == 0
     assert -60 < json.loads(command("score", model, data, "--json")[1])["mean_log_likelihood"] < 20
     assert command("impute", model, data, "-o", tmp_path / "filled.csv")[0] == 0

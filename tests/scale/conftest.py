@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from xpc.estimators import chunked
-from xpc.table.files import file_table, parquet_blocks, text_blocks
+from xpc.io.files import file_table, parquet_blocks, text_blocks
 
 
 @pytest.fixture

@@ -17,9 +17,9 @@ from pandas.testing import assert_frame_equal
 
 import xpc
 from xpc._parallel import Workers
-from xpc.table.files.file_table import FileTable
-from xpc.table.files.listing import list_files
-from xpc.table.files.text import TextOptions
+from xpc.io.files.file_table import FileTable
+from xpc.io.files.listing import list_files
+from xpc.io.files.text import TextOptions
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 

@@ -1,1 +1,1 @@
-"""The circuit type, its properties, and the passes and queries that run on it."""
+"""The circuit type, its properties, and the passes that run on it."""

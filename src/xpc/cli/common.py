@@ -65,7 +65,7 @@ def write(tables: Iterable[Any], output: Path | None) -> None:
     """Write the rows of some tables to a file, or as CSV to standard output."""
     import pandas as pd
 
-    from xpc.table.files.writing import write_frames
+    from xpc.io.files.writing import write_frames
 
     # A model of a Polars frame draws Polars frames.
     frames = (

@@ -40,9 +40,9 @@ class Reader:
     ) -> Any:
         """The rows of the files: a frame if they are few, and otherwise a `FileTable`."""
         from xpc._parallel import Workers
-        from xpc.table.files.file_table import FileTable, is_small
-        from xpc.table.files.listing import list_files
-        from xpc.table.files.text import TextOptions
+        from xpc.io.files.file_table import FileTable, is_small
+        from xpc.io.files.listing import list_files
+        from xpc.io.files.text import TextOptions
 
         entries = list_files(patterns)
         options: dict[str, Any] = vars(self) | {"text_columns": list(text_columns)}
@@ -104,7 +104,7 @@ def _with_flags(
 
 def is_in_pieces(table: Any) -> bool:
     """Whether `Reader.open` gave a `FileTable`."""
-    from xpc.table.partitioned import Partitioned
+    from xpc.io.partitioned import Partitioned
 
     return isinstance(table, Partitioned)
 
@@ -116,7 +116,7 @@ def row_count(table: Any) -> int:
 
 def find_column(table: Any, name: str) -> Any:
     """The label of the column that a user typed: its name in any case, or its position."""
-    from xpc.table.names import Names
+    from xpc.io.names import Names
 
     labels, name = table.columns.tolist(), name.strip()
     return labels[
@@ -126,7 +126,7 @@ def find_column(table: Any, name: str) -> Any:
 
 def split_weights(table: Any, name: str | None) -> tuple[Any, Any]:
     """The table without the column of weights, and that column unless the table keeps it."""
-    from xpc.table.files.file_table import without_weights
+    from xpc.io.files.file_table import without_weights
 
     label = None if name is None else find_column(table, name)
     if not is_in_pieces(table):

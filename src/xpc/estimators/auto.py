@@ -4,14 +4,14 @@ from typing import Any, Self
 
 from xpc import _options
 from xpc.circuit.circuit import Circuit
+from xpc.columns import stored
+from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.estimators.chunked import sample_rows
+from xpc.io.partitioned import as_partitioned
 from xpc.learn.auto import EFFORTS, learn_auto
 from xpc.learn.trees import Training
-from xpc.table import stored
-from xpc.table.partitioned import as_partitioned
-from xpc.table.schema import Schema
 
 
 class AutoCircuit(CircuitModel):

@@ -14,6 +14,8 @@ from xpc._files import PathLike
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, log_likelihoods
+from xpc.columns.inference import infer_schema
+from xpc.columns.schema import Schema
 from xpc.errors import InputError, XPCWarning
 from xpc.estimators.chunked import count_chunks, mean_score, survey
 from xpc.estimators.event_queries import EventQueries
@@ -21,13 +23,11 @@ from xpc.estimators.row_queries import RowQueries
 from xpc.estimators.stored_options import options_to_json
 from xpc.formats.foreign import READERS, write_foreign
 from xpc.formats.model_file import SavedModel, write_model
+from xpc.io.frames import as_table
+from xpc.io.partitioned import as_partitioned
 from xpc.kernels.packing import Rows, frozen
 from xpc.learn.em import learn_with_gaps, refine
 from xpc.learn.trees import Training
-from xpc.table.frames import as_table
-from xpc.table.inference import infer_schema
-from xpc.table.partitioned import as_partitioned
-from xpc.table.schema import Schema
 
 DEFAULT_BINS = 32
 

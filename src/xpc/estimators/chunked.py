@@ -6,11 +6,11 @@ import numpy as np
 
 from xpc import _options
 from xpc._parallel import Workers
-from xpc.table.census import Census, take_census
-from xpc.table.frames import as_table
-from xpc.table.inference import declared_types, require_cells
-from xpc.table.partitioned import Chunk, Partitioned, draw_rows
-from xpc.table.subsets import stack_rows, take_rows
+from xpc.columns.census import Census, take_census
+from xpc.columns.inference import declared_types, require_cells
+from xpc.io.frames import as_table
+from xpc.io.partitioned import Chunk, Partitioned, draw_rows
+from xpc.io.subsets import stack_rows, take_rows
 
 SAMPLE_ROWS, SAMPLE_CELLS = 250_000, 25_000_000
 

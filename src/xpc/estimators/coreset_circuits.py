@@ -5,10 +5,10 @@ from typing import Any
 from xpc import _options
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
+from xpc.columns.schema import Schema
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.learn.random_circuit import MAX_DEPTH, learn_empirical, learn_random_circuit
 from xpc.learn.trees import Training
-from xpc.table.schema import Schema
 
 
 class RandomCircuit(CircuitModel):

@@ -10,8 +10,8 @@ from xpc.coresets.problem import Problem
 from xpc.errors import InputError
 from xpc.estimators.base import CircuitModel
 from xpc.estimators.chunked import sample_size
-from xpc.table.partitioned import Chunk, Partitioned, draw_rows
-from xpc.table.subsets import take_rows
+from xpc.io.partitioned import Chunk, Partitioned, draw_rows
+from xpc.io.subsets import take_rows
 
 MAX_POOL_CELLS = 2**30
 _CANDIDATES_PER_ROW = 4

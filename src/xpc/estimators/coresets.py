@@ -17,10 +17,10 @@ from xpc.coresets.uniform import uniform
 from xpc.errors import InputError, XPCWarning, gathered_warnings
 from xpc.estimators.base import CircuitModel
 from xpc.estimators.coreset_inputs import gather_candidates, pool_rows, read_problem, total_loss
+from xpc.io.frames import as_table
+from xpc.io.partitioned import Partitioned, as_partitioned
+from xpc.io.subsets import stack_rows, take_rows
 from xpc.kernels.packing import concatenate_rows
-from xpc.table.frames import as_table
-from xpc.table.partitioned import Partitioned, as_partitioned
-from xpc.table.subsets import stack_rows, take_rows
 
 METHODS = ("match", "greedy", "milp", "random", "random_weights", "uniform", "exact")
 # A stream keeps this many times the size of its coreset, to choose among at the end.

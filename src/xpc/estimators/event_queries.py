@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from xpc import _options
-from xpc.circuit import events, information
 from xpc.circuit.evaluate import unobserved
-from xpc.circuit.posterior import posteriors
+from xpc.columns.column import Selection
 from xpc.errors import InputError
 from xpc.estimators.fitted import Fitted
-from xpc.table.boxes import boxes_of, condition_boxes, overlaps
-from xpc.table.column import Selection
+from xpc.queries import information, weighing
+from xpc.queries.boxes import boxes_of, condition_boxes, overlaps
+from xpc.queries.posterior import posteriors
 
 MAX_SAMPLED_CELLS = 1 << 31
 
@@ -28,9 +28,9 @@ class EventQueries(Fitted):
         """The natural log of `probability`."""
         schema = self._fitted_schema()
         boxes, condition = boxes_of(event, schema), condition_boxes(given, schema)
-        below = 0.0 if given is None else events.log_mass(self.circuit_, condition)
-        events.require_possible(below)
-        return min(0.0, events.log_mass(self.circuit_, overlaps(condition, boxes)) - below)
+        below = 0.0 if given is None else weighing.log_mass(self.circuit_, condition)
+        weighing.require_possible(below)
+        return min(0.0, weighing.log_mass(self.circuit_, overlaps(condition, boxes)) - below)
 
     def probability(self, event: Any, given: Any = None) -> float:
         """The probability of an event, given another."""
@@ -43,8 +43,8 @@ class EventQueries(Fitted):
         count = _options.whole_number("n_samples", n_samples, 1, MAX_SAMPLED_CELLS // columns)
         boxes = condition_boxes(given, schema)
         if given is None:
-            return schema.decode(events.draw_within(circuit, boxes[0], count, rng, workers), rng)
-        boxes, weights = events.likely_boxes(circuit, boxes)
+            return schema.decode(weighing.draw_within(circuit, boxes[0], count, rng, workers), rng)
+        boxes, weights = weighing.likely_boxes(circuit, boxes)
         cases, codes = (
             rng.choice(len(boxes), count, p=weights),
             np.empty((count, columns), np.int16),
@@ -52,7 +52,7 @@ class EventQueries(Fitted):
         within: dict[int, list[tuple[np.ndarray, Selection]]] = {}
         for case in np.unique(cases):
             rows = np.flatnonzero(cases == case)
-            codes[rows] = events.draw_within(circuit, boxes[case], len(rows), rng, workers)
+            codes[rows] = weighing.draw_within(circuit, boxes[case], len(rows), rng, workers)
             for j, selection in boxes[case].selections.items():
                 within.setdefault(j, []).append((rows, selection))
         return schema.decode(codes, rng, within=within)
@@ -61,9 +61,9 @@ class EventQueries(Fitted):
         """The mean of a column of numbers or dates, given an event."""
         schema = self._fitted_schema()
         j = schema.index(column)
-        boxes, weights = events.likely_boxes(self.circuit_, condition_boxes(given, schema))
+        boxes, weights = weighing.likely_boxes(self.circuit_, condition_boxes(given, schema))
         means = np.array([schema.column(j).means(box.selections.get(j)) for box in boxes])
-        shares = events.code_shares(self.circuit_, boxes, j)
+        shares = weighing.code_shares(self.circuit_, boxes, j)
         return schema.column(j).from_mean(float(weights @ np.sum(shares * means, axis=1)))
 
     def mutual_information(self, a: Any, b: Any, given: Any = None) -> float:
@@ -72,7 +72,7 @@ class EventQueries(Fitted):
         pair = schema.index(a), schema.index(b)
         if pair[0] == pair[1]:
             raise InputError(f"mutual_information needs two different columns; both are {a!r}")
-        return events.mutual_information(self.circuit_, condition_boxes(given, schema), *pair)
+        return weighing.mutual_information(self.circuit_, condition_boxes(given, schema), *pair)
 
     def entropy(self) -> float:
         """The entropy in nats; differential for continuous columns. Needs determinism."""

@@ -8,9 +8,9 @@ from sklearn import exceptions
 from xpc import _options
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
+from xpc.columns.schema import Encoded, Schema
 from xpc.errors import InputError, XPCError
-from xpc.table.partitioned import Partitioned
-from xpc.table.schema import Encoded, Schema
+from xpc.io.partitioned import Partitioned
 
 
 class NotFittedError(XPCError, exceptions.NotFittedError):

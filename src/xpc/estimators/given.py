@@ -4,9 +4,9 @@ from typing import Any, Self
 
 from xpc.circuit import by_hand
 from xpc.circuit.circuit import Circuit
+from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.estimators.base import CircuitModel
-from xpc.table.schema import Schema
 
 
 class GivenCircuit(CircuitModel):

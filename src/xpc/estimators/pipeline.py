@@ -16,15 +16,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from xpc import _options
+from xpc.columns.inference import require_cells
 from xpc.errors import InputError, XPCWarning
 from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel, accept_any_table, record_columns
 from xpc.estimators.fitted import NotFittedError
 from xpc.estimators.xpcs import ChowLiuTree
+from xpc.io.frames import as_table
+from xpc.io.subsets import with_column
 from xpc.kernels.graph import MAX_STATES
-from xpc.table.frames import as_table
-from xpc.table.inference import require_cells
-from xpc.table.subsets import with_column
 
 _TARGET = "xpc target"
 _SET_ASIDE = 1e-3

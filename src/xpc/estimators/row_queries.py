@@ -8,12 +8,12 @@ import scipy.sparse
 
 from xpc import _options
 from xpc.circuit.evaluate import complete, finish, random_keys
-from xpc.circuit.posterior import map_posteriors, posteriors, value_ranges
 from xpc.errors import InputError, NotTractableError, XPCWarning
 from xpc.estimators.fitted import Fitted
+from xpc.io.partitioned import as_partitioned
 from xpc.kernels.packing import Rows, frozen
 from xpc.kernels.passes import NO_FACTORS
-from xpc.table.partitioned import as_partitioned
+from xpc.queries.posterior import map_posteriors, posteriors, value_ranges
 
 
 class RowQueries(Fitted):

@@ -11,14 +11,14 @@ from xpc import _options
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.pieces import mix
+from xpc.columns import stored
+from xpc.columns.schema import Schema
 from xpc.errors import InputError, NotTractableError, XPCWarning
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.kernels.regions import Growth
 from xpc.learn.em import learn_with_gaps
 from xpc.learn.trees import Training, learn_tree
 from xpc.learn.xpcs import MAX_CONJUNCTION_LENGTH, MAX_REGIONS, Recipe, Skeleton, learn_xpcs
-from xpc.table import stored
-from xpc.table.schema import Schema
 
 DEFAULT_LEAF_ROWS = 128
 # A region has few rows for tables that grow with the square of the bins.

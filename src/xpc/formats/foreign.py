@@ -7,14 +7,14 @@ from pathlib import Path
 from xpc._files import PathLike, atomic_write
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.vtree import Vtree
+from xpc.columns.column import Column
+from xpc.columns.schema import Schema
 from xpc.errors import InputError, XPCWarning
 from xpc.formats.deeprob_json import read_json, write_json
 from xpc.formats.jpc import read_jpc, write_jpc
 from xpc.formats.psdd import read_psdd
 from xpc.formats.vtree_file import read_vtree, write_vtree
-from xpc.table.column import Column
-from xpc.table.schema import Schema
-from xpc.table.values import listing
+from xpc.io.values import listing
 
 READERS: dict[str, Callable[[bytes], Circuit | Vtree]] = {
     ".jpc": read_jpc,

@@ -14,11 +14,11 @@ from xpc._files import PathLike, atomic_write
 from xpc._options import MAX_TOTAL_WEIGHT
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.structure import Structure
+from xpc.columns import stored
+from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.kernels.graph import normalise
 from xpc.kernels.packing import frozen
-from xpc.table import stored
-from xpc.table.schema import Schema
 
 VERSION = 1
 MAX_UNPACKED_BYTES = 1 << 31

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from xpc.errors import XPCWarning
 from xpc.estimators.coresets import coreset
-from xpc.table.frames import as_table
+from xpc.io.frames import as_table
 
 _SMALLEST_SHOWN = 1e-9
 

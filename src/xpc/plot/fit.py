@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from xpc.circuit.pairwise import value_shares, value_starts
+from xpc.columns.column import Column
+from xpc.columns.numeric import NumericColumn
 from xpc.errors import InputError
 from xpc.plot.labels import (
     DATA_COLOUR,
@@ -18,8 +19,7 @@ from xpc.plot.labels import (
     counted,
     schema_of,
 )
-from xpc.table.column import Column
-from xpc.table.numeric import NumericColumn
+from xpc.queries.pairwise import value_shares, value_starts
 
 MAX_PANELS = 24
 _MAX_BINARY_PANELS, _MAX_LABELS = 8, 12

@@ -8,10 +8,10 @@ from operator import and_, or_
 import numpy as np
 
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.posterior import value_ranges
+from xpc.columns.schema import Schema
 from xpc.kernels.graph import PRODUCT, SUM, TREE
 from xpc.plot.labels import column_name, condition, counted
-from xpc.table.schema import Schema
+from xpc.queries.posterior import value_ranges
 
 MAX_BRANCHES = 8
 _MAX_CONDITIONS = 3

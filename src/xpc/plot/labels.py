@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from xpc.columns.categorical import CategoricalColumn
+from xpc.columns.column import Column
+from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.estimators.base import CircuitModel
-from xpc.table.categorical import CategoricalColumn
-from xpc.table.column import Column
-from xpc.table.schema import Schema
 
 MODEL_COLOUR, DATA_COLOUR = "#d55e00", "#9ecae1"
 # For users' text, in which a dollar sign must not start a formula.

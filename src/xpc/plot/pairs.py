@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from xpc import _options
-from xpc.circuit.pairwise import mutual_informations
 from xpc.errors import InputError
 from xpc.plot.labels import LITERAL, MODEL_COLOUR, column_name, schema_of
+from xpc.queries.pairwise import mutual_informations
 
 _MAX_COLUMNS = 24
 

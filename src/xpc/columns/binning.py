@@ -1,0 +1,175 @@
+"""Choosing the codes of a numeric column, and the density within each.
+
+A code is a spike, or a bin. A bin is cut into pieces of constant density, which cost the circuit
+nothing. Beyond the outermost pieces lie two tails.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from xpc.columns import stored
+from xpc.columns.axis import FARTHEST
+from xpc.columns.column import weighted_means
+
+_SPIKE_SHARE = 0.05
+_ENOUGH_ROWS = 5  # for a spike, or for a piece that is not empty
+_MAX_PIECES = 8  # of one bin
+_PRIOR_ROWS = 0.5  # in each piece and tail, so that no value is impossible
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    edges: np.ndarray  # (p + 1,) of the pieces; halfway between whole numbers, for those
+    owners: np.ndarray  # (p + 2,) the codes of the lower tail, the pieces and the upper tail
+    shares: np.ndarray  # (p + 2,) the probability of each of these within its code
+    scales: np.ndarray  # (2,) of the tails
+    spikes: np.ndarray  # sorted point masses; among whole numbers a spike is a piece instead
+    spike_codes: np.ndarray
+    centres: np.ndarray  # (cardinality,) the training mean of each code
+
+    def to_json(self) -> dict[str, Any]:
+        return {part.name: getattr(self, part.name).tolist() for part in fields(self)}
+
+    @classmethod
+    def from_json(cls, record: Any, whole: bool) -> "Bins":
+        edges = stored.array_field(record, "edges", float)
+        owners = stored.array_field(record, "owners", np.int64, len(edges) + 1)
+        shares = stored.array_field(record, "shares", float, len(edges) + 1)
+        scales = stored.array_field(record, "scales", float, 2)
+        spikes = stored.array_field(record, "spikes", float, 0 if whole else None)
+        spike_codes = stored.array_field(record, "spike_codes", np.int64, len(spikes))
+        codes = np.append(owners, spike_codes)
+        stored.require_shares(codes, np.append(shares, np.ones(len(spikes))))
+        centres = stored.array_field(record, "centres", float, codes.max() + 1)
+        for points in (edges, spikes, centres):
+            stored.require((np.abs(points) <= 2 * FARTHEST).all(), "position")
+        stored.require(len(edges) > 1 and (np.diff(edges) > 0).all(), "'edges'")
+        stored.require(not whole or (edges % 1 == 0.5).all(), "'edges'")
+        stored.require((np.diff(spikes) > 0).all(), "'spikes'")
+        stored.require(((scales > 0) & (scales >= whole) & (scales <= FARTHEST)).all(), "'scales'")
+        stored.require(whole or np.isin(owners, owners[1:-1]).all(), "'owners'")
+        return cls(edges, owners, shares, scales, spikes, spike_codes, centres)
+
+
+def find_bins(x: np.ndarray, counts: np.ndarray, whole: bool, max_bins: int) -> Bins:
+    """Bins for sorted, distinct positions."""
+    margin = 0.5 if whole else max(abs(x[0]) * 1e-3, 1e-300) if len(x) == 1 else 0.0
+    low, high = x[0] - margin, x[-1] + margin
+    wanted, is_spike = int(np.ceil(2 * counts.sum() ** (1 / 3))), _spikes(counts, max_bins // 2)
+    spikes, x, counts = x[is_spike], x[~is_spike], counts[~is_spike]
+    cuts = _bin_cuts(x, counts, min(wanted, max_bins - len(spikes)))
+    bounds = np.unique([low, *_between(x[cuts - 1], x[cuts], whole), high])
+    n_bins, homes = len(bounds) - 1, _homes(bounds, x)
+
+    all_edges = [bounds, spikes - 0.5, spikes + 0.5] if whole else [bounds]
+    starts = np.searchsorted(homes, np.arange(n_bins + 1))
+    for code in range(n_bins):
+        inside = slice(starts[code], starts[code + 1])
+        all_edges.append(_piece_cuts(x[inside], counts[inside], bounds[code : code + 2], whole))
+    edges = np.unique(np.concatenate(all_edges))
+    owners = np.concatenate([[0], _homes(bounds, edges[:-1]), [n_bins - 1]])
+    masses = np.bincount(_homes(edges, x) + 1, counts, len(owners)) + _PRIOR_ROWS
+
+    # A tail starts at no more than half the density of the piece beside it.
+    scales = 4 * _PRIOR_ROWS * np.diff(edges)[[0, -1]] / masses[[1, -2]]
+    scales = np.clip(scales, max((high - low) / 20, 1.0 if whole else 1e-307), FARTHEST)
+    means = weighted_means(homes, counts, x, n_bins) if len(x) else [low / 2 + high / 2]
+    centres = np.concatenate([means, spikes])
+    codes = np.argsort(np.argsort(centres, kind="stable"))
+    if whole:
+        owners[_homes(edges, spikes) + 1] = n_bins + np.arange(len(spikes))
+        spikes = spikes[:0]
+    shares = masses / np.bincount(owners, masses)[owners]
+    spike_codes = codes[n_bins:][: len(spikes)]
+    return Bins(edges, codes[owners], shares, scales, spikes, spike_codes, np.sort(centres))
+
+
+def _homes(edges: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return np.searchsorted(edges[1:-1], x, side="right")
+
+
+def _between(left: np.ndarray, right: np.ndarray, whole: bool) -> np.ndarray:
+    middle = (left + right) / 2
+    return np.floor(middle) + 0.5 if whole else np.where(middle > left, middle, right)
+
+
+def _spikes(counts: np.ndarray, limit: int) -> np.ndarray:
+    """A mask of the values that hold many rows, and are no mere ties of rounding."""
+    least = max(_SPIKE_SHARE * counts.sum(), _ENOUGH_ROWS) if len(counts) > 1 else 0
+    if len(counts) > 1 / _SPIKE_SHARE:
+        least = max(least, 4 * float(np.median(counts)))
+    heavy = np.flatnonzero(counts >= least)
+    is_spike = np.zeros(len(counts), bool)
+    is_spike[heavy[np.argsort(-counts[heavy], kind="stable")[:limit]]] = True
+    return is_spike
+
+
+def _cut_greedily(
+    last: int, parts: int, least_gain: float, gains: Callable[[int, int], np.ndarray]
+) -> np.ndarray:
+    """Cut 0..last at the best places. `gains(a, b)` scores the cuts a + 1 to b - 1."""
+
+    def best(a: int, b: int) -> tuple[float, int, int, int]:
+        scores = gains(a, b) if b - a > 1 else np.array([-np.inf])
+        return float(scores.max()), a, a + 1 + int(scores.argmax()), b
+
+    spans, cuts = [best(0, last)], list[int]()
+    while len(spans) < parts and max(spans)[0] > least_gain:
+        _, a, cut, b = chosen = max(spans)
+        spans.remove(chosen)
+        spans += [best(a, cut), best(cut, b)]
+        cuts.append(cut)
+    return np.array(sorted(cuts), np.int64)
+
+
+def _bin_cuts(x: np.ndarray, counts: np.ndarray, n_bins: int) -> np.ndarray:
+    """Cuts that lower the variance of rank and of value alike.
+
+    Rank alone gives quantiles. Value gives bins to long tails, and cuts at empty stretches.
+    """
+    if len(x) < 2:
+        return np.empty(0, np.int64)
+    shares = np.maximum(counts / counts.sum(), 1e-15)
+    features = np.stack([np.cumsum(shares) - shares / 2, (x - x[0]) / (x[-1] - x[0])])
+    features -= (features * shares).sum(axis=1, keepdims=True)
+    features /= np.sqrt((features**2 * shares).sum(axis=1, keepdims=True))
+    features *= shares
+
+    def gains(a: int, b: int) -> np.ndarray:
+        mass, sums = np.cumsum(shares[a:b]), np.cumsum(features[:, a:b], axis=1)
+        left = mass[:-1] / mass[-1]
+        between = ((sums[:, :-1] - left * sums[:, -1:]) ** 2).sum(axis=0)
+        return between / np.maximum(mass[:-1] * (1 - left), 1e-30)
+
+    return _cut_greedily(len(x), n_bins, 0.0, gains)
+
+
+def _piece_cuts(x: np.ndarray, counts: np.ndarray, bounds: np.ndarray, whole: bool) -> np.ndarray:
+    """Cuts within a bin, where they raise the likelihood by more than chance would."""
+    total = counts.sum()
+    if total < _ENOUGH_ROWS or (len(x) < 2 and not whole):
+        return x[:0]
+    # A cut may fall at either side of an empty stretch, a usual gap away from the values.
+    gap = float(np.median(np.diff(x))) if len(x) > 1 else 1.0
+    reach, middles = gap // 2 + 0.5 if whole else gap, _between(x[:-1], x[1:], whole)
+    after = np.minimum(x + reach, np.append(middles, bounds[1]))
+    before = np.maximum(x - reach, np.append(bounds[0], middles))
+    places = np.unique(np.concatenate([bounds, before, after]))
+    below = np.append(0.0, np.cumsum(np.bincount(_homes(places, x), counts, len(places) - 1)))
+
+    def log_likelihood(rows: Any, width: Any) -> Any:
+        return rows * (np.log(np.maximum(rows, 1e-9)) - np.log(width))
+
+    def gains(a: int, b: int) -> np.ndarray:
+        inner = slice(a + 1, b)
+        left, right = below[inner] - below[a], below[b] - below[inner]
+        apart = log_likelihood(left, places[inner] - places[a])
+        apart += log_likelihood(right, places[b] - places[inner])
+        # A narrow piece around a few rows would make outliers look likely.
+        allowed = ((left == 0) | (left >= _ENOUGH_ROWS)) & ((right == 0) | (right >= _ENOUGH_ROWS))
+        return allowed * (apart - log_likelihood(below[b] - below[a], places[b] - places[a]))
+
+    return places[_cut_greedily(len(places) - 1, _MAX_PIECES, 3 + np.log(total) / 2, gains)]

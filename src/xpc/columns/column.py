@@ -1,0 +1,147 @@
+"""What every column offers. A circuit models the codes; a column models the values within each."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from xpc.errors import InputError
+from xpc.io.values import Cells, Label, about_column, cells_of
+
+UNKNOWN = -2  # the code of a value that the column does not have
+COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+
+
+class Selection(ABC):
+    """A set of one column's values."""
+
+    @abstractmethod
+    def __and__(self, other: Any) -> "Selection": ...
+
+    @abstractmethod
+    def __invert__(self) -> "Selection": ...
+
+    def __or__(self, other: Any) -> "Selection":
+        return ~(~self & ~other)
+
+    @property
+    @abstractmethod
+    def is_empty(self) -> bool: ...
+
+    @abstractmethod
+    def shares(self, density: bool = False) -> np.ndarray:
+        """The probability of the selection within each code.
+
+        With `density`, a selection made only of points that have no mass gives their density.
+        """
+
+
+class Column(ABC):
+    """One modelled column. Its values have the standard dtypes of `xpc.io.values`."""
+
+    name: Label
+    zone: str | None
+
+    @property
+    @abstractmethod
+    def cardinality(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """One of "binary", "categorical", "numeric", "date" and "duration"."""
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the values have an order, which the codes follow."""
+        return True
+
+    @abstractmethod
+    def encode(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+        """For each distinct value: its code or UNKNOWN, and its log share or density there."""
+
+    @abstractmethod
+    def categories(self) -> np.ndarray:
+        """All the values in order, or a pandas Interval for each bin."""
+
+    @abstractmethod
+    def expand(self, probabilities: np.ndarray) -> np.ndarray:
+        """From (n, cardinality) probabilities of codes to those of `categories()`."""
+
+    @abstractmethod
+    def best(self, probabilities: np.ndarray) -> np.ndarray:
+        """For each row of code probabilities, the mode of categories or the mean of numbers."""
+
+    @abstractmethod
+    def draw(
+        self, codes: np.ndarray, rng: np.random.Generator, selection: Any = None
+    ) -> np.ndarray:
+        """A random value within each code, and within the selection."""
+
+    @abstractmethod
+    def modes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The most likely value within each code, and its log share or density."""
+
+    def spike_heights(self) -> np.ndarray:
+        """For each code, what turns the log of a point mass into a log density; 0 for others."""
+        return np.zeros(self.cardinality)
+
+    @abstractmethod
+    def entropies(self) -> np.ndarray:
+        """The entropy within each code."""
+
+    @abstractmethod
+    def means(self, selection: Any = None) -> np.ndarray:
+        """The float mean within each code, given the selection; 0 where that is impossible."""
+
+    @abstractmethod
+    def from_mean(self, mean: float) -> Any:
+        """An average of `means()` as users expect it: a float, Timestamp or Timedelta."""
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _select(self, op: str, cells: Cells) -> Selection: ...
+
+    def select(self, op: str, value: Any) -> Selection:
+        """The values v with `v op value`, where op is ==, <, <=, >, >= or in."""
+        with about_column(self.name):
+            if op not in ("==", "in", *COMPARISONS):
+                raise InputError(f"{op!r} is not a comparison.")
+            is_many = op == "in" and np.iterable(value) and not isinstance(value, str)
+            cells = cells_of(value if is_many else [value])
+            if (cells.index < 0).any():
+                raise InputError("an event cannot compare with a missing value.")
+            return self._select(op, cells)
+
+
+def pick(
+    owners: np.ndarray, masses: np.ndarray, codes: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """For each code, the position of a part that it owns, drawn in proportion to the masses."""
+    parts = np.flatnonzero(masses > 0)
+    parts = parts[np.argsort(owners[parts], kind="stable")]
+    first = np.searchsorted(owners[parts], np.arange(257))
+    low, high = first[:-1][codes], first[1:][codes] - 1
+    if (high < low).any():
+        raise InputError("A code has no value within the selection.")
+    if (high == low).all():
+        return parts[low]
+    ends = np.cumsum(masses[parts] / np.bincount(owners, masses)[owners[parts]])
+    before = np.append(0.0, ends)[low]
+    return parts[np.clip(np.searchsorted(ends, before + rng.random(len(codes))), low, high)]
+
+
+def greatest(owners: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """For each code, the position of its first part with the greatest score."""
+    order = np.lexsort((-scores, owners))
+    return order[np.unique(owners[order], return_index=True)[1]]
+
+
+def weighted_means(
+    owners: np.ndarray, masses: np.ndarray, values: np.ndarray, cardinality: int
+) -> np.ndarray:
+    totals = np.bincount(owners, masses, cardinality)[owners]
+    shares = np.divide(masses, totals, out=np.zeros(len(masses)), where=totals > 0)
+    return np.bincount(owners, shares * values, cardinality).astype(float)

@@ -1,0 +1,330 @@
+"""The schema: how a table's values become codes, and codes become a table again."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from xpc._parallel import SERIAL, Workers
+from xpc.columns import stored
+from xpc.columns.categorical import CategoricalColumn
+from xpc.columns.column import UNKNOWN, Column, Label, Selection
+from xpc.columns.numeric import NumericColumn
+from xpc.errors import InputError, warn
+from xpc.io.containers import Storage, Table, Values
+from xpc.io.frames import CONTAINERS, as_table
+from xpc.io.names import Names
+from xpc.io.values import about_column, as_objects, listing
+from xpc.kernels.graph import MAX_COLUMNS
+from xpc.kernels.packing import MISSING, Rows, all_binary, frozen, pack_codes
+
+_UNKNOWN_RARITY = 1000  # how many times rarer an unknown value is than one seen once
+_ROWS_OF_A_GIVEN_CIRCUIT = 1e6  # assumed, for the score of an unknown value
+
+
+@dataclass(frozen=True)
+class Encoded:
+    rows: Rows
+    log_offsets: np.ndarray | None  # (rows,) to add to the circuit's scores; None if all are 0
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    input_names: Sequence[Label]  # of all training columns; a range if they were only numbered
+    positions: Sequence[int]  # of the modelled columns among these
+    columns: tuple[Column, ...] | None  # None if all are binary: those are made on demand
+    container: str
+    storages: tuple[Storage, ...]  # one for each modelled column of a frame; one for an array
+    row_count: float
+
+    @classmethod
+    def of_codes(cls, cardinalities: Any, names: Sequence[Label] | None = None) -> "Schema":
+        """A schema whose columns have the values 0 to k - 1."""
+        sizes = np.asarray(cardinalities, np.int64).tolist()
+        if not 1 <= len(sizes) <= MAX_COLUMNS or not 1 <= min(sizes) <= max(sizes) <= 256:
+            raise InputError(f"A model has 1 to {MAX_COLUMNS:,} columns, of 1 to 256 values each.")
+        positions = range(len(sizes))
+        labels = positions if names is None or list(names) == list(positions) else tuple(names)
+        if not len(set(labels)) == len(labels) == len(sizes):
+            raise InputError("Each column needs a name of its own.")
+        columns = None
+        if set(sizes) != {2}:
+            columns = tuple(map(CategoricalColumn.plain, labels, map(np.arange, sizes)))
+        container = "numpy" if labels is positions else "pandas"
+        storages = (Storage("i8"),) if labels is positions else (Storage("int64"),) * len(sizes)
+        return cls(labels, positions, columns, container, storages, _ROWS_OF_A_GIVEN_CIRCUIT)
+
+    @cached_property
+    def names(self) -> Sequence[Label]:
+        """The labels of the modelled columns."""
+        if len(self.positions) == len(self.input_names):
+            return self.input_names
+        return tuple(self.input_names[position] for position in self.positions)
+
+    @cached_property
+    def cardinalities(self) -> np.ndarray:
+        if self.columns is None:
+            return all_binary(len(self.positions))
+        return frozen([column.cardinality for column in self.columns], np.int64)
+
+    @cached_property
+    def is_binary(self) -> bool:
+        return all(column.kind == "binary" for column in self.columns or ())
+
+    @property
+    def text_columns(self) -> list[Label]:
+        labelled = [c for c in self.columns or () if isinstance(c, CategoricalColumn)]
+        return [column.name for column in labelled if column.values.dtype == object]
+
+    @cached_property
+    def _input_names(self) -> Names:
+        return Names(self.input_names)
+
+    def index(self, column: Any) -> int:
+        """The position among the modelled columns of one given by name or input position."""
+        position = self._input_names.position(column)
+        if position not in self.positions:
+            raise InputError(
+                f"Column {self.input_names[position]!r} is ignored: the model leaves it out."
+                " To model it, give it a type in column_types (--categorical or --numeric)."
+            )
+        return self.positions.index(position)
+
+    def column(self, j: int) -> Column:
+        if self.columns is not None:
+            return self.columns[j]
+        storage = self.storages[0 if self.container == "numpy" else j].name.lower()
+        is_float = storage.startswith(("f", "double", "decimal"))
+        dtype = bool if storage.startswith("b") else float if is_float else np.int64
+        return CategoricalColumn.plain(self.names[j], np.array([0, 1], dtype))
+
+    def same_codes(self, other: "Schema") -> bool:
+        """Whether each code stands for the same values, in the same proportions, in both."""
+        is_named = not any(isinstance(s.input_names, range) for s in (self, other))
+        if is_named and list(self.names) != list(other.names):
+            return False
+        if not np.array_equal(self.cardinalities, other.cardinalities):
+            return False
+        return (self.is_binary and other.is_binary) or all(
+            _meaning(self.column(j)) == _meaning(other.column(j)) for j in range(len(self.names))
+        )
+
+    def describe(self) -> list[dict[str, Any]]:
+        """The name, type and number of values or bins of every training column."""
+        records = [{"name": name, "type": "ignored", "values": 0} for name in self.input_names]
+        for j, position in enumerate(self.positions):
+            column = self.column(j)
+            listed = isinstance(column, CategoricalColumn)
+            size = len(column.categories()) if listed else column.cardinality
+            records[position].update(type=column.kind, values=size)
+        return records
+
+    def encode(
+        self, X: Any, handle_unknown: str, *, hide: int | None = None, workers: Workers = SERIAL
+    ) -> Encoded:
+        """The codes of X. Modelled column `hide` is unobserved, whatever X holds there."""
+        if handle_unknown not in ("rare", "missing", "error"):
+            choices = '"rare", "missing" or "error"'
+            raise InputError(f"handle_unknown must be {choices}, not {handle_unknown!r}.")
+        table = as_table(X)
+        sources = self._sources(table, hide)
+        if self.is_binary and (hide is None or sources[hide] >= 0):
+            rows = table.pack_binary(sources, workers)
+            if rows is not None:
+                return Encoded(rows if hide is None else _hide_bit(rows, hide), None)
+
+        codes = np.full((len(sources), table.shape[0]), MISSING, np.int16)
+        offsets, unknown = np.zeros(table.shape[0]), {}
+        penalty = -math.log(_UNKNOWN_RARITY) - math.log1p(self.row_count)
+        for j, source in enumerate(sources):
+            if j == hide:
+                continue
+            with about_column(self.names[j]):
+                cells = table.cells(source)
+                own, logs = self.column(j).encode(cells)
+            if (is_new := own == UNKNOWN).any():
+                unknown[self.names[j]] = as_objects(cells.distinct[is_new], cells.zone).tolist()
+                own[is_new], logs[is_new] = MISSING, penalty if handle_unknown == "rare" else 0.0
+            codes[j] = cells.spread(own, MISSING)
+            if logs.any():
+                offsets += cells.spread(logs, 0.0)
+        if unknown:
+            _report_unknown(unknown, handle_unknown)
+        return Encoded(pack_codes(codes.T, self.cardinalities), offsets if offsets.any() else None)
+
+    def _sources(self, table: Table, optional: int | None = None) -> Sequence[int]:
+        """The position in the table of each modelled column; -1 if it lacks the optional one."""
+        labels, width = table.labels, len(self.input_names)
+        if labels == self.input_names:
+            return self.positions
+        if isinstance(labels, range) or isinstance(self.input_names, range):
+            # Numbers are names too in a frame that was reordered, or has lost some columns.
+            needed = {name for j, name in enumerate(self.names) if j != optional}
+            is_frame = table.container != "numpy"
+            fits = not isinstance(labels, range) or len(labels) <= width
+            if not (is_frame and fits and needed <= set(labels)):
+                if len(labels) != width:
+                    raise InputError(
+                        f"X has {len(labels)} features, but xpc is expecting {width} features as"
+                        " input: the columns that the model was fitted on, in their order."
+                    )
+                return self.positions
+        given, sources = Names(labels), []
+        for j, name in enumerate(self.names):
+            source = given.find(name)
+            if source is not None and labels[source] != name and labels[source] in self.input_names:
+                source = None  # it belongs to a column whose name differs only in case
+            if source is None and j != optional:
+                raise InputError(
+                    f"X lacks the column {name!r}; it has {listing(list(labels), 8)}."
+                    " To leave a column unobserved, fill it with missing values."
+                )
+            sources.append(-1 if source is None else source)
+        return sources
+
+    def decode(
+        self,
+        codes: np.ndarray,
+        rng: np.random.Generator,
+        *,
+        within: Mapping[int, Sequence[tuple[Any, Selection]]] | None = None,
+    ) -> Any:
+        """A table like the training one, with values drawn within the (rows, columns) codes.
+
+        `within` lists, for a column, sets of rows whose values must lie in a selection.
+        """
+        width = len(self.input_names)
+        is_full_array = self.container == "numpy" and len(self.positions) == width
+        if self.is_binary and is_full_array and np.dtype(self.storages[0].name).kind in "biuf":
+            return codes.astype(self.storages[0].name)
+        columns = {}
+        for j, name in enumerate(self.names):
+            column, own = self.column(j), np.ascontiguousarray(codes[:, j])
+            values = column.draw(own, rng)
+            for rows, selection in (within or {}).get(j, ()):
+                values[rows] = column.draw(own[rows], rng, selection)
+            columns[name] = Values(values, column.zone)
+        try:
+            return CONTAINERS[self.container].build(columns, self.storages, width)
+        except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
+            raise InputError(f"The values drawn do not fit the model's dtypes: {error}") from None
+
+    def fill(self, X: Any, rows: np.ndarray, values: Mapping[int, np.ndarray] | np.ndarray) -> Any:
+        """A copy of X in which the missing cells of `rows` take `values`.
+
+        These are given by modelled column or, if all are binary, as one matrix of codes.
+        """
+        table = as_table(X)
+        sources = self._sources(table)
+        if isinstance(values, np.ndarray):
+            data = table.data
+            if (
+                isinstance(data, np.ndarray)
+                and data.dtype.kind == "f"
+                and data.shape[1] == len(sources)
+            ):
+                return _fill_bits(data, rows, values)
+            values = {j: self.column(j).categories()[codes] for j, codes in enumerate(values.T)}
+        spread = np.zeros(table.shape[0], np.intp)
+        spread[rows] = np.arange(len(rows))
+        return table.filled(
+            {sources[j]: Values(v[spread], self.column(j).zone) for j, v in values.items()}
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "names": list(self.input_names),
+            "modelled": list(self.positions),
+            "columns": None if self.columns is None else [c.to_json() for c in self.columns],
+            "container": self.container,
+            "dtypes": [_storage_to_json(storage) for storage in self.storages],
+            "rows": self.row_count,
+        }
+
+    @classmethod
+    def from_json(cls, record: Any) -> "Schema":
+        labels = stored.field(record, "names", list)
+        stored.require(set(map(type, labels)) <= {str, int}, "'names'")
+        stored.require(len(set(labels)) == len(labels), "'names'")
+        positions = stored.array_field(record, "modelled", np.int64).tolist()
+        stored.require(1 <= len(positions) <= MAX_COLUMNS, "number of columns")
+        stored.require(positions == sorted(set(positions)), "'modelled'")
+        stored.require(positions[0] >= 0 and positions[-1] < len(labels), "'modelled'")
+        numbers = range(len(labels))
+        names = numbers if labels == list(numbers) else tuple(labels)
+
+        container = stored.field(record, "container", str)
+        is_array = container == "numpy"
+        stored.require(container in CONTAINERS and (names is numbers or not is_array), "container")
+        storages = tuple(map(_storage_from_json, stored.field(record, "dtypes", list)))
+        stored.require(len(storages) == (1 if is_array else len(positions)), "'dtypes'")
+        stored.require(all(map(CONTAINERS[container].is_valid, storages)), "'dtypes'")
+        row_count = stored.field(record, "rows", float, int)
+        stored.require(0 < row_count < 1e308, "'rows'")
+
+        records, columns = stored.field(record, "columns", list, type(None)), None
+        if records is not None:
+            stored.require(len(records) == len(positions), "number of columns")
+            columns = tuple(map(_column_from_json, (names[at] for at in positions), records))
+        modelled = numbers if len(positions) == len(labels) else tuple(positions)
+        return cls(names, modelled, columns, container, storages, float(row_count))
+
+
+def _meaning(column: Column) -> dict[str, Any]:
+    """What a column's codes stand for, whichever dtype its numbers came in."""
+    record = column.to_json()
+    values = record.get("values") or record["extent"]
+    if "[" not in values["dtype"]:
+        del values["dtype"]
+    return record
+
+
+def _fill_bits(data: np.ndarray, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    if len(rows) == len(data):
+        return np.where(np.isnan(data), codes.astype(data.dtype), data)
+    filled = data.copy(order="K")
+    filled[rows] = _fill_bits(data[rows], rows, codes)
+    return filled
+
+
+def _hide_bit(rows: Rows, j: int) -> Rows:
+    bit = np.zeros(rows.bits.shape[1], np.uint64)
+    bit[j // 64] = 1 << (j % 64)
+    gaps = np.zeros_like(rows.bits) if rows.gaps is None else rows.gaps
+    return Rows(frozen(rows.bits & ~bit), frozen(gaps | bit), rows.cardinalities)
+
+
+def _report_unknown(unknown: dict[Label, list[Any]], handle_unknown: str) -> None:
+    found = [f"column {name!r} has {listing(values, 3)}" for name, values in unknown.items()]
+    if len(found) > 10:
+        found[10:] = [f"and {len(found) - 10} more columns"]
+    message = f"Unknown values, not seen in training: {'; '.join(found)}."
+    if handle_unknown == "error":
+        raise InputError(f'{message} To accept them, set handle_unknown to "rare" or "missing".')
+    outcome = "very rare" if handle_unknown == "rare" else "missing"
+    warn(f"{message} They count as {outcome}.", stacklevel=4)
+
+
+def _column_from_json(name: Label, record: Any) -> Column:
+    kind = stored.field(record, "type", str)
+    stored.require(kind in ("categorical", "numeric"), "column type")
+    return (NumericColumn if kind == "numeric" else CategoricalColumn).from_json(name, record)
+
+
+def _storage_to_json(storage: Storage) -> Any:
+    if storage.categories is None:
+        return storage.name
+    categories = stored.values_to_json(storage.categories)
+    return {"name": storage.name, "categories": categories, "ordered": storage.ordered}
+
+
+def _storage_from_json(record: Any) -> Storage:
+    if isinstance(record, str):
+        return Storage(record)
+    categories = stored.values_field(record, "categories")
+    stored.require(len(set(categories.tolist())) == len(categories), "'categories'")
+    name, ordered = stored.field(record, "name", str), stored.field(record, "ordered", bool)
+    return Storage(name, categories, ordered)

@@ -1,0 +1,167 @@
+"""One view of the tables that users pass in, and its forms for arrays and sparse matrices."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from xpc._parallel import SERIAL, Workers
+from xpc.errors import InputError
+from xpc.io.values import Cells, Label, convert, read_cells
+from xpc.kernels.packing import Rows, all_binary, frozen, pack_binary, pack_sparse_binary
+from xpc.kernels.planes import planes_by_column
+
+_ROWS_TO_TURN = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Storage:
+    """A dtype, in a form that can be saved."""
+
+    name: str
+    categories: np.ndarray | None = None
+    ordered: bool = False
+
+
+class Values(NamedTuple):
+    """A column on its way out."""
+
+    array: np.ndarray
+    zone: str | None
+
+
+class Table(ABC):
+    container: ClassVar[str]
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+        self.shape: tuple[int, int] = data.shape
+
+    @property
+    def labels(self) -> Sequence[Label]:
+        """The column names; a range if the columns are only numbered."""
+        return range(self.shape[1])
+
+    @abstractmethod
+    def cells(self, position: int) -> Cells: ...
+
+    @abstractmethod
+    def storages(self, positions: Sequence[int]) -> tuple[Storage, ...]:
+        """The dtypes of these columns; for an array, its one dtype."""
+
+    @abstractmethod
+    def pack_binary(self, positions: Sequence[int], workers: Workers = SERIAL) -> Rows | None:
+        """These columns, if they are numbers that are all 0, 1 or missing."""
+
+    @abstractmethod
+    def filled(self, columns: Mapping[int, Values]) -> Any:
+        """A copy in which missing cells take these values."""
+
+    @staticmethod
+    @abstractmethod
+    def build(columns: Mapping[Label, Values], storages: Sequence[Storage], width: int) -> Any:
+        """A new table of this kind. An array has `width` columns, and leaves the others missing."""
+
+    @staticmethod
+    @abstractmethod
+    def is_valid(storage: Storage) -> bool: ...
+
+
+def pack_matrix(cells: np.ndarray, workers: Workers) -> Rows | None:
+    """`pack_binary` for either order. Frames lie by column, and bits turn faster than cells."""
+    if cells.flags.c_contiguous or not cells.flags.f_contiguous or len(cells) < _ROWS_TO_TURN:
+        return pack_binary(cells, workers)
+    if (turned := pack_binary(cells.T, workers)) is None:
+        return None
+    bits, gaps = (
+        None if words is None else frozen(planes_by_column(words, len(cells)))
+        for words in (turned.bits, turned.gaps)
+    )
+    assert bits is not None
+    return Rows(bits, gaps, all_binary(cells.shape[1]))
+
+
+class ArrayTable(Table):
+    container = "numpy"
+
+    def cells(self, position: int) -> Cells:
+        return read_cells(self.data[:, position])
+
+    def storages(self, positions: Sequence[int]) -> tuple[Storage, ...]:
+        dtype = self.data.dtype
+        # Text is saved without its width, which the values give; long floats are not portable.
+        name = dtype.str[1:] if dtype.kind in "biufMm" else dtype.kind
+        return (Storage("f8" if name == "f16" else name),)
+
+    def pack_binary(self, positions: Sequence[int], workers: Workers = SERIAL) -> Rows | None:
+        if self.data.dtype.kind not in "biuf":
+            return None
+        everything = positions == range(self.shape[1])
+        return pack_matrix(self.data if everything else self.data[:, list(positions)], workers)
+
+    def filled(self, columns: Mapping[int, Values]) -> Any:
+        result = self.data.copy(order="K")
+        if result.dtype.kind in "biuUS" or not columns:
+            return result
+        if result.dtype.kind == "f" and all(v.array.dtype.kind in "biuf" for v in columns.values()):
+            given = np.full(result.shape[::-1], np.nan, result.dtype)
+            given[list(columns)] = [values.array for values in columns.values()]
+            np.copyto(result, given.T, where=np.isnan(result))
+            return result
+        for position, (array, zone) in columns.items():
+            gaps = self.cells(position).index < 0
+            try:
+                result[gaps, position] = convert(array[gaps], zone, result.dtype.kind, None)
+            except InputError:
+                result = result.astype(object)
+                result[gaps, position] = convert(array[gaps], zone, "O", None)
+        return result
+
+    @staticmethod
+    def build(columns: Mapping[Label, Values], storages: Sequence[Storage], width: int) -> Any:
+        dtype = np.dtype(storages[0].name)
+        if len(columns) < width and dtype.kind not in "fMm":
+            is_exact = dtype.kind in "biu" and all(
+                np.abs(array.astype(float)).max(initial=0) < 2**53 for array, _ in columns.values()
+            )
+            dtype = np.dtype(float if is_exact else object)
+        shape = (len(next(iter(columns.values())).array), width)
+        result = np.empty(shape, object if dtype.kind in "UST" else dtype)
+        if len(columns) < width:
+            result[:] = None
+        for position, (array, zone) in columns.items():
+            result[:, int(position)] = convert(array, zone, dtype.kind, None)
+        if dtype.kind == "S":
+            return np.strings.encode(result.astype(str))
+        return result.astype(dtype, copy=False)
+
+    @staticmethod
+    def is_valid(storage: Storage) -> bool:
+        pattern = r"b1|[iu][1248]|f[248]|[OUST]|[Mm]8(\[([YMWDhm]|[mun]?s)\])?"
+        return bool(re.fullmatch(pattern, storage.name))
+
+
+class SparseTable(ArrayTable):
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.data.tocsc(copy=True)
+
+    def cells(self, position: int) -> Cells:
+        return read_cells(self._by_column[:, [position]].toarray().ravel())
+
+    def pack_binary(self, positions: Sequence[int], workers: Workers = SERIAL) -> Rows | None:
+        everything = positions == range(self.shape[1])
+        return pack_sparse_binary(self.data if everything else self._by_column[:, list(positions)])
+
+    def filled(self, columns: Mapping[int, Values]) -> Any:
+        result = self.data.tocsc(copy=True)
+        result.sum_duplicates()
+        for position, (array, zone) in columns.items():
+            entries = np.arange(*result.indptr[position : position + 2])
+            gaps = entries[np.isnan(result.data[entries])]
+            result.data[gaps] = convert(array[result.indices[gaps]], zone, "f", None)
+        return result.asformat(self.data.format)

@@ -1,0 +1,139 @@
+"""Dask DataFrames and Arrays as partitioned tables."""
+
+import uuid
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+
+from xpc._cluster import Shipped, call, large_graphs_allowed
+from xpc._parallel import Workers
+from xpc.errors import InputError
+from xpc.io.partitioned import Chunk, Outcome, Partitioned, report, run_step
+
+# Results are combined on the workers, this many at a time.
+_FAN_IN = 8
+
+
+class DaskTable(Partitioned):
+    """A Dask collection, with weights that are partitioned as its rows are."""
+
+    def __init__(self, data: Any, weights: Any = None) -> None:
+        if data.ndim != 2:
+            raise InputError(f"X must have rows and columns, but it has {data.ndim} dimensions")
+        self.is_frame = hasattr(data, "columns")
+        self.data = data if self.is_frame or data.numblocks[1] == 1 else data.rechunk({1: -1})
+        self.weights = weights
+        self._starts = [0] * self.data.npartitions
+        if weights is not None and not (
+            dask.is_dask_collection(weights)
+            and weights.ndim == 1
+            and weights.npartitions == self.data.npartitions
+        ):
+            raise InputError(
+                "with Dask rows, sample_weight must be a Dask Series or Array with the same "
+                f"{self.data.npartitions} partitions, such as a column of the same frame"
+            )
+
+    @property
+    def width(self) -> int:
+        return int(self.data.shape[1])
+
+    def measure(self) -> int:
+        if self.is_frame:
+            sizes = self.data.map_partitions(len).compute()
+        elif np.isnan(sizes := self.data.chunks[0]).any():
+            sizes = dask.compute(*map(dask.delayed(len), _partitions(self.data)))
+        *self._starts, count = np.cumsum([0, *sizes]).tolist()
+        return int(count)
+
+    def fold(
+        self,
+        step: Callable[[Chunk], Any],
+        combine: Callable[[Any, Any], Any],
+        workers: Workers,
+        label: str,
+    ) -> Any:
+        shared, parts = _once(partial(_run, step)), _partitions(self.data)
+        weights = [None] * len(parts) if self.weights is None else _partitions(self.weights)
+        level = [
+            dask.delayed(call)(shared, *task)
+            for task in zip(parts, weights, self._starts, range(len(parts)), strict=True)
+        ]
+        join = dask.delayed(partial(_join, combine), name="xpc-join")
+        while len(level) > 1:
+            level = [join(*level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
+        with large_graphs_allowed():
+            outcome = level[0].compute()
+        report(outcome.notes, {})
+        if outcome.value is None:
+            raise InputError("X has no rows")
+        return outcome.value
+
+    def map_rows(self, step: Callable[[Chunk], Any], workers: Workers) -> Any:
+        shared = _once(
+            partial(_run_lazily, step, lambda data, value: data if value is None else value)
+        )
+        if self.is_frame:
+            return self.data.map_partitions(_on_partition, shared, meta=self.data._meta)
+        return self.data.map_blocks(_on_block, shared, meta=self.data._meta)
+
+    def map_numbers(self, step: Callable[[Chunk], np.ndarray], workers: Workers) -> Any:
+        shared = _once(partial(_run_lazily, step, _as_column))
+        if self.is_frame:
+            return self.data.map_partitions(_on_partition, shared, meta=(None, "f8"))
+        return self.data.map_blocks(_on_block, shared, drop_axis=1, meta=np.empty(0))
+
+
+def _partitions(collection: Any) -> list[Any]:
+    parts = collection.to_delayed()
+    return parts if isinstance(parts, list) else parts.ravel().tolist()
+
+
+def _once(function: Callable[..., Any]) -> Any:
+    """One key of the graph, which a worker fetches once however many tasks it runs."""
+    return dask.delayed(Shipped(function), name=f"xpc-{uuid.uuid4().hex}", traverse=False)
+
+
+def _place(number: int, row: int | None) -> str:
+    return f"partition {number}" + ("" if row is None else f", row {row}")
+
+
+def _run(step: Callable[[Chunk], Any], data: Any, weights: Any, start: int, number: int) -> Outcome:
+    if weights is not None and len(weights := np.asarray(weights)) != len(data):
+        raise InputError(f"partition {number} has {len(data):,} rows but {len(weights):,} weights")
+    if hasattr(data, "tocsr"):
+        raise InputError("the blocks of a Dask Array must be dense")
+    return run_step(step, Chunk(data, weights, start, partial(_place, number)))
+
+
+def _join(combine: Callable[[Any, Any], Any], joined: Outcome, *later: Outcome) -> Outcome:
+    for outcome in later:
+        joined = joined.join(outcome, combine)
+    return joined
+
+
+def _run_lazily(
+    step: Callable[[Chunk], Any], finish: Callable[[Any, Any], Any], data: Any, number: int
+) -> Any:
+    # Without measuring, the partition's number is what sets its random draws apart.
+    outcome = _run(step, data, None, number, number)
+    report(outcome.notes, {})
+    return finish(data, outcome.value)
+
+
+def _as_column(data: Any, values: np.ndarray | None) -> Any:
+    import pandas as pd
+
+    values = np.empty(0) if values is None else values
+    return pd.Series(values, data.index) if isinstance(data, pd.DataFrame) else values
+
+
+def _on_partition(data: Any, shared: Shipped, partition_info: Any = None) -> Any:
+    return call(shared, data, partition_info["number"])
+
+
+def _on_block(data: Any, shared: Shipped, block_id: Any = None) -> Any:
+    return call(shared, data, block_id[0])

@@ -1,0 +1,5 @@
+"""Table files: delimited text, Parquet and .npy."""
+
+from xpc.io.files.reading import read_table
+
+__all__ = ["read_table"]

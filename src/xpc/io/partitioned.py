@@ -1,0 +1,131 @@
+"""Tables that are only ever seen a chunk at a time."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from xpc._parallel import Workers
+from xpc.errors import InputError, PlacedError, gathered_warnings, warn
+from xpc.io.subsets import take_rows
+
+Result = TypeVar("Result")
+_MAX_WARNINGS = 20
+
+
+class Chunk(NamedTuple):
+    """Some rows in memory."""
+
+    data: Any
+    weights: np.ndarray | None  # not checked yet
+    start: int  # at least the number of rows before; known once the table has been measured
+    place: Callable[[int | None], str]  # names the chunk, or one of its rows
+
+    def take(self, positions: np.ndarray) -> "Chunk":
+        """Some of the rows."""
+        weights = None if self.weights is None else self.weights[positions]
+        return self._replace(data=take_rows(self.data, positions), weights=weights)
+
+
+class Outcome(NamedTuple):
+    """What a step made of some chunks, and its warnings. The value is None without rows."""
+
+    value: Any = None
+    notes: tuple[str, ...] = ()
+
+    def join(self, later: "Outcome", combine: Callable[[Any, Any], Any]) -> "Outcome":
+        """The outcome of both."""
+        notes = tuple(dict.fromkeys(self.notes + later.notes))[:_MAX_WARNINGS]
+        if self.value is None or later.value is None:
+            return Outcome(later.value if self.value is None else self.value, notes)
+        return Outcome(combine(self.value, later.value), notes)
+
+
+class Partitioned(ABC):
+    """A table in chunks, wherever they are."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of columns."""
+
+    @abstractmethod
+    def measure(self) -> int:
+        """The number of rows; for text, of the lines that may hold them."""
+
+    @abstractmethod
+    def fold(
+        self,
+        step: Callable[[Chunk], Result],
+        combine: Callable[[Result, Result], Result],
+        workers: Workers,
+        label: str,
+    ) -> Result:
+        """Combine the results of `step` on each chunk that has rows, keeping their order."""
+
+    @abstractmethod
+    def map_rows(self, step: Callable[[Chunk], Any], workers: Workers) -> Any:
+        """Lazily, the results of a step that keeps a chunk's rows and columns."""
+
+    @abstractmethod
+    def map_numbers(self, step: Callable[[Chunk], np.ndarray], workers: Workers) -> Any:
+        """Lazily, the results of a step that gives a float for each row."""
+
+    def threads_per_step(self, workers: Workers) -> int:
+        """The threads that one step may use, while others run beside it."""
+        return 1
+
+
+def as_partitioned(X: Any, sample_weight: Any = None) -> Any:
+    """`X` as a `Partitioned`; None if it is in memory."""
+    if not hasattr(X, "__dask_graph__"):
+        return X if isinstance(X, Partitioned) else None
+    from xpc.io.dask_tables import DaskTable
+
+    return DaskTable(X, sample_weight)
+
+
+def run_step(step: Callable[[Chunk], Any], chunk: Chunk) -> Outcome:
+    """The outcome of one chunk. An error names the row that causes it, if one does."""
+    if not len(chunk.data):
+        return Outcome()
+    with gathered_warnings() as notes:
+        try:
+            return Outcome(step(chunk), tuple(notes))
+        except InputError as error:
+            raise _placed(step, chunk, error) from None
+
+
+def _placed(step: Callable[[Chunk], Any], chunk: Chunk, error: InputError) -> PlacedError:
+    def failure(first: int, end: int) -> InputError | None:
+        try:
+            step(chunk.take(np.arange(first, end)))
+        except InputError as found:
+            return found
+        return None
+
+    first, end = 0, len(chunk.data)
+    if not (failure(0, 1) and failure(end - 1, end)):
+        while end - first > 1:
+            middle = (first + end) // 2
+            first, end = (first, middle) if failure(first, middle) else (middle, end)
+        if found := failure(first, end):
+            reason = re.sub(r"\brow 0\b", "this row", str(found), count=1)
+            return PlacedError(f"{chunk.place(first)}: {reason}")
+    return PlacedError(f"{chunk.place(None)}: {error}")
+
+
+def report(notes: Iterable[str], said: dict[str, None]) -> None:
+    """Warn of what has not been said yet, up to a limit."""
+    for note in notes:
+        if note not in said and len(said) < _MAX_WARNINGS:
+            said[note] = None
+            warn(note)
+
+
+def draw_rows(chunk: Chunk, chances: Any, seed: int) -> np.ndarray:
+    """The rows that win their chance. A row's luck depends on its position alone."""
+    rng = np.random.Generator(np.random.PCG64(seed).advance(int(chunk.start)))
+    return np.flatnonzero(rng.random(len(chunk.data)) < chances)

@@ -1,0 +1,249 @@
+"""The cells of one column, in a few standard dtypes, and conversions between those dtypes.
+
+The standard dtypes are bool, int64, uint64, float64, datetime64 (in UTC where there is a time
+zone), timedelta64 and object, which holds text or a mixture of text and numbers.
+"""
+
+import datetime as dt
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from xpc.errors import InputError
+
+Label = str | int
+COMPLEX_MESSAGE = "X holds complex numbers. Complex data not supported."
+_NEAREST_UNIT = {"Y": "D", "M": "D", "W": "D", "h": "s", "m": "s", "generic": "s"}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column as its distinct values, so that each is converted and looked up once."""
+
+    distinct: np.ndarray
+    index: np.ndarray  # (rows,) positions in `distinct`; -1 where the cell is missing
+    zone: str | None = None
+    declared: bool = False  # the dtype is categorical
+    ordered: bool = False  # the dtype puts `distinct` in order
+
+    def spread(self, per_value: np.ndarray, missing: Any) -> np.ndarray:
+        """One entry for each row, from one for each distinct value."""
+        return np.append(per_value, np.array(missing, per_value.dtype))[self.index]
+
+
+@contextmanager
+def about_column(name: Any) -> Iterator[None]:
+    """Name the column in any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Column {name!r}: {error}") from None
+
+
+def suggestion(wanted: Any, known: Iterable[Any]) -> str:
+    """A sentence that offers the nearest of the known names, or else lists some."""
+    spellings = {str(name).casefold(): name for name in known}
+    if nearest := difflib.get_close_matches(str(wanted).casefold(), spellings, 1, 0.5):
+        return f"Did you mean {spellings[nearest[0]]!r}?"
+    return f"Choose from {listing(list(spellings.values()))}."
+
+
+def listing(items: list[Any], limit: int = 5) -> str:
+    more = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(repr(item)[:60] for item in items[:limit]) + more
+
+
+def read_cells(values: np.ndarray, zone: str | None = None, missing: Any = None) -> Cells:
+    """Factorise a column. With the mask `missing`, `values` holds the other rows only."""
+    import pandas as pd
+
+    values = _widen(values)
+    is_time = values.dtype.kind in "Mm"
+    seen = ~(np.isnat(values) if is_time else pd.isna(values))
+    index = np.full(len(values), -1)
+    try:
+        index[seen], distinct = pd.factorize((values.view(np.int64) if is_time else values)[seen])
+    except TypeError as error:
+        raise InputError(f"a cell must be text, a number or a date ({error}).") from None
+    if missing is not None:
+        index, present = np.full(len(missing), -1), index
+        index[~missing] = present
+    if values.dtype == object:
+        distinct, zone = narrow(distinct)
+    return Cells(distinct.view(values.dtype) if is_time else distinct, index, zone)
+
+
+def cells_of(items: Iterable[Any]) -> Cells:
+    return read_cells(np.fromiter(items, object))
+
+
+def _widen(values: np.ndarray) -> np.ndarray:
+    kind = values.dtype.kind
+    if kind == "c":
+        raise InputError(COMPLEX_MESSAGE)
+    if kind in "Mm":
+        unit = np.datetime_data(values.dtype)[0]
+        return values.astype(f"{kind}8[{_NEAREST_UNIT.get(unit, unit)}]", copy=False)
+    if kind == "f":
+        return values.astype(np.float64, copy=False) + 0.0  # -0.0 becomes 0.0
+    if kind == "u" and values.max(initial=0) >= 2**63:
+        return values.astype(np.uint64)
+    return values.astype({"b": bool, "i": np.int64, "u": np.int64}.get(kind, object), copy=False)
+
+
+def narrow(objects: np.ndarray) -> tuple[np.ndarray, str | None]:
+    """Python objects in the standard dtype that holds them all, and their time zone."""
+    import pandas as pd
+
+    kind = pd.api.types.infer_dtype(objects)
+    if kind == "date" and not any(isinstance(item, dt.datetime) for item in objects):
+        return objects.astype("M8[D]"), None
+    if kind in ("date", "datetime", "datetime64"):
+        zones = {zone_name(getattr(item, "tzinfo", None)) for item in objects}
+        times = pd.to_datetime(objects, utc=True).tz_localize(None).to_numpy()
+        return times, zones.pop() if len(zones) == 1 else "UTC"
+    if kind in ("timedelta", "timedelta64"):
+        return pd.to_timedelta(objects).to_numpy(), None
+    items = [_plain(item) for item in objects]
+    if not items or any(isinstance(item, str) for item in items):
+        return np.fromiter(items, object), None
+    numbers = np.array(items)
+    return _widen(as_numbers(numbers) if numbers.dtype == object else numbers), None
+
+
+def _plain(item: Any) -> str | int | float:
+    if isinstance(item, complex | np.complexfloating):
+        raise InputError(COMPLEX_MESSAGE)
+    if isinstance(item, bool | np.bool_):
+        return bool(item)
+    if isinstance(item, int | np.integer):
+        return int(item) if abs(int(item)) < 2**64 else float(Decimal(int(item)))
+    if isinstance(item, float | np.floating | Decimal):
+        return float(item)
+    return item.decode(errors="replace") if isinstance(item, bytes) else str(item)
+
+
+def zone_name(zone: Any) -> str | None:
+    """The name that a model keeps for a time zone: UTC if it has no portable one."""
+    return None if zone is None else str(zone) if is_zone(str(zone)) else "UTC"
+
+
+def is_zone(name: str) -> bool:
+    import pandas as pd
+
+    # pandas would open a "dateutil/" name as a path.
+    with suppress(ValueError, LookupError, OSError, TypeError):
+        return not name.startswith("dateutil") and pd.Timestamp(0, tz=name).tz is not None
+    return False
+
+
+def require_finite(values: np.ndarray) -> None:
+    floats = [item for item in values if isinstance(item, float)] if values.dtype == object else []
+    if np.isinf(values if values.dtype.kind == "f" else floats).any():
+        raise InputError("infinity is not a value. Mark a cell that is not known with NaN.")
+
+
+def parse(text: str) -> Any:
+    """The number, truth value or ISO date that the text spells; None if there is none."""
+    text = text.strip()
+    if text.casefold() in ("true", "false"):
+        return text.casefold() == "true"
+    for reader in (int, float, dt.datetime.fromisoformat):
+        with suppress(ValueError):
+            return reader(text)
+    return None
+
+
+def as_numbers(values: np.ndarray) -> np.ndarray:
+    """The values as numbers, reading any text."""
+    if values.dtype.kind in "biuf":
+        return values
+    numbers = [parse(item) if isinstance(item, str) else item for item in values]
+    for item, number in zip(values, numbers, strict=True):
+        if not isinstance(number, int | float) or number != number:
+            raise InputError(f"{str(item)!r} is not a number.")
+    array = np.array(numbers)
+    return np.array([float(Decimal(n)) for n in numbers]) if array.dtype == object else array
+
+
+def as_times(values: np.ndarray, source: str | None, kind: str, zone: str | None) -> np.ndarray:
+    """The values, from zone `source`, as dates (kind "M") in `zone` or as durations (kind "m").
+
+    A time without a zone is read on the clock of `zone`. What is no time gives NaT.
+    """
+    import pandas as pd
+
+    if values.dtype.kind != kind:
+        read = _read_date if kind == "M" else _read_duration
+        return np.array([read(item, zone) for item in values], f"{kind}8[us]")
+    if (source is None) == (zone is None):
+        return values
+    if zone is None:
+        return in_zone(values, source).tz_localize(None).to_numpy()
+    summer = np.ones(len(values), bool)
+    local = pd.DatetimeIndex(values).tz_localize(zone, summer, nonexistent="shift_forward")
+    return local.tz_convert(None).to_numpy()
+
+
+def in_zone(times: np.ndarray, zone: str | None) -> Any:
+    """Standard dates or durations as a pandas index, on the clock of the zone."""
+    import pandas as pd
+
+    return pd.Index(times).tz_localize("UTC").tz_convert(zone) if zone else pd.Index(times)
+
+
+def _read_date(item: Any, zone: str | None) -> Any:
+    try:
+        time = dt.datetime.fromisoformat(item.strip() if isinstance(item, str) else "")
+    except ValueError:
+        return None
+    if zone is None:
+        return time.replace(tzinfo=None)
+    if time.tzinfo is not None:
+        return time.astimezone(dt.UTC).replace(tzinfo=None)
+    return as_times(np.array([time], "M8[us]"), None, "M", zone)[0]
+
+
+def _read_duration(item: Any, zone: str | None) -> Any:
+    import pandas as pd
+
+    is_text = isinstance(item, str) and parse(item) is None
+    duration = pd.to_timedelta(item, errors="coerce") if is_text else pd.NaT
+    return None if duration is pd.NaT else duration.to_timedelta64()
+
+
+def as_objects(values: np.ndarray, zone: str | None) -> np.ndarray:
+    """The values as Python objects."""
+    if values.dtype.kind in "Mm" and values.dtype != "M8[D]":
+        return in_zone(values, zone).to_numpy(object)
+    return values.astype(object)
+
+
+def convert(values: np.ndarray, source: str | None, kind: str, zone: str | None) -> np.ndarray:
+    """The values for a column of the NumPy `kind`; InputError if it cannot hold them."""
+    if kind == "O":
+        return as_objects(values, source)
+    if kind in "UST":
+        if values.dtype.kind == "M" and not source and (values == values.astype("M8[D]")).all():
+            values = values.astype("M8[D]")
+        elif values.dtype.kind == "f" and is_whole(values):
+            values = values.astype(np.int64)
+        return np.fromiter(map(str, as_objects(values, source)), object)
+    if kind in "Mm":
+        times = as_times(values, source, kind, zone)
+        if np.isnat(times).any():
+            wanted = "an ISO date such as 2024-01-31" if kind == "M" else "a duration"
+            raise InputError(f"{str(values[np.isnat(times)][0])!r} is not {wanted}.")
+        return times
+    numbers = as_numbers(values)
+    return np.rint(numbers) if kind != "f" and numbers.dtype.kind == "f" else numbers
+
+
+def is_whole(numbers: np.ndarray) -> bool:
+    """Whether these are whole numbers, small enough that a float holds their halves too."""
+    return bool(((np.abs(numbers) < 2**51) & (numbers == np.rint(numbers))).all())

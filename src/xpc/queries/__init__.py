@@ -1,0 +1,1 @@
+"""Questions to a circuit: events, posteriors and information."""

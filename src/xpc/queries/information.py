@@ -1,0 +1,107 @@
+"""Entropy and KL divergence over codes, in nats."""
+
+import math
+
+import numpy as np
+
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.evaluate import count_rows, log_likelihoods, unobserved
+from xpc.errors import InputError, NotTractableError
+from xpc.kernels.graph import TREE
+from xpc.kernels.packing import pack_codes
+from xpc.queries.overlap import common_vtree, cross_entropy_by_pairs
+from xpc.queries.pairwise import joints, value_shares, value_starts
+
+MAX_ENUMERATED = 1 << 16
+
+
+def entropy(circuit: Circuit) -> float:
+    """In one pass if the circuit is deterministic; otherwise by enumeration, if that is small."""
+    circuit.require_marginals()
+    if circuit.is_deterministic:
+        return _surprise(_usage(circuit), circuit.log_probabilities)
+    if _is_small(circuit):
+        scores = _all_scores(circuit)
+        return _surprise(np.exp(scores), scores)
+    raise NotTractableError(
+        f"the entropy of over {MAX_ENUMERATED:,} assignments needs a deterministic circuit, and "
+        "this one is not: use XPC(deterministic=True) or ChowLiuTree"
+    )
+
+
+def kl_divergence(p: Circuit, q: Circuit) -> float:
+    """The mean under p of log(p / q): infinite if q rules out something that p allows."""
+    if not np.array_equal(p.structure.cardinalities, q.structure.cardinalities):
+        raise InputError("the two circuits must have the same columns, with the same values")
+    p.require_marginals()
+    q.require_marginals()
+    deterministic = p.is_deterministic and q.is_deterministic
+    if deterministic and (cross := _cross_entropy(p, q)) is not None:
+        return max(0.0, cross - entropy(p))
+    if _is_small(p):
+        own, other = _all_scores(p), _all_scores(q)
+        return max(0.0, _surprise(np.exp(own), other) - _surprise(np.exp(own), own))
+    need = f"the KL divergence over more than {MAX_ENUMERATED:,} assignments needs"
+    if not deterministic:
+        raise NotTractableError(
+            f"{need} deterministic circuits, and the {'second' if p.is_deterministic else 'first'} "
+            "is not: use XPC(deterministic=True, structured=True) or ChowLiuTree"
+        )
+    fault = "theirs differ"
+    if not (p.is_structured and q.is_structured):
+        fault = f"the {'second' if p.is_structured else 'first'} is not structured"
+    raise NotTractableError(
+        f"{need} circuits on one vtree, and {fault}: learn the first with XPC(structured=True), "
+        "and the second with first.fit_on_vtree(X) or first.refit(X)"
+    )
+
+
+def _cross_entropy(p: Circuit, q: Circuit) -> float | None:
+    """The mean under p of -log q, for deterministic circuits; None if no pass gives it."""
+    shapes = ((c.structure.nodes, c.structure.children, c.structure.slots) for c in (p, q))
+    if all(map(np.array_equal, *shapes)):
+        cross = _surprise(_usage(p), q.log_probabilities)
+        if cross < math.inf:
+            return cross
+        # A row whose path is closed in q could take another there. Their blend would allow both.
+        blend = (p.probabilities + q.probabilities) / 2
+        if Circuit(p.structure, blend, p.counts, p.prior).is_deterministic:
+            return cross
+    if q.structure.graph.kind[-1] == TREE:
+        return _surprise(_usage_of_tree(p, q), q.log_probabilities)
+    vtree = common_vtree(p, q)
+    return None if vtree is None else cross_entropy_by_pairs(p, q, vtree)
+
+
+def _usage(circuit: Circuit) -> np.ndarray:
+    """The probability that a row drawn from the circuit uses each parameter."""
+    return count_rows(circuit, unobserved(1, circuit.structure.cardinalities), None, jointly=True)
+
+
+def _usage_of_tree(p: Circuit, tree: Circuit) -> np.ndarray:
+    """The probability that a row drawn from p uses each parameter of a circuit of one tree."""
+    graph, starts, shares = tree.structure.graph, value_starts(p), value_shares(p)
+    values = [np.arange(starts[column], starts[column + 1]) for column in graph.column]
+    rows, tables = joints(p, np.concatenate(values)), []
+    for own, parent in zip(values, graph.parent, strict=True):
+        joint = np.array([next(rows) for _ in own])
+        tables.append(shares[own] if parent < 0 else joint[:, values[parent]].T.ravel())
+    return np.concatenate(tables)
+
+
+def _surprise(shares: np.ndarray, logs: np.ndarray) -> float:
+    used = shares > 0
+    return max(0.0, -float(np.sum(shares[used] * logs[used])))
+
+
+def _is_small(circuit: Circuit) -> bool:
+    return math.prod(circuit.structure.cardinalities.tolist()) <= MAX_ENUMERATED
+
+
+def _all_scores(circuit: Circuit) -> np.ndarray:
+    sizes = circuit.structure.cardinalities
+    left = np.arange(sizes.prod())
+    codes = np.empty((len(left), len(sizes)), np.int16)
+    for column, size in enumerate(sizes):
+        left, codes[:, column] = np.divmod(left, size)
+    return log_likelihoods(circuit, pack_codes(codes, sizes))

@@ -1,0 +1,115 @@
+"""Weighing boxes of an event in a circuit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import logsumexp, softmax, xlogy
+
+from xpc._parallel import Workers
+from xpc.circuit.circuit import Circuit, Mixture
+from xpc.circuit.evaluate import blocks, complete, random_keys, score_terms, unobserved
+from xpc.errors import InputError
+from xpc.kernels.packing import frozen
+from xpc.kernels.passes import NO_FACTORS
+from xpc.queries.boxes import Box, atoms
+from xpc.queries.posterior import posteriors, value_ranges
+
+_BOXES_PER_PASS = 256
+
+
+def _factors(circuit: Circuit, boxes: list[Box]) -> Iterator[np.ndarray]:
+    """The weight of every value in each box, a few boxes at a time."""
+    ranges = value_ranges(circuit.structure.cardinalities)
+    for block in blocks(len(boxes), _BOXES_PER_PASS):
+        factors = np.ones((len(boxes[block]), ranges[-1].stop))
+        for line, box in zip(factors, boxes[block], strict=True):
+            for j in box.selections:
+                line[ranges[j]] = box.shares(j)
+        yield frozen(factors)
+
+
+def log_masses(circuit: Circuit, boxes: list[Box]) -> np.ndarray:
+    """The log-probability of each box."""
+    circuit.require_marginals()
+    whole = Mixture(frozen([[0, circuit.structure.root]]), frozen([0.0]))
+    sizes = circuit.structure.cardinalities
+    scores = (
+        score_terms(circuit.model, whole, unobserved(len(factors), sizes), factors)
+        for factors in _factors(circuit, boxes)
+    )
+    return np.concatenate([[], *scores])
+
+
+def log_mass(circuit: Circuit, boxes: list[Box]) -> float:
+    """The log-probability of all the boxes."""
+    return float(logsumexp(log_masses(circuit, boxes))) if boxes else -np.inf
+
+
+def likely_boxes(circuit: Circuit, boxes: list[Box]) -> tuple[list[Box], np.ndarray]:
+    """The possible boxes of a condition, and the probability of each given the condition."""
+    masses = log_masses(circuit, boxes)
+    require_possible(masses.max(initial=-np.inf))
+    possible = np.flatnonzero(masses > -np.inf)
+    return [boxes[at] for at in possible], softmax(masses[possible])
+
+
+def require_possible(log_probability: float) -> None:
+    """Refuse to condition on what cannot happen."""
+    if log_probability == -np.inf:
+        raise InputError("the condition is impossible: it has probability 0 under the model")
+
+
+def draw_within(
+    circuit: Circuit, box: Box, count: int, rng: np.random.Generator, workers: Workers
+) -> np.ndarray:
+    """The codes of `count` rows drawn given a box."""
+    rows, keys = unobserved(count, circuit.structure.cardinalities), random_keys(rng, count)
+    factors = next(_factors(circuit, [box])) if box.selections else NO_FACTORS
+    return complete(circuit, rows, keys, workers, factors, alike=True)[0]
+
+
+def code_shares(circuit: Circuit, boxes: list[Box], j: int) -> np.ndarray:
+    """The (boxes, codes) posterior of one column in each box."""
+    sizes = circuit.structure.cardinalities
+    found = (
+        posteriors(
+            circuit, unobserved(len(factors), sizes), factors=factors, wanted=value_ranges(sizes)[j]
+        )[0]
+        for factors in _factors(circuit, boxes)
+    )
+    return np.hstack(list(found)).T
+
+
+def mutual_information(circuit: Circuit, boxes: list[Box], a: int, b: int) -> float:
+    """The mutual information of two columns, given the boxes.
+
+    Within a code, values depend on nothing else, unless the condition cuts through the code. So
+    the states that matter are the codes, split wherever a box cuts them.
+    """
+    boxes, weights = likely_boxes(circuit, boxes)
+    sizes = circuit.structure.cardinalities
+    ranges, joint = value_ranges(sizes), np.zeros(())
+    spreads = zip(_spreads(boxes, a, sizes[a]), _spreads(boxes, b, sizes[b]), strict=True)
+    for box, weight, (of_a, of_b) in zip(boxes, weights, spreads, strict=True):
+        factors = np.repeat(next(_factors(circuit, [box])), sizes[a], axis=0)
+        factors[:, ranges[a]] *= np.eye(sizes[a])
+        rows = unobserved(sizes[a], sizes)
+        found, scores = posteriors(circuit, rows, factors=frozen(factors), wanted=ranges[b])
+        joint = joint + weight * of_a.T @ (found * softmax(scores)).T @ of_b
+    entropies = [-xlogy(p, p).sum() for p in (joint.sum(axis=0), joint.sum(axis=1), joint)]
+    return max(0.0, float(entropies[0] + entropies[1] - entropies[2]))
+
+
+def _spreads(boxes: list[Box], j: int, size: int) -> Iterator[np.ndarray]:
+    """For each box, the (codes, states) share of each code that falls in each state."""
+    parts = atoms(box.selections[j] for box in boxes if j in box.selections)
+    occurs = np.array([part.shares() + part.shares(density=True) > 0 for part in parts])
+    for box in boxes:
+        if not parts:
+            yield np.eye(size)
+            continue
+        shares = np.array(
+            [box.shares(j, part) if j in box.selections else part.shares() for part in parts]
+        )
+        shares /= np.maximum(shares.sum(axis=0), 1e-300)
+        yield np.eye(size)[:, np.nonzero(occurs)[1]] * shares[occurs]

@@ -1,1 +1,0 @@
-"""Tables: their files, their columns, and the way from values to codes and back."""
