@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from xpc import datasets, plot
     from xpc._cluster import cluster
     from xpc.circuit.by_hand import Categorical, Product, Sum
+    from xpc.coresets.selection import Coreset
     from xpc.estimators.auto import AutoCircuit
     from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
-    from xpc.estimators.coresets import Coreset, StreamingCoreset, coreset
+    from xpc.estimators.coresets import StreamingCoreset, coreset
     from xpc.estimators.given import from_nodes
     from xpc.estimators.loading import load
     from xpc.estimators.pipeline import CircuitClassifier, CircuitImputer, CircuitOutlierDetector
@@ -56,7 +57,8 @@ _HOMES = {
     "estimators.pipeline": ["CircuitClassifier", "CircuitImputer", "CircuitOutlierDetector"],
     "queries.events": ["col"],
     "estimators.coreset_circuits": ["EmpiricalCircuit", "RandomCircuit"],
-    "estimators.coresets": ["Coreset", "StreamingCoreset", "coreset"],
+    "estimators.coresets": ["StreamingCoreset", "coreset"],
+    "coresets.selection": ["Coreset"],
     "estimators.loading": ["load"],
     "estimators.xpcs": ["EXPC", "XPC", "ChowLiuTree"],
     "io.files": ["read_table"],

@@ -11,6 +11,9 @@ from typing import Any
 from xpc._parallel import in_order
 from xpc.errors import InputError, MissingExtraError, XPCError
 
+# A task that fails runs this many more times: a read over a network may work at the next try.
+RETRIES = 2
+
 active_cluster: ContextVar["Cluster | None"] = ContextVar("active_cluster", default=None)
 
 
@@ -58,7 +61,7 @@ class Cluster:
 
     def _submit(self, *task: Any) -> Any:
         with large_graphs_allowed():
-            return self.client.submit(*task, pure=False)
+            return self.client.submit(*task, pure=False, retries=RETRIES)
 
 
 def _apply(shared: Any, item: Shipped) -> Any:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from xpc.columns.inference import infer_schema
 from xpc.columns.schema import Schema
 from xpc.errors import InputError
-from xpc.io.values import read_cells
+from xpc.io.values import factorise
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
@@ -26,7 +26,7 @@ def fit(values, kind=None, max_bins=16):
 
 
 def locate(column, values):
-    cells = read_cells(np.asarray(values))
+    cells = factorise(np.asarray(values))
     codes, logs = column.encode(cells)
     return codes[cells.index], logs[cells.index]
 

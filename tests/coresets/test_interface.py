@@ -6,7 +6,7 @@ import scipy.sparse
 from examples import binary, learners, with_gaps
 
 import xpc
-from xpc.estimators.coresets import METHODS
+from xpc.coresets.selection import METHODS
 
 X = binary(500, 9)
 CONTAINERS = {
@@ -107,7 +107,7 @@ def test_a_stream_counts_through_its_chunks_in_bounded_room(model, kind):
     stream = xpc.StreamingCoreset(model, 40, random_state=0)
     for chunk in np.split(X, [7, 7, 200, 300]):
         stream.partial_fit(CONTAINERS[kind](chunk))
-        assert len(stream._indices) <= 120
+        assert len(stream._pool.indices) <= 120
     core, losses = stream.coreset(), -model.score_samples(X)
     assert len(core) <= 40
     assert core.indices.max() > 300

@@ -209,3 +209,15 @@ def test_a_missing_extra_says_what_to_install(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     status, _, message = command("fit", "t.csv", "-o", "m.xpc", "--workers", 2)
     assert (status, "pip install '.[dask]'" in message) == (2, True)
+
+
+def test_a_task_that_fails_once_is_retried(orders, tmp_path):
+    def fail_once(part, partition_info=None):
+        if not (mark := tmp_path / str(partition_info["number"])).exists():
+            mark.touch()
+            raise OSError("the connection was reset")
+        return part
+
+    model, rows = xpc.ChowLiuTree().fit(orders), cut(orders, 1000)
+    flaky = rows.map_partitions(fail_once, meta=rows._meta)
+    assert model.score(flaky) == pytest.approx(model.score(orders))

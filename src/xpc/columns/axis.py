@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xpc.columns import stored
-from xpc.io.values import Cells, convert, in_zone, is_whole
+from xpc.io.values import Factorised, as_times, convert, in_zone, is_whole
 
 FARTHEST = 1e307  # positions stop here, so that their sums and differences are finite
 
@@ -18,11 +18,16 @@ class Axis:
     whole: bool  # the values lie on whole positions
     unit: str | None  # what a position counts in times: "D" for days or "s" for seconds
     zone: str | None
+    local: bool = False  # days are counted on the zone's clock, and so begin at its midnight
 
     @classmethod
     def fit(cls, values: np.ndarray, zone: str | None) -> "Axis":
         """The axis of sorted values."""
         extent, unit = values[[0, -1]], None
+        if zone not in (None, "UTC"):
+            days = cls(extent, True, "D", zone, local=True)
+            if is_whole(days.positions(values)):
+                return days
         if values.dtype.kind in "Mm":
             unit = "D" if is_whole(cls(extent, False, "D", zone).positions(values)) else "s"
         return cls(extent, is_whole(cls(extent, False, unit, zone).positions(values)), unit, zone)
@@ -33,7 +38,7 @@ class Axis:
         is_large = self.extent.dtype.kind in "iu" and not is_whole(self.extent.astype(float))
         return int(self.extent[0]) if is_large else 0
 
-    def read(self, cells: Cells) -> np.ndarray:
+    def read(self, cells: Factorised) -> np.ndarray:
         """The distinct values in a dtype that `positions` takes."""
         kind = self.extent.dtype.kind if self.unit else "f"
         return convert(cells.distinct, cells.zone, kind, self.zone)
@@ -42,12 +47,17 @@ class Axis:
         if self.unit:
             if np.datetime_data(values.dtype)[0] == "D":
                 values = values.astype(f"{values.dtype.kind}8[s]")
+            if self.local:
+                values = as_times(values, self.zone, "M", None)
             ticks = self._ticks(values.dtype)
             units, rest = np.divmod(values.view(np.int64), ticks)
             return units + rest / ticks
         if self.origin:
             values = values.astype(object) - self.origin
         return np.clip(values.astype(float), -FARTHEST, FARTHEST)
+
+    def _from_clock(self, times: np.ndarray) -> np.ndarray:
+        return as_times(times, None, "M", self.zone) if self.local else times
 
     def _ticks(self, dtype: np.dtype) -> int:
         """The number of steps of a time dtype in one unit."""
@@ -62,7 +72,7 @@ class Axis:
             ticks = self._ticks(dtype)
             units, rest = np.divmod(np.clip(positions, -9.2e18 / ticks, 9.2e18 / ticks), 1)
             steps = units.astype(np.int64) * ticks + np.rint(rest * ticks).astype(np.int64)
-            values = steps.view(dtype)
+            values = self._from_clock(steps.view(dtype))
         elif dtype.kind == "f":
             values = positions + 0.0
         elif self.origin:
@@ -79,11 +89,13 @@ class Axis:
         if not self.unit:
             return float(mean)
         microseconds = round(mean * self._ticks(np.dtype("m8[us]")))
-        return in_zone(np.array([microseconds], f"{self.extent.dtype.kind}8[us]"), self.zone)[0]
+        times = np.array([microseconds], f"{self.extent.dtype.kind}8[us]")
+        return in_zone(self._from_clock(times), self.zone)[0]
 
     def to_json(self) -> dict[str, Any]:
         extent = stored.values_to_json(self.extent)
-        return {"extent": extent, "whole": self.whole, "unit": self.unit, "zone": self.zone}
+        record = {"extent": extent, "whole": self.whole, "unit": self.unit, "zone": self.zone}
+        return record | {"local": True} if self.local else record
 
     @classmethod
     def from_json(cls, record: Any) -> "Axis":
@@ -92,5 +104,7 @@ class Axis:
         unit = stored.field(record, "unit", str, type(None))
         units = ("D",) if extent.dtype.str.endswith("[D]") else ("D", "s")
         stored.require(unit in (units if extent.dtype.kind in "Mm" else (None,)), "'unit'")
-        whole = stored.field(record, "whole", bool)
-        return cls(extent, whole, unit, stored.zone_field(record, extent))
+        whole, zone = stored.field(record, "whole", bool), stored.zone_field(record, extent)
+        local = bool(stored.field(record, "local", bool, type(None)))
+        stored.require(zone or not local, "'local'")
+        return cls(extent, whole, unit, zone, local)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from xpc.columns import stored
 from xpc.columns.axis import Axis
@@ -20,7 +21,7 @@ from xpc.columns.column import (
 )
 from xpc.errors import InputError
 from xpc.io.values import (
-    Cells,
+    Factorised,
     as_objects,
     as_times,
     convert,
@@ -48,7 +49,7 @@ class CategoricalColumn(Column):
 
     @classmethod
     def fit(
-        cls, name: Label, values: np.ndarray, counts: np.ndarray, cells: Cells, max_codes: int
+        cls, name: Label, values: np.ndarray, counts: np.ndarray, cells: Factorised, max_codes: int
     ) -> "CategoricalColumn":
         if len(values) > MAX_CATEGORIES:
             raise InputError(f"{len(values):,} categories are over the limit, {MAX_CATEGORIES:,}.")
@@ -74,12 +75,12 @@ class CategoricalColumn(Column):
         is_binary = is_pair and self.values.tolist() == self.codes.tolist() == [0, 1]
         return "binary" if is_binary else "categorical"
 
-    def encode(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    def encode(self, cells: Factorised) -> tuple[np.ndarray, np.ndarray]:
         found = self._find(cells)
         known = found >= 0
         return np.where(known, self.codes[found], UNKNOWN), known * np.log(self.shares[found])
 
-    def _find(self, cells: Cells) -> np.ndarray:
+    def _find(self, cells: Factorised) -> np.ndarray:
         """The position in `values` of each distinct value, or -1."""
         given, kind = cells.distinct, self.values.dtype.kind
         require_finite(given)
@@ -145,7 +146,7 @@ class CategoricalColumn(Column):
     def _masses(self, selection: Any) -> np.ndarray:
         return self.shares if selection is None else self.shares * selection.chosen
 
-    def _select(self, op: str, cells: Cells) -> Selection:
+    def _select(self, op: str, cells: Factorised) -> Selection:
         if op in COMPARISONS and not self.ordered:
             if self.values.dtype == object:
                 raise InputError(f"its labels have no order, so {op} does not apply.")
@@ -183,8 +184,6 @@ class CategoricalColumn(Column):
 def _keys(values: np.ndarray) -> list[Any]:
     """Python objects that are equal where the values are, whatever their dtypes."""
     if values.dtype.kind in "Mm":
-        import pandas as pd
-
         return pd.Index(values).tolist()
     return values.tolist()
 

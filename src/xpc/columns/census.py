@@ -8,7 +8,7 @@ import numpy as np
 from xpc.columns.categorical import MAX_CATEGORIES
 from xpc.errors import InputError
 from xpc.io.containers import Table
-from xpc.io.values import Cells, Label, about_column, read_cells, require_finite
+from xpc.io.values import Factorised, Label, about_column, factorise, require_finite
 from xpc.kernels.packing import Rows
 from xpc.kernels.planes import planes_by_column
 
@@ -44,9 +44,9 @@ class Census(NamedTuple):
         rows, weight = self.rows + later.rows, self.weight + later.weight
         return self._replace(tallies=tallies, rows=rows, weight=weight)
 
-    def cells(
-        self, sample: Table, position: int, sampled: Cells, weights: np.ndarray | None
-    ) -> tuple[Cells, np.ndarray]:
+    def factorised(
+        self, sample: Table, position: int, sampled: Factorised, weights: np.ndarray | None
+    ) -> tuple[Factorised, np.ndarray]:
         """A column as weighted cells: its tally, or else the sample's and the extremes."""
         values, counts, is_whole = self.tallies[position]
         if not is_whole:
@@ -75,7 +75,7 @@ def take_census(table: Table, weights: np.ndarray | None, types: dict[int, str])
         tallies = {}
         for position in positions:
             with about_column(table.labels[position]):
-                cells = table.cells(position)
+                cells = table.factorised(position)
                 require_finite(cells.distinct)
             lists_all |= {position} if cells.declared else set()
             tallies[position] = _limited(_weigh(cells, weights), position in lists_all)
@@ -84,8 +84,8 @@ def take_census(table: Table, weights: np.ndarray | None, types: dict[int, str])
     return Census(tallies, labels, frozenset(lists_all), count, weight)
 
 
-def _weigh(cells: Cells, weights: np.ndarray | None) -> Tally:
-    counts = np.bincount(cells.index + 1, weights, len(cells.distinct) + 1)[1:].astype(float)
+def _weigh(cells: Factorised, weights: np.ndarray | None) -> Tally:
+    counts = cells.counts(weights)
     return Tally(cells.distinct[counts > 0], counts[counts > 0])
 
 
@@ -110,7 +110,7 @@ def _join(first: Tally, second: Tally) -> Tally:
             f"it holds {kinds[0]} in earlier rows, and {kinds[1]} in later ones; give it one "
             "type, as --categorical COLUMN does for text files"
         )
-    cells = read_cells(np.concatenate([first.values, second.values]))
+    cells = factorise(np.concatenate([first.values, second.values]))
     weights = np.bincount(cells.index, np.concatenate([first.weights, second.weights]))
     return Tally(cells.distinct, weights, is_whole)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from xpc.errors import InputError
-from xpc.io.values import Cells, Label, about_column, cells_of
+from xpc.io.values import Factorised, Label, about_column, factorise_items
 
 UNKNOWN = -2  # the code of a value that the column does not have
 COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
@@ -57,7 +57,7 @@ class Column(ABC):
         return True
 
     @abstractmethod
-    def encode(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    def encode(self, cells: Factorised) -> tuple[np.ndarray, np.ndarray]:
         """For each distinct value: its code or UNKNOWN, and its log share or density there."""
 
     @abstractmethod
@@ -102,7 +102,7 @@ class Column(ABC):
     def to_json(self) -> dict[str, Any]: ...
 
     @abstractmethod
-    def _select(self, op: str, cells: Cells) -> Selection: ...
+    def _select(self, op: str, cells: Factorised) -> Selection: ...
 
     def select(self, op: str, value: Any) -> Selection:
         """The values v with `v op value`, where op is ==, <, <=, >, >= or in."""
@@ -110,7 +110,7 @@ class Column(ABC):
             if op not in ("==", "in", *COMPARISONS):
                 raise InputError(f"{op!r} is not a comparison.")
             is_many = op == "in" and np.iterable(value) and not isinstance(value, str)
-            cells = cells_of(value if is_many else [value])
+            cells = factorise_items(value if is_many else [value])
             if (cells.index < 0).any():
                 raise InputError("an event cannot compare with a missing value.")
             return self._select(op, cells)

@@ -21,7 +21,7 @@ from xpc.io.containers import Table
 from xpc.io.frames import as_table
 from xpc.io.names import Names
 from xpc.io.values import (
-    Cells,
+    Factorised,
     about_column,
     as_numbers,
     as_times,
@@ -35,6 +35,7 @@ from xpc.kernels.packing import MISSING, Rows, pack_codes
 
 _MAX_LABEL_CODES = 64
 _MAX_DECLARED_CODES = 256
+_THREADED_ROWS = 50_000
 _IDENTIFIER_ROWS = 20  # fewer rows are all different by chance
 _COUNTER_ROWS = 100  # a shorter run of numbers may be years or ages
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z](Id|ID)$")
@@ -74,21 +75,29 @@ def infer_schema(
             storages = table.storages(positions)
             return Schema(labels, positions, None, table.container, storages, total), rows
 
-    columns, codes, left_out = {}, [], dict[str, list[Label]]()
-    for position in positions:
+    def infer(position: int) -> tuple[Column, np.ndarray] | str:
+        """The column and its codes, or the reason to leave it out."""
         with about_column(labels[position]):
-            cells, declared = table.cells(position), types.get(position)
+            cells, declared = table.factorised(position), types.get(position)
             known = seen, counts = _tally(cells, weights, declared)
             if census is not None:
-                known = _tally(*census.cells(table, position, cells, weights), declared)
+                known = _tally(*census.factorised(table, position, cells, weights), declared)
             if reason := _reason_to_leave_out(
                 table, position, seen, counts, known[0], declared, census
             ):
-                left_out.setdefault(reason, []).append(labels[position])
-                continue
+                return reason
             column = _fit_column(labels[position], *known, declared, max_bins)
-            columns[position] = column
-            codes.append(seen.spread(column.encode(seen)[0].astype(np.int16), MISSING))
+            return column, seen.spread(column.encode(seen)[0].astype(np.int16), MISSING)
+
+    columns, codes, left_out = {}, [], dict[str, list[Label]]()
+    # Short columns spend their time in Python, where threads would only take turns.
+    threads = workers.quiet() if table.shape[0] >= _THREADED_ROWS else SERIAL
+    for position, found in zip(positions, threads.map(infer, positions, ""), strict=True):
+        if isinstance(found, str):
+            left_out.setdefault(found, []).append(labels[position])
+        else:
+            columns[position] = found[0]
+            codes.append(found[1])
     _report(left_out, list(columns.values()))
 
     positions = range(len(labels)) if len(columns) == len(labels) else tuple(columns)
@@ -153,10 +162,10 @@ def _has_empty(rows: Rows, weights: np.ndarray | None) -> bool:
 
 
 def _tally(
-    cells: Cells, weights: np.ndarray | None, declared: str | None
-) -> tuple[Cells, np.ndarray]:
+    cells: Factorised, weights: np.ndarray | None, declared: str | None
+) -> tuple[Factorised, np.ndarray]:
     """The cells with only the values that have weight, in order, and the weight of each."""
-    counts = np.bincount(cells.index + 1, weights, len(cells.distinct) + 1)[1:].astype(float)
+    counts = cells.counts(weights)
     kept = np.flatnonzero(counts)
     values = cells.distinct[kept]
     if values.dtype == object and len(kept) < len(counts):
@@ -191,9 +200,9 @@ def _read_quantities(values: np.ndarray) -> np.ndarray:
 def _reason_to_leave_out(
     table: Table,
     position: int,
-    seen: Cells,
+    seen: Factorised,
     counts: np.ndarray,
-    known: Cells,
+    known: Factorised,
     declared: str | None,
     census: Census | None,
 ) -> str | None:
@@ -227,7 +236,7 @@ def _reason_to_leave_out(
 
 
 def _fit_column(
-    name: Label, seen: Cells, counts: np.ndarray, declared: str | None, max_bins: int
+    name: Label, seen: Factorised, counts: np.ndarray, declared: str | None, max_bins: int
 ) -> Column:
     values, kind = seen.distinct, seen.distinct.dtype.kind
     is_binary = kind in "biuf" and len(values) <= 2 and set(values.tolist()) <= {0, 1}

@@ -15,7 +15,7 @@ from xpc.columns import stored
 from xpc.columns.axis import FARTHEST, Axis
 from xpc.columns.binning import Bins, find_bins
 from xpc.columns.column import COMPARISONS, Column, Label, Selection, greatest, pick, weighted_means
-from xpc.io.values import Cells, as_objects, require_finite
+from xpc.io.values import Factorised, as_objects, require_finite
 
 
 class _Parts(NamedTuple):
@@ -56,7 +56,7 @@ class NumericColumn(Column):
     def kind(self) -> str:
         return {"M": "date", "m": "duration"}.get(self.axis.extent.dtype.kind, "numeric")
 
-    def encode(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    def encode(self, cells: Factorised) -> tuple[np.ndarray, np.ndarray]:
         values = self.axis.read(cells)
         require_finite(values)
         x = self._snap(self.axis.positions(values))
@@ -208,7 +208,7 @@ class NumericColumn(Column):
     def from_mean(self, mean: float) -> Any:
         return self.axis.from_mean(mean)
 
-    def _select(self, op: str, cells: Cells) -> Selection:
+    def _select(self, op: str, cells: Factorised) -> Selection:
         x = np.unique(self._snap(self.axis.positions(self.axis.read(cells))))
         if op in COMPARISONS:
             below = op in ("<", "<=")

@@ -1,6 +1,7 @@
 """The schema: how a table's values become codes, and codes become a table again."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -96,10 +97,16 @@ class Schema:
     def column(self, j: int) -> Column:
         if self.columns is not None:
             return self.columns[j]
-        storage = self.storages[0 if self.container == "numpy" else j].name.lower()
+        storage = self._storage(j).name.lower()
         is_float = storage.startswith(("f", "double", "decimal"))
         dtype = bool if storage.startswith("b") else float if is_float else np.int64
         return CategoricalColumn.plain(self.names[j], np.array([0, 1], dtype))
+
+    def _storage(self, j: int) -> Storage:
+        return self.storages[j if len(self.storages) > 1 else 0]
+
+    def _values(self, j: int, array: np.ndarray) -> Values:
+        return Values(array, self.column(j).zone, self._storage(j).objects)
 
     def same_codes(self, other: "Schema") -> bool:
         """Whether each code stands for the same values, in the same proportions, in both."""
@@ -143,7 +150,7 @@ class Schema:
             if j == hide:
                 continue
             with about_column(self.names[j]):
-                cells = table.cells(source)
+                cells = table.factorised(source)
                 own, logs = self.column(j).encode(cells)
             if (is_new := own == UNKNOWN).any():
                 unknown[self.names[j]] = as_objects(cells.distinct[is_new], cells.zone).tolist()
@@ -206,7 +213,7 @@ class Schema:
             values = column.draw(own, rng)
             for rows, selection in (within or {}).get(j, ()):
                 values[rows] = column.draw(own[rows], rng, selection)
-            columns[name] = Values(values, column.zone)
+            columns[name] = self._values(j, values)
         try:
             return CONTAINERS[self.container].build(columns, self.storages, width)
         except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
@@ -230,9 +237,7 @@ class Schema:
             values = {j: self.column(j).categories()[codes] for j, codes in enumerate(values.T)}
         spread = np.zeros(table.shape[0], np.intp)
         spread[rows] = np.arange(len(rows))
-        return table.filled(
-            {sources[j]: Values(v[spread], self.column(j).zone) for j, v in values.items()}
-        )
+        return table.filled({sources[j]: self._values(j, v[spread]) for j, v in values.items()})
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -260,7 +265,7 @@ class Schema:
         is_array = container == "numpy"
         stored.require(container in CONTAINERS and (names is numbers or not is_array), "container")
         storages = tuple(map(_storage_from_json, stored.field(record, "dtypes", list)))
-        stored.require(len(storages) == (1 if is_array else len(positions)), "'dtypes'")
+        stored.require(len(storages) in (len(positions), 1 if is_array else None), "'dtypes'")
         stored.require(all(map(CONTAINERS[container].is_valid, storages)), "'dtypes'")
         row_count = stored.field(record, "rows", float, int)
         stored.require(0 < row_count < 1e308, "'rows'")
@@ -315,16 +320,19 @@ def _column_from_json(name: Label, record: Any) -> Column:
 
 
 def _storage_to_json(storage: Storage) -> Any:
-    if storage.categories is None:
-        return storage.name
-    categories = stored.values_to_json(storage.categories)
-    return {"name": storage.name, "categories": categories, "ordered": storage.ordered}
+    more: dict[str, Any] = {} if storage.objects == "O" else {"objects": storage.objects}
+    if storage.categories is not None:
+        more.update(categories=stored.values_to_json(storage.categories), ordered=storage.ordered)
+    return {"name": storage.name, **more} if more else storage.name
 
 
 def _storage_from_json(record: Any) -> Storage:
     if isinstance(record, str):
         return Storage(record)
+    name, objects = stored.field(record, "name", str), record.get("objects", "O")
+    stored.require(re.fullmatch(r"O|time|bytes|decimal \d{1,3}", str(objects)), "'objects'")
+    if "categories" not in record:
+        return Storage(name, objects=objects)
     categories = stored.values_field(record, "categories")
     stored.require(len(set(categories.tolist())) == len(categories), "'categories'")
-    name, ordered = stored.field(record, "name", str), stored.field(record, "ordered", bool)
-    return Storage(name, categories, ordered)
+    return Storage(name, categories, stored.field(record, "ordered", bool), objects)

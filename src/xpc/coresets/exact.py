@@ -5,7 +5,7 @@ import scipy.sparse
 from scipy.optimize import nnls
 
 from xpc.coresets.problem import Choice, Problem
-from xpc.errors import InputError
+from xpc.errors import InputError, XPCError
 
 # The work grows with the cube of this.
 MAX_LINKED_EDGES = 4_000
@@ -71,7 +71,11 @@ def _thin(paths: scipy.sparse.csr_array, weights: np.ndarray) -> np.ndarray:
             (weights[kept], (bundle_of, kept)), (bundles, len(weights))
         )
         sums = (bundling @ relative).toarray().T
-        factors, _ = nnls(sums, np.ones(len(used)), maxiter=100 * bundles)
+        try:
+            factors, _ = nnls(sums, np.ones(len(used)), maxiter=100 * bundles)
+        except (RuntimeError, ValueError) as error:
+            message = f"the solver of method='exact' failed ({error}); use method='match'"
+            raise XPCError(message) from error
         weights[kept] *= factors[bundle_of]
         if bundles == len(kept):
             break

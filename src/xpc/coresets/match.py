@@ -18,6 +18,8 @@ _FORKING_ROUNDS, _FORKING_STEPS = 8, 10
 # A batch draws on this many times its size of the best rows: the very best are much alike.
 _BATCH_POOL = 2
 _MET = 1e-9
+# No row weighs more units than this, so that squared errors stay within the solver's reach.
+_WEIGHT_RANGE = 1e9
 
 
 def match(
@@ -31,7 +33,7 @@ def match(
     forks = incidence.rows.gaps is not None or not incidence.circuit.has_deterministic_members
     rounds, steps = (_FORKING_ROUNDS, _FORKING_STEPS) if forks else (_ROUNDS, _STEPS)
     # Errors are measured against the noise of a count, in units of one light row.
-    unit = min(1.0, float(weights.min()))
+    unit = max(min(1.0, float(weights.min())), float(weights.max()) / _WEIGHT_RANGE)
     target, weights = target / unit, weights / unit
     precision = 1 / (target + 1)
     lengths = np.sqrt(np.maximum(incidence.dot(precision), 1e-300))
@@ -79,5 +81,7 @@ def _fit(
         found = minimize(
             error, weights * lengths, jac=True, method="L-BFGS-B", bounds=Bounds(0), options=options
         )
-    weights = found.x / lengths
+    # Out of steps, the solver gives the best point so far. A failed one may give none.
+    if np.isfinite(found.x).all() and found.x.any():
+        weights = found.x / lengths
     return weights, target - chosen.counts(weights)

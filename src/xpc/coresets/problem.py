@@ -1,6 +1,6 @@
 """What every method is given, and what it gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,27 +18,17 @@ class Choice(NamedTuple):
     weights: np.ndarray
     stopped_early: bool = False
     gap: float | None = None
-
-
-class Quality(NamedTuple):
-    """How well weighted rows stand in for the whole."""
-
-    objective: float
-    relative_error: float
-    error_bound: float | None
+    is_lossless: bool = False
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Rows to stand in for, with positive weights."""
+    """Rows with positive weights, and the counts to meet with some of them."""
 
     incidence: Incidence
     weights: np.ndarray
-
-    @cached_property
-    def counts(self) -> np.ndarray:
-        """The paper's g."""
-        return self.incidence.counts(None if np.all(self.weights == 1) else self.weights)
+    counts: np.ndarray  # the paper's g
+    holds_all: bool  # these are the rows' own counts
 
     @cached_property
     def losses(self) -> np.ndarray:
@@ -50,16 +40,13 @@ class Problem:
     def merged(self) -> tuple["Problem", np.ndarray, np.ndarray]:
         """The problem with equal rows as one, the first position of each, and each row's group."""
         firsts, groups = self.incidence.rows.distinct()
-        return (
-            Problem(self.incidence.take(firsts), np.bincount(groups, self.weights)),
-            firsts,
-            groups,
-        )
+        incidence, weights = self.incidence.take(firsts), np.bincount(groups, self.weights)
+        return replace(self, incidence=incidence, weights=weights), firsts, groups
 
     def lossless(self) -> Choice:
         """Every distinct row."""
         merged, firsts, _ = self.merged
-        return Choice(firsts, merged.weights)
+        return Choice(firsts, merged.weights, is_lossless=True)
 
     def require_one_path(self, method: str) -> None:
         """Refuse rows that have no single induced tree."""
@@ -73,14 +60,3 @@ class Problem:
                 f"method={method!r} needs complete rows, and some cells are missing or unknown; "
                 "impute them, or use method='match'"
             )
-
-
-def judge(chosen: Problem, counts: np.ndarray, loss: float, is_complete: bool) -> Quality:
-    """Compare a coreset with rows of these edge counts and this total loss."""
-    objective = abs(loss - float(chosen.weights @ chosen.losses))
-    bound = None
-    # Only then is the loss linear in the counts, whatever the parameters.
-    if is_complete and chosen.incidence.circuit.is_deterministic:
-        used = counts > 0
-        bound = float(np.max(np.abs(counts - chosen.counts)[used] / counts[used], initial=0))
-    return Quality(objective, objective / loss if loss > 0 else 0.0, bound)

@@ -9,7 +9,7 @@ from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.estimators.chunked import sample_rows
-from xpc.io.partitioned import as_partitioned
+from xpc.io.sources import as_partitioned
 from xpc.learn.auto import EFFORTS, learn_auto
 from xpc.learn.trees import Training
 
@@ -47,23 +47,20 @@ class AutoCircuit(CircuitModel):
         """Learn from `X`. Members are chosen on `X_val`, or else on a share of `X` held out."""
         effort = EFFORTS[_options.choice("effort", self.effort, EFFORTS)]
         rng, workers = _options.generator(self.random_state), self._workers()
-        if table := as_partitioned(X_val):
-            X_val = sample_rows(table, workers)
 
         def learn(schema: Schema, training: Training) -> Circuit:
             valid = None if X_val is None else self._validation(schema, X_val)
             circuit, self.members_ = learn_auto(training, valid, effort, rng, workers)
             return circuit
 
-        return self._fit(X, sample_weight, learn)
+        return self._fit(X, y, sample_weight, learn)
 
     def _validation(self, schema: Schema, X_val: Any) -> Training:
         try:
-            rows = schema.encode(X_val, self.handle_unknown).rows
+            sample = sample_rows(as_partitioned(X_val), self._workers())
+            rows = schema.encode(sample, self.handle_unknown).rows
         except InputError as error:
             raise InputError(f"in the validation rows: {error}") from error
-        if not len(rows):
-            raise InputError("X_val has no rows")
         return self._training(schema, rows, None)
 
     def _learned(self) -> dict[str, Any]:

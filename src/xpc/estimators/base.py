@@ -17,14 +17,14 @@ from xpc.circuit.evaluate import count_rows, log_likelihoods
 from xpc.columns.inference import infer_schema
 from xpc.columns.schema import Schema
 from xpc.errors import InputError, XPCWarning
-from xpc.estimators.chunked import count_chunks, mean_score, survey
+from xpc.estimators.chunked import survey
 from xpc.estimators.event_queries import EventQueries
 from xpc.estimators.row_queries import RowQueries
 from xpc.estimators.stored_options import options_to_json
 from xpc.formats.foreign import READERS, write_foreign
 from xpc.formats.model_file import SavedModel, write_model
-from xpc.io.frames import as_table
-from xpc.io.partitioned import as_partitioned
+from xpc.io.partitioned import Chunk
+from xpc.io.sources import as_partitioned
 from xpc.kernels.packing import Rows, frozen
 from xpc.learn.em import learn_with_gaps, refine
 from xpc.learn.trees import Training
@@ -47,22 +47,19 @@ class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
                 training, lambda rows: self._learn(rows, schema, workers), workers
             )
 
-        return self._fit(X, sample_weight, learn)
+        return self._fit(X, y, sample_weight, learn)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's natural log-probability, or log-density. Gaps are summed out exactly."""
-        if table := as_partitioned(X):
-            model = self._for_chunks(table)
-            return table.map_numbers(lambda chunk: model.score_samples(chunk.data), self._workers())
-        encoded = self._encode(X)
-        scores = log_likelihoods(self.circuit_, encoded.rows, self._workers())
-        return scores if encoded.log_offsets is None else scores + encoded.log_offsets
+        table, model = self._chunks(X)
+        return table.map_numbers(lambda chunk: model._score_rows(chunk.data), self._workers())
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`."""
-        if table := as_partitioned(X):
-            return mean_score(self._for_chunks(table), table, self._workers())
-        return float(self.score_samples(X).mean())
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean of `score_samples`, in which a row of weight w counts as w rows."""
+        table, model = self._chunks(X, sample_weight)
+        total, weight = table.fold(model._sum_scores, _add, self._workers(), "Scoring")
+        _options.check_total_weight(weight)
+        return float(total / weight)
 
     def edge_counts(self, X: Any, sample_weight: Any = None) -> np.ndarray:
         """The weight of the rows that pass each sum edge, aligned with `edge_log_weights`.
@@ -85,7 +82,7 @@ class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to the counts. The first call learns the columns and the structure."""
         if not hasattr(self, "circuit_"):
-            return self.fit(X, sample_weight=sample_weight)
+            return self.fit(X, y, sample_weight)
         counts = self.circuit_.counts + self._count(X, sample_weight, need_some=False)
         return self._adopt(self._schema, self.circuit_.with_counts(counts))
 
@@ -128,11 +125,21 @@ class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
     def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
         raise NotImplementedError
 
+    def _score_rows(self, X: Any) -> np.ndarray:
+        encoded = self._encode(X)
+        scores = log_likelihoods(self.circuit_, encoded.rows, self._workers())
+        return scores if encoded.log_offsets is None else scores + encoded.log_offsets
+
+    def _sum_scores(self, chunk: Chunk) -> tuple[float, float]:
+        scores = self._score_rows(chunk.data)
+        if (weights := _options.row_weights(chunk.weights, len(scores), need_some=False)) is None:
+            return scores.sum(), len(scores)
+        # A row without weight may be impossible.
+        return (weights * np.where(weights > 0, scores, 0)).sum(), weights.sum()
+
     def _count(self, X: Any, sample_weight: Any, need_some: bool = True) -> np.ndarray:
-        if table := as_partitioned(X, sample_weight):
-            counts, total = count_chunks(self._for_chunks(table), table, self._workers())
-        else:
-            counts, total = self._count_in_memory(X, sample_weight)
+        table, model = self._chunks(X, sample_weight)
+        counts, total = table.fold(model._count_chunk, _add, self._workers(), "Counting")
         _options.check_total_weight(total, need_some)
         if (lost := total - self.circuit_.structure.weight_counted(counts)) > 1e-9 * total:
             warnings.warn(
@@ -142,8 +149,8 @@ class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
             )
         return counts
 
-    def _count_in_memory(self, X: Any, sample_weight: Any) -> tuple[np.ndarray, float]:
-        rows, weights = self._weighted_rows(X, sample_weight, need_some=False)
+    def _count_chunk(self, chunk: Chunk) -> tuple[np.ndarray, float]:
+        rows, weights = self._weighted_rows(chunk.data, chunk.weights, need_some=False)
         counts = count_rows(self.circuit_, rows, weights, self._workers())
         return counts, len(rows) if weights is None else weights.sum()
 
@@ -152,18 +159,15 @@ class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
         return next(c.__name__ for c in type(self).__mro__ if c.__module__.startswith("xpc."))
 
     def _fit(
-        self, X: Any, sample_weight: Any, learn: Callable[[Schema, Training], Circuit]
+        self, X: Any, y: Any, sample_weight: Any, learn: Callable[[Schema, Training], Circuit]
     ) -> Self:
-        """A partitioned table gives its structure through a sample, and is then counted whole."""
+        """A table too large for memory gives its structure through a sample, then all counts."""
         _options.choice("handle_unknown", self.handle_unknown, ("rare", "missing", "error"))
-        census, weights, workers = None, None, self._workers()
-        if table := as_partitioned(X, sample_weight):
-            rng = _options.generator(getattr(self, "random_state", 0))
-            X, sample_weight, census = survey(table, self.column_types, True, rng, workers)
-        if sample_weight is not None:
-            weights = _options.row_weights(sample_weight, as_table(X).shape[0])
+        table, workers = as_partitioned(X, sample_weight), self._workers()
+        seed = getattr(self, "random_state", 0)
+        sample, weights, census = survey(table, self.column_types, True, seed, workers)
         schema, rows = infer_schema(
-            X,
+            sample,
             weights,
             column_types=self.column_types,
             max_bins=self.max_bins,
@@ -172,10 +176,11 @@ class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
         )
         circuit = learn(schema, self._training(schema, rows, weights))
         if census is not None:
-            del X, rows
+            del sample, rows
             circuit = circuit.with_counts(
                 copy.copy(self)._adopt(schema, circuit)._count(table, None)
             )
+        self._was_given_y = y is not None
         return self._adopt(schema, circuit)
 
     @staticmethod
@@ -207,6 +212,10 @@ class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         return accept_any_table(super().__sklearn_tags__())
+
+
+def _add(first: tuple[Any, Any], second: tuple[Any, Any]) -> tuple[Any, Any]:
+    return first[0] + second[0], first[1] + second[1]
 
 
 def accept_any_table(tags: Any) -> Any:

@@ -11,6 +11,7 @@ from xpc.circuit.circuit import Circuit
 from xpc.columns.schema import Encoded, Schema
 from xpc.errors import InputError, XPCError
 from xpc.io.partitioned import Partitioned
+from xpc.io.sources import as_partitioned
 
 
 class NotFittedError(XPCError, exceptions.NotFittedError):
@@ -30,6 +31,7 @@ class Fitted:
     verbose: bool
     circuit_: Circuit
     _schema: Schema
+    _was_given_y = False
 
     def _fitted_schema(self) -> Schema:
         if not hasattr(self, "circuit_"):
@@ -43,12 +45,16 @@ class Fitted:
             raise InputError("X has no rows")
         return encoded
 
-    def _for_chunks(self, table: Partitioned) -> Self:
-        """A copy for steps that run side by side, and perhaps after this model has changed."""
+    def _chunks(self, X: Any, sample_weight: Any = None) -> tuple[Partitioned, Self]:
+        """The rows as chunks, and the model that a step over them is to use."""
         self._fitted_schema()
+        table = as_partitioned(X, sample_weight)
+        if table.is_in_memory:
+            return table, self
+        # Steps run side by side, and perhaps after this model has changed.
         model = copy.copy(self)
         model.n_jobs, model.verbose = table.threads_per_step(self._workers()), False
-        return model
+        return table, model
 
     def _workers(self) -> Workers:
         return _options.workers(self.n_jobs, self.verbose)

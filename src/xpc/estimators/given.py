@@ -24,10 +24,15 @@ class GivenCircuit(CircuitModel):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Refit the given circuit to the rows of `X`, forgetting earlier fits; `y` is not used."""
+        refitted = self._start().refit(X, sample_weight)
+        self._was_given_y = y is not None
+        return self._adopt(refitted._schema, refitted.circuit_)
+
+    def _start(self) -> Self:
+        """The model as it was given."""
         if not hasattr(self, "_given"):
             raise InputError("there is no circuit to fit; get one from xpc.from_nodes or xpc.load")
-        start = self.__sklearn_clone__()._adopt(*self._given)
-        return self._adopt(start._schema, start.refit(X, sample_weight).circuit_)
+        return self.__sklearn_clone__()._adopt(*self._given)
 
     def _adopt(self, schema: Schema, circuit: Circuit) -> Self:
         self.__dict__.setdefault("_given", (schema, circuit))

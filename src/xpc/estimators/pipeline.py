@@ -17,13 +17,18 @@ from sklearn.utils.validation import column_or_1d
 
 from xpc import _options
 from xpc.columns.inference import require_cells
+from xpc.columns.schema import Schema
 from xpc.errors import InputError, XPCWarning
 from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel, accept_any_table, record_columns
 from xpc.estimators.fitted import NotFittedError
+from xpc.estimators.given import GivenCircuit
 from xpc.estimators.xpcs import ChowLiuTree
+from xpc.io.containers import Table
 from xpc.io.frames import as_table
-from xpc.io.subsets import with_column
+from xpc.io.names import Names
+from xpc.io.subsets import in_order_of, with_column
+from xpc.io.values import Label
 from xpc.kernels.graph import MAX_STATES
 
 _TARGET = "xpc target"
@@ -34,6 +39,13 @@ class _Wrapper(BaseEstimator):
     estimator: CircuitModel | None
     random_state: Any
     estimator_: CircuitModel
+
+    def set_params(self, **params: Any) -> Self:
+        """Set options. One such as `estimator__effort` reaches the default estimator too."""
+        is_nested = any(name.startswith("estimator__") for name in params)
+        if is_nested and params.get("estimator", self.estimator) is None:
+            params["estimator"] = AutoCircuit()
+        return super().set_params(**params)
 
     def _new_estimator(self) -> CircuitModel:
         if not isinstance(self.estimator, CircuitModel | None):
@@ -85,8 +97,10 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, _Wrapper):
         return self
 
     def transform(self, X: Any) -> Any:
-        """A copy of `X` without gaps."""
-        return self._model().impute(X, self.strategy, self.random_state)
+        """A copy of `X` without gaps. The training columns come in their training order."""
+        model = self._model()
+        filled = model.impute(X, self.strategy, self.random_state)
+        return in_order_of(filled, model._schema.input_names)
 
 
 class CircuitOutlierDetector(OutlierMixin, _Wrapper):
@@ -117,9 +131,9 @@ class CircuitOutlierDetector(OutlierMixin, _Wrapper):
         """Learn the table, and the threshold."""
         share = _options.number("contamination", self.contamination, 0, 0.5)
         # A flexible model would learn the outliers too, so a plain tree first sets them aside.
-        shared = ("column_types", "max_bins", "n_jobs")
-        estimator = self._new_estimator()
-        tree = ChowLiuTree(alpha=1, **{name: getattr(estimator, name) for name in shared})
+        options = self._new_estimator().get_params()
+        shared = options.keys() & {"column_types", "max_bins", "n_jobs"}
+        tree = ChowLiuTree(alpha=1, **{name: options[name] for name in shared})
         with warnings.catch_warnings(action="ignore", category=XPCWarning):
             scores = _comparable_scores(tree.fit(X), X)
         # A slight weight keeps their categories known.
@@ -169,9 +183,14 @@ class CircuitClassifier(ClassifierMixin, _Wrapper):
         table = as_table(X)
         require_cells(table)
         classes, labels = _read_labels(y, table.shape[0])
-        joined, estimator = with_column(X, _TARGET, labels), self._new_estimator()
-        target = as_table(joined).labels[-1]
-        estimator.set_params(column_types={**(estimator.column_types or {}), target: "categorical"})
+        estimator = self._new_estimator()
+        if isinstance(estimator, GivenCircuit):
+            self._target = _column_for_labels(estimator._start()._schema, table, len(classes))
+        else:
+            self._target = table.shape[1] if isinstance(table.labels, range) else _TARGET
+            types = {**(estimator.column_types or {}), self._target: "categorical"}
+            estimator.set_params(column_types=types)
+        joined = with_column(X, str(self._target), labels)
         self.estimator_ = estimator.fit(joined, sample_weight=sample_weight)
         self.classes_ = classes
         record_columns(self, table.labels)
@@ -187,12 +206,11 @@ class CircuitClassifier(ClassifierMixin, _Wrapper):
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
-        found = model.predict_proba(
-            with_column(X, _TARGET, np.zeros(table.shape[0], np.uint8)), names[-1]
-        )
+        joined = with_column(X, str(self._target), np.zeros(table.shape[0], np.uint8))
+        found = model.predict_proba(joined, self._target)
         # A class of zero weight has no code, and a lone class is one value of a binary column.
-        shares = np.zeros((len(found), max(2, len(self.classes_))))
-        shares[:, model.categories(names[-1]).astype(int)] = found
+        shares = np.zeros((len(found), max(found.shape[1], len(self.classes_))))
+        shares[:, model.categories(self._target).astype(int)] = found
         shares = shares[:, : len(self.classes_)]
         return shares / shares.sum(axis=1, keepdims=True)
 
@@ -200,6 +218,20 @@ class CircuitClassifier(ClassifierMixin, _Wrapper):
         """The likeliest class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+
+def _column_for_labels(schema: Schema, table: Table, classes: int) -> Label:
+    """The column of a given circuit that stands for y: the one that X lacks, or else the last."""
+    own = Names(table.labels)
+    lacking = [name for name in schema.names if own.find(name) is None]
+    if len(schema.names) != table.shape[1] + 1:
+        raise InputError(
+            f"the circuit has {len(schema.names)} columns; it needs one for each of X's "
+            f"{table.shape[1]}, and one for y"
+        )
+    if (room := schema.cardinalities[schema.index(lacking[-1])]) < classes:
+        raise InputError(f"y has {classes} classes, but column {lacking[-1]!r} has {room} values")
+    return lacking[-1]
 
 
 def _read_labels(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -8,9 +8,8 @@ import scipy.sparse
 
 from xpc import _options
 from xpc.circuit.evaluate import complete, finish, random_keys
-from xpc.errors import InputError, NotTractableError, XPCWarning
+from xpc.errors import InputError, NotTractableError, XPCWarning, warn
 from xpc.estimators.fitted import Fitted
-from xpc.io.partitioned import as_partitioned
 from xpc.kernels.packing import Rows, frozen
 from xpc.kernels.passes import NO_FACTORS
 from xpc.queries.posterior import map_posteriors, posteriors, value_ranges
@@ -46,6 +45,13 @@ class RowQueries(Fitted):
         # model for a classifier, unless it refuses.
         if target is None and scipy.sparse.issparse(X):
             raise InputError("with sparse X, predict_proba needs a target column")
+        # Pipelines hand y to every step, so only here is it plain that it was meant as a target.
+        if target is None and self._was_given_y:
+            warn(
+                f"fit did not use y, so these are the probabilities of X's column"
+                f" {schema.names[-1]!r}. To predict y, use xpc.CircuitClassifier.",
+                stacklevel=2,
+            )
         j = len(schema.names) - 1 if target is None else schema.index(target)
         rows, wanted = self._encode(X, hide=j).rows, value_ranges(schema.cardinalities)[j]
         found, scores = posteriors(self.circuit_, rows, self._workers(), wanted=wanted)
@@ -62,12 +68,28 @@ class RowQueries(Fitted):
         row's cells together from their posterior.
         """
         _options.choice("strategy", strategy, ("best", "sample"))
-        schema, rng = self._fitted_schema(), _options.generator(random_state)
-        if table := as_partitioned(X):
-            model, seed = self._for_chunks(table), int(rng.integers(2**63))
-            return table.map_rows(
-                lambda c: model.impute(c.data, strategy, [seed, c.start]), self._workers()
+        table, model = self._chunks(X)
+        state_of = table.random_states(_options.generator(random_state))
+        return table.map_rows(
+            lambda chunk: model._impute(chunk.data, strategy, state_of(chunk)), self._workers()
+        )
+
+    def most_likely(self, X: Any, approximate: bool = False) -> Any:
+        """A copy of `X` with each row's missing cells at their jointly most likely values.
+
+        This is exact on a deterministic circuit. On others, `approximate=True` gives the values
+        along the single likeliest path, which may be less likely than the best.
+        """
+        table, model = self._chunks(X)
+        if not _options.switch("approximate", approximate) and not self.circuit_.is_deterministic:
+            raise NotTractableError(
+                "most_likely is exact only on a deterministic circuit: fit XPC with "
+                "deterministic=True or ChowLiuTree, or pass approximate=True"
             )
+        return table.map_rows(lambda chunk: model._most_likely(chunk.data), self._workers())
+
+    def _impute(self, X: Any, strategy: str, random_state: Any) -> Any:
+        schema, rng = self._schema, _options.generator(random_state)
         rows, positions = self._incomplete(X)
         if not len(rows):
             return schema.fill(X, positions, {})
@@ -80,23 +102,8 @@ class RowQueries(Fitted):
         values = {j: schema.column(j).draw(codes[:, j], rng) for j in rows.columns_with_gaps()}
         return schema.fill(X, positions, values)
 
-    def most_likely(self, X: Any, approximate: bool = False) -> Any:
-        """A copy of `X` with each row's missing cells at their jointly most likely values.
-
-        This is exact on a deterministic circuit. On others, `approximate=True` gives the values
-        along the single likeliest path, which may be less likely than the best.
-        """
-        schema = self._fitted_schema()
-        if not _options.switch("approximate", approximate) and not self.circuit_.is_deterministic:
-            raise NotTractableError(
-                "most_likely is exact only on a deterministic circuit: fit XPC with "
-                "deterministic=True or ChowLiuTree, or pass approximate=True"
-            )
-        if table := as_partitioned(X):
-            model = self._for_chunks(table)
-            return table.map_rows(
-                lambda chunk: model.most_likely(chunk.data, approximate), self._workers()
-            )
+    def _most_likely(self, X: Any) -> Any:
+        schema = self._schema
         rows, positions = self._incomplete(X)
         if not len(rows):
             return schema.fill(X, positions, {})

@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpc._parallel import SERIAL, Workers
 from xpc.errors import InputError
-from xpc.io.values import Cells, Label, convert, read_cells
+from xpc.io.values import Factorised, Label, convert, factorise, object_kind
 from xpc.kernels.packing import Rows, all_binary, frozen, pack_binary, pack_sparse_binary
 from xpc.kernels.planes import planes_by_column
 
@@ -25,6 +25,7 @@ class Storage:
     name: str
     categories: np.ndarray | None = None
     ordered: bool = False
+    objects: str = "O"  # the kind for `convert` that gives its Python objects
 
 
 class Values(NamedTuple):
@@ -32,10 +33,11 @@ class Values(NamedTuple):
 
     array: np.ndarray
     zone: str | None
+    objects: str = "O"  # as in training, for a column of Python objects
 
 
 class Table(ABC):
-    container: ClassVar[str]
+    container: str
 
     def __init__(self, data: Any) -> None:
         self.data = data
@@ -47,11 +49,11 @@ class Table(ABC):
         return range(self.shape[1])
 
     @abstractmethod
-    def cells(self, position: int) -> Cells: ...
+    def factorised(self, position: int) -> Factorised: ...
 
     @abstractmethod
     def storages(self, positions: Sequence[int]) -> tuple[Storage, ...]:
-        """The dtypes of these columns; for an array, its one dtype."""
+        """The dtypes of these columns; for an array, one unless they differ in their objects."""
 
     @abstractmethod
     def pack_binary(self, positions: Sequence[int], workers: Workers = SERIAL) -> Rows | None:
@@ -61,9 +63,9 @@ class Table(ABC):
     def filled(self, columns: Mapping[int, Values]) -> Any:
         """A copy in which missing cells take these values."""
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def build(columns: Mapping[Label, Values], storages: Sequence[Storage], width: int) -> Any:
+    def build(cls, columns: Mapping[Label, Values], storages: Sequence[Storage], width: int) -> Any:
         """A new table of this kind. An array has `width` columns, and leaves the others missing."""
 
     @staticmethod
@@ -88,11 +90,14 @@ def pack_matrix(cells: np.ndarray, workers: Workers) -> Rows | None:
 class ArrayTable(Table):
     container = "numpy"
 
-    def cells(self, position: int) -> Cells:
-        return read_cells(self.data[:, position])
+    def factorised(self, position: int) -> Factorised:
+        return factorise(self.data[:, position])
 
     def storages(self, positions: Sequence[int]) -> tuple[Storage, ...]:
         dtype = self.data.dtype
+        kinds = [object_kind(self.data[:, at]) for at in positions] if dtype.kind == "O" else []
+        if set(kinds) - {"O"}:
+            return tuple(Storage("O", objects=kind) for kind in kinds)
         # Text is saved without its width, which the values give; long floats are not portable.
         name = dtype.str[1:] if dtype.kind in "biufMm" else dtype.kind
         return (Storage("f8" if name == "f16" else name),)
@@ -112,31 +117,31 @@ class ArrayTable(Table):
             given[list(columns)] = [values.array for values in columns.values()]
             np.copyto(result, given.T, where=np.isnan(result))
             return result
-        for position, (array, zone) in columns.items():
-            gaps = self.cells(position).index < 0
+        for position, (array, zone, objects) in columns.items():
+            kind = objects if self.data.dtype == object else self.data.dtype.kind
+            gaps = self.factorised(position).index < 0
             try:
-                result[gaps, position] = convert(array[gaps], zone, result.dtype.kind, None)
+                result[gaps, position] = convert(array[gaps], zone, kind, None)
             except InputError:
                 result = result.astype(object)
                 result[gaps, position] = convert(array[gaps], zone, "O", None)
         return result
 
-    @staticmethod
-    def build(columns: Mapping[Label, Values], storages: Sequence[Storage], width: int) -> Any:
+    @classmethod
+    def build(cls, columns: Mapping[Label, Values], storages: Sequence[Storage], width: int) -> Any:
         dtype = np.dtype(storages[0].name)
         if len(columns) < width and dtype.kind not in "fMm":
             is_exact = dtype.kind in "biu" and all(
-                np.abs(array.astype(float)).max(initial=0) < 2**53 for array, _ in columns.values()
+                np.abs(array.astype(float)).max(initial=0) < 2**53 for array, *_ in columns.values()
             )
             dtype = np.dtype(float if is_exact else object)
         shape = (len(next(iter(columns.values())).array), width)
         result = np.empty(shape, object if dtype.kind in "UST" else dtype)
         if len(columns) < width:
             result[:] = None
-        for position, (array, zone) in columns.items():
-            result[:, int(position)] = convert(array, zone, dtype.kind, None)
-        if dtype.kind == "S":
-            return np.strings.encode(result.astype(str))
+        for position, (array, zone, objects) in columns.items():
+            kind = {"O": objects, "S": "bytes"}.get(dtype.kind, dtype.kind)
+            result[:, int(position)] = convert(array, zone, kind, None)
         return result.astype(dtype, copy=False)
 
     @staticmethod
@@ -150,8 +155,8 @@ class SparseTable(ArrayTable):
     def _by_column(self) -> Any:
         return self.data.tocsc(copy=True)
 
-    def cells(self, position: int) -> Cells:
-        return read_cells(self._by_column[:, [position]].toarray().ravel())
+    def factorised(self, position: int) -> Factorised:
+        return factorise(self._by_column[:, [position]].toarray().ravel())
 
     def pack_binary(self, positions: Sequence[int], workers: Workers = SERIAL) -> Rows | None:
         everything = positions == range(self.shape[1])
@@ -160,7 +165,7 @@ class SparseTable(ArrayTable):
     def filled(self, columns: Mapping[int, Values]) -> Any:
         result = self.data.tocsc(copy=True)
         result.sum_duplicates()
-        for position, (array, zone) in columns.items():
+        for position, (array, zone, _) in columns.items():
             entries = np.arange(*result.indptr[position : position + 2])
             gaps = entries[np.isnan(result.data[entries])]
             result.data[gaps] = convert(array[result.indices[gaps]], zone, "f", None)

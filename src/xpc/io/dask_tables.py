@@ -2,13 +2,14 @@
 
 import uuid
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import dask
 import numpy as np
+import pandas as pd
 
-from xpc._cluster import Shipped, call, large_graphs_allowed
+from xpc._cluster import RETRIES, Shipped, call, large_graphs_allowed
 from xpc._parallel import Workers
 from xpc.errors import InputError
 from xpc.io.partitioned import Chunk, Outcome, Partitioned, report, run_step
@@ -26,28 +27,34 @@ class DaskTable(Partitioned):
         self.is_frame = hasattr(data, "columns")
         self.data = data if self.is_frame or data.numblocks[1] == 1 else data.rechunk({1: -1})
         self.weights = weights
-        self._starts = [0] * self.data.npartitions
-        if weights is not None and not (
-            dask.is_dask_collection(weights)
-            and weights.ndim == 1
-            and weights.npartitions == self.data.npartitions
-        ):
-            raise InputError(
-                "with Dask rows, sample_weight must be a Dask Series or Array with the same "
-                f"{self.data.npartitions} partitions, such as a column of the same frame"
-            )
+        self._sizes: list[int] | None = None
+
+    @cached_property
+    def _parts(self) -> list[tuple[Any, Any]]:
+        """Each partition with its weights."""
+        if self.weights is None:
+            return [(part, None) for part in _partitions(self.data, optimize=True)]
+        # Optimised apart, rows and weights would get a shuffle each, with an order of its own.
+        parts = _partitions(self.data, optimize=False)
+        if dask.is_dask_collection(self.weights) and self.weights.ndim == 1:
+            weights = _partitions(self.weights, optimize=False)
+            if len(weights) == len(parts):
+                return list(zip(parts, weights, strict=True))
+        raise InputError(
+            "with Dask rows, sample_weight must be a Dask Series or Array with the same "
+            f"{len(parts)} partitions, such as a column of the same frame"
+        )
 
     @property
     def width(self) -> int:
         return int(self.data.shape[1])
 
     def measure(self) -> int:
-        if self.is_frame:
-            sizes = self.data.map_partitions(len).compute()
-        elif np.isnan(sizes := self.data.chunks[0]).any():
-            sizes = dask.compute(*map(dask.delayed(len), _partitions(self.data)))
-        *self._starts, count = np.cumsum([0, *sizes]).tolist()
-        return int(count)
+        if self._sizes is None:
+            self._sizes = [np.nan] if self.is_frame else list(self.data.chunks[0])
+            if np.isnan(self._sizes).any():
+                self._sizes = _compute([dask.delayed(len)(part) for part, _ in self._parts])
+        return int(sum(self._sizes))
 
     def fold(
         self,
@@ -56,17 +63,16 @@ class DaskTable(Partitioned):
         workers: Workers,
         label: str,
     ) -> Any:
-        shared, parts = _once(partial(_run, step)), _partitions(self.data)
-        weights = [None] * len(parts) if self.weights is None else _partitions(self.weights)
+        shared = _once(partial(_run, step))
+        starts = np.cumsum([0, *(self._sizes or [0] * len(self._parts))]).tolist()
         level = [
-            dask.delayed(call)(shared, *task)
-            for task in zip(parts, weights, self._starts, range(len(parts)), strict=True)
+            dask.delayed(call)(shared, *part, starts[number], number)
+            for number, part in enumerate(self._parts)
         ]
         join = dask.delayed(partial(_join, combine), name="xpc-join")
         while len(level) > 1:
             level = [join(*level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
-        with large_graphs_allowed():
-            outcome = level[0].compute()
+        (outcome,) = _compute(level)
         report(outcome.notes, {})
         if outcome.value is None:
             raise InputError("X has no rows")
@@ -87,8 +93,14 @@ class DaskTable(Partitioned):
         return self.data.map_blocks(_on_block, shared, drop_axis=1, meta=np.empty(0))
 
 
-def _partitions(collection: Any) -> list[Any]:
-    parts = collection.to_delayed()
+def _compute(tasks: list[Any]) -> list[Any]:
+    with large_graphs_allowed():
+        return list(dask.compute(*tasks, retries=RETRIES))
+
+
+def _partitions(collection: Any, optimize: bool) -> list[Any]:
+    """Optimising may join partitions, so that there are fewer than `npartitions`."""
+    parts = collection.to_delayed(optimize_graph=optimize)
     return parts if isinstance(parts, list) else parts.ravel().tolist()
 
 
@@ -125,8 +137,6 @@ def _run_lazily(
 
 
 def _as_column(data: Any, values: np.ndarray | None) -> Any:
-    import pandas as pd
-
     values = np.empty(0) if values is None else values
     return pd.Series(values, data.index) if isinstance(data, pd.DataFrame) else values
 

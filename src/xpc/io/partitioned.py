@@ -1,14 +1,15 @@
-"""Tables that are only ever seen a chunk at a time."""
+"""Every table as chunks of rows, and steps over those chunks."""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
 from xpc._parallel import Workers
 from xpc.errors import InputError, PlacedError, gathered_warnings, warn
+from xpc.io.frames import as_table
 from xpc.io.subsets import take_rows
 
 Result = TypeVar("Result")
@@ -46,6 +47,8 @@ class Outcome(NamedTuple):
 class Partitioned(ABC):
     """A table in chunks, wherever they are."""
 
+    is_in_memory: ClassVar[bool] = False
+
     @property
     @abstractmethod
     def width(self) -> int:
@@ -77,14 +80,38 @@ class Partitioned(ABC):
         """The threads that one step may use, while others run beside it."""
         return 1
 
+    def random_states(self, rng: np.random.Generator) -> Callable[[Chunk], Any]:
+        """A source of draws for each chunk, whichever of them runs first."""
+        seed = int(rng.integers(2**63))
+        return lambda chunk: [seed, chunk.start]
 
-def as_partitioned(X: Any, sample_weight: Any = None) -> Any:
-    """`X` as a `Partitioned`; None if it is in memory."""
-    if not hasattr(X, "__dask_graph__"):
-        return X if isinstance(X, Partitioned) else None
-    from xpc.io.dask_tables import DaskTable
 
-    return DaskTable(X, sample_weight)
+class InMemory(Partitioned):
+    """A table of one chunk. Its steps run at once, and speak to the caller themselves."""
+
+    is_in_memory = True
+
+    def __init__(self, data: Any, weights: Any = None) -> None:
+        self._table = as_table(data)
+        self.chunk = Chunk(self._table.data, weights, 0, str)
+
+    @property
+    def width(self) -> int:
+        return self._table.shape[1]
+
+    def measure(self) -> int:
+        return self._table.shape[0]
+
+    def fold(self, step: Callable[[Chunk], Any], combine: Any, workers: Workers, label: str) -> Any:
+        return step(self.chunk)
+
+    def map_rows(self, step: Callable[[Chunk], Any], workers: Workers) -> Any:
+        return step(self.chunk)
+
+    map_numbers = map_rows
+
+    def random_states(self, rng: np.random.Generator) -> Callable[[Chunk], Any]:
+        return lambda chunk: rng
 
 
 def run_step(step: Callable[[Chunk], Any], chunk: Chunk) -> Outcome:

@@ -10,19 +10,22 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from xpc.errors import InputError
 
 Label = str | int
 COMPLEX_MESSAGE = "X holds complex numbers. Complex data not supported."
+_ANY_BYTES = "surrogateescape"  # bytes that are no UTF-8 stay distinct as text, and come back
 _NEAREST_UNIT = {"Y": "D", "M": "D", "W": "D", "h": "s", "m": "s", "generic": "s"}
 
 
 @dataclass(frozen=True)
-class Cells:
+class Factorised:
     """A column as its distinct values, so that each is converted and looked up once."""
 
     distinct: np.ndarray
@@ -30,6 +33,10 @@ class Cells:
     zone: str | None = None
     declared: bool = False  # the dtype is categorical
     ordered: bool = False  # the dtype puts `distinct` in order
+
+    def counts(self, weights: np.ndarray | None) -> np.ndarray:
+        """The weight of the rows that hold each distinct value."""
+        return np.bincount(self.index + 1, weights, len(self.distinct) + 1)[1:].astype(float)
 
     def spread(self, per_value: np.ndarray, missing: Any) -> np.ndarray:
         """One entry for each row, from one for each distinct value."""
@@ -58,10 +65,8 @@ def listing(items: list[Any], limit: int = 5) -> str:
     return ", ".join(repr(item)[:60] for item in items[:limit]) + more
 
 
-def read_cells(values: np.ndarray, zone: str | None = None, missing: Any = None) -> Cells:
+def factorise(values: np.ndarray, zone: str | None = None, missing: Any = None) -> Factorised:
     """Factorise a column. With the mask `missing`, `values` holds the other rows only."""
-    import pandas as pd
-
     values = _widen(values)
     is_time = values.dtype.kind in "Mm"
     seen = ~(np.isnat(values) if is_time else pd.isna(values))
@@ -75,11 +80,11 @@ def read_cells(values: np.ndarray, zone: str | None = None, missing: Any = None)
         index[~missing] = present
     if values.dtype == object:
         distinct, zone = narrow(distinct)
-    return Cells(distinct.view(values.dtype) if is_time else distinct, index, zone)
+    return Factorised(distinct.view(values.dtype) if is_time else distinct, index, zone)
 
 
-def cells_of(items: Iterable[Any]) -> Cells:
-    return read_cells(np.fromiter(items, object))
+def factorise_items(items: Iterable[Any]) -> Factorised:
+    return factorise(np.fromiter(items, object))
 
 
 def _widen(values: np.ndarray) -> np.ndarray:
@@ -98,8 +103,6 @@ def _widen(values: np.ndarray) -> np.ndarray:
 
 def narrow(objects: np.ndarray) -> tuple[np.ndarray, str | None]:
     """Python objects in the standard dtype that holds them all, and their time zone."""
-    import pandas as pd
-
     kind = pd.api.types.infer_dtype(objects)
     if kind == "date" and not any(isinstance(item, dt.datetime) for item in objects):
         return objects.astype("M8[D]"), None
@@ -125,7 +128,7 @@ def _plain(item: Any) -> str | int | float:
         return int(item) if abs(int(item)) < 2**64 else float(Decimal(int(item)))
     if isinstance(item, float | np.floating | Decimal):
         return float(item)
-    return item.decode(errors="replace") if isinstance(item, bytes) else str(item)
+    return item.decode(errors=_ANY_BYTES) if isinstance(item, bytes) else str(item)
 
 
 def zone_name(zone: Any) -> str | None:
@@ -134,8 +137,6 @@ def zone_name(zone: Any) -> str | None:
 
 
 def is_zone(name: str) -> bool:
-    import pandas as pd
-
     # pandas would open a "dateutil/" name as a path.
     with suppress(ValueError, LookupError, OSError, TypeError):
         return not name.startswith("dateutil") and pd.Timestamp(0, tz=name).tz is not None
@@ -176,8 +177,6 @@ def as_times(values: np.ndarray, source: str | None, kind: str, zone: str | None
 
     A time without a zone is read on the clock of `zone`. What is no time gives NaT.
     """
-    import pandas as pd
-
     if values.dtype.kind != kind:
         read = _read_date if kind == "M" else _read_duration
         return np.array([read(item, zone) for item in values], f"{kind}8[us]")
@@ -192,8 +191,6 @@ def as_times(values: np.ndarray, source: str | None, kind: str, zone: str | None
 
 def in_zone(times: np.ndarray, zone: str | None) -> Any:
     """Standard dates or durations as a pandas index, on the clock of the zone."""
-    import pandas as pd
-
     return pd.Index(times).tz_localize("UTC").tz_convert(zone) if zone else pd.Index(times)
 
 
@@ -210,8 +207,6 @@ def _read_date(item: Any, zone: str | None) -> Any:
 
 
 def _read_duration(item: Any, zone: str | None) -> Any:
-    import pandas as pd
-
     is_text = isinstance(item, str) and parse(item) is None
     duration = pd.to_timedelta(item, errors="coerce") if is_text else pd.NaT
     return None if duration is pd.NaT else duration.to_timedelta64()
@@ -224,8 +219,30 @@ def as_objects(values: np.ndarray, zone: str | None) -> np.ndarray:
     return values.astype(object)
 
 
+def object_kind(objects: np.ndarray) -> str:
+    """The kind for `convert` that gives such Python objects back."""
+    kind = pd.api.types.infer_dtype(objects)
+    if kind == "decimal":
+        exponents = (item.as_tuple().exponent for item in objects[pd.notna(objects)])
+        places = max((-e for e in exponents if isinstance(e, int)), default=0)
+        return f"decimal {min(max(places, 0), 999)}"
+    return kind if kind in ("time", "bytes") else "O"
+
+
 def convert(values: np.ndarray, source: str | None, kind: str, zone: str | None) -> np.ndarray:
-    """The values for a column of the NumPy `kind`; InputError if it cannot hold them."""
+    """The values for a column of this kind; InputError if it cannot hold them.
+
+    The kinds are NumPy's, and "time", "bytes" and "decimal <places>" for Python objects.
+    """
+    if kind.startswith("decimal"):
+        numbers, places = as_numbers(values) + 0, kind.split()[1]
+        return np.array([Decimal(f"{Decimal(str(n)):.{places}f}") for n in numbers], object)
+    if kind in ("time", "bytes"):
+        read = dt.time.fromisoformat if kind == "time" else partial(str.encode, errors=_ANY_BYTES)
+        try:
+            return np.fromiter(map(read, convert(values, source, "U", None)), object)
+        except ValueError as error:
+            raise InputError(str(error)) from None
     if kind == "O":
         return as_objects(values, source)
     if kind in "UST":

@@ -1,0 +1,162 @@
+"""Polars frames and Arrow tables as tables, through Narwhals."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from xpc._parallel import SERIAL, Workers
+from xpc.errors import InputError
+from xpc.io.containers import Storage, Table, Values, pack_matrix
+from xpc.io.values import Factorised, Label, as_objects, convert, factorise, zone_name
+from xpc.kernels.packing import Rows
+
+_KINDS = {"Boolean": "b", "Date": "M", "Datetime": "M", "Duration": "m"}
+_KINDS |= {"Time": "time", "Binary": "bytes"}
+
+
+class NarwhalsTable(Table):
+    @cached_property
+    def _frame(self) -> Any:
+        return nw.from_native(self.data, eager_only=True)
+
+    @cached_property
+    def labels(self) -> Sequence[Label]:
+        return tuple(self._frame.columns)
+
+    def factorised(self, position: int) -> Factorised:
+        series = self._frame[:, position]
+        dtype, gaps, present = series.dtype, series.is_null().to_numpy(), series.drop_nulls()
+        if dtype.is_nested():
+            raise InputError(f"a cell must be text, a number or a date, not {dtype}.")
+        if dtype == nw.Enum:
+            order = np.array(dtype.categories, object)
+            ranks = pd.Index(order).get_indexer(present.to_numpy())
+            positions = np.full(len(series), -1)
+            used, positions[~gaps] = np.unique(ranks, return_inverse=True)
+            return Factorised(order[used], positions, None, True, True)
+        values = np.fromiter(present, object) if dtype == nw.Int128 else present.to_numpy()
+        cells = factorise(values, zone_name(getattr(dtype, "time_zone", None)), gaps)
+        return replace(cells, declared=dtype == nw.Categorical)
+
+    def storages(self, positions: Sequence[int]) -> tuple[Storage, ...]:
+        dtypes = self._frame.schema.dtypes()
+        return tuple(_storage(dtypes[position]) for position in positions)
+
+    def pack_binary(self, positions: Sequence[int], workers: Workers = SERIAL) -> Rows | None:
+        everything = positions == range(self.shape[1])
+        frame = self._frame if everything else self._frame[:, list(positions)]
+        dtypes = set(frame.schema.dtypes())
+        if not all(dtype.is_numeric() or dtype.is_boolean() for dtype in dtypes):
+            return None
+        is_uniform = len(dtypes) == 1 and not any(frame.null_count().row(0))
+        if is_uniform:
+            cells = frame.to_numpy()
+        else:
+            cells = np.array([series.to_numpy() for series in frame.iter_columns()], float).T
+        return None if cells.dtype == object else pack_matrix(cells, workers)
+
+    def filled(self, columns: Mapping[int, Values]) -> Any:
+        changed = []
+        for position, values in columns.items():
+            series = self._frame[:, position]
+            gaps = (series.fill_nan(None) if series.dtype.is_float() else series).is_null()
+            if gaps.any():
+                own = values._replace(array=values.array[gaps.to_numpy()])
+                changed.append(self._fill(series, gaps, own))
+        return self._frame.with_columns(changed).to_native()
+
+    def _fill(self, series: Any, gaps: Any, values: Values) -> Any:
+        present = series.filter(~gaps)
+        try:
+            new = self._series(series.name, values, series.dtype)
+        except InputError:  # such as labels for a column of nulls
+            items = as_objects(values.array, values.zone).tolist()
+            new = nw.new_series(series.name, items, backend=series.implementation)
+        if not len(present):
+            return new
+        joined = nw.concat([part.cast(new.dtype).to_frame() for part in (present, new)])
+        return joined[series.name][np.argsort(np.argsort(gaps.to_numpy(), kind="stable"))]
+
+    @classmethod
+    def build(cls, columns: Mapping[Label, Values], storages: Sequence[Storage], width: int) -> Any:
+        series = {
+            str(name): cls._series(str(name), values, _dtype(storage, values.zone))
+            for (name, values), storage in zip(columns.items(), storages, strict=True)
+        }
+        return nw.from_dict(series).to_native()
+
+    @classmethod
+    def _series(cls, name: str, values: Values, dtype: Any) -> Any:
+        """The values in the dtype; InputError if it cannot hold them."""
+        if dtype == nw.Unknown:
+            raise InputError("the column has no type")
+        zone = getattr(dtype, "time_zone", None)
+        array = convert(values.array, values.zone, _kind(dtype), zone)
+        try:
+            arrow = pa.array(array)
+            if zone:
+                arrow = arrow.cast(pa.timestamp(dtype.time_unit, zone), safe=False)
+            backend: Any = cls.container
+            return nw.from_arrow(pa.table({name: arrow}), backend=backend)[name].cast(dtype)
+        except (nw.exceptions.NarwhalsError, pa.ArrowException, ValueError) as error:
+            raise InputError(str(error).splitlines()[0]) from None
+
+    @staticmethod
+    def is_valid(storage: Storage) -> bool:
+        if storage.categories is not None:
+            return storage.name == "Enum" and all(type(item) is str for item in storage.categories)
+        if decimal := re.fullmatch(r"Decimal (\d\d?) (\d\d?)", storage.name):
+            return int(decimal[2]) <= int(decimal[1]) <= 38 and int(decimal[1]) > 0
+        plain = r"U?Int(8|16|32|64|128)|Float(32|64)|Boolean|String|Binary|Categorical|Date|Time"
+        return bool(re.fullmatch(plain + r"|(Datetime|Duration) [mun]?s", storage.name))
+
+
+class PolarsTable(NarwhalsTable):
+    container = "polars"
+
+
+class ArrowTable(NarwhalsTable):
+    container = "pyarrow"
+
+    def _fill(self, series: Any, gaps: Any, values: Values) -> Any:
+        """Arrow has several types for some of Narwhals' dtypes, such as `large_string`."""
+        filled = super()._fill(series, gaps, values)
+        if filled.dtype != series.dtype:
+            return filled
+        exact = filled.to_native().cast(series.to_native().type)
+        return nw.from_native(exact, series_only=True).alias(series.name)
+
+
+def _kind(dtype: Any) -> str:
+    """The kind for `convert` of the values that the dtype holds."""
+    if dtype.is_decimal():
+        return f"decimal {dtype.scale}"
+    if dtype.is_numeric():
+        return "i" if dtype.is_integer() else "f"
+    return _KINDS.get(dtype.base_type().__name__, "U")
+
+
+def _storage(dtype: Any) -> Storage:
+    name = dtype.base_type().__name__
+    if name == "Enum":
+        return Storage(name, np.array(dtype.categories, object), True)
+    options = [str(getattr(dtype, key, "")) for key in ("time_unit", "precision", "scale")]
+    storage = Storage(" ".join([name, *filter(None, options)]))
+    if NarwhalsTable.is_valid(storage):
+        return storage
+    return Storage("Float64" if dtype.is_numeric() else "String")
+
+
+def _dtype(storage: Storage, zone: str | None) -> Any:
+    if storage.categories is not None:
+        return nw.Enum(storage.categories.tolist())
+    name, *options = storage.name.split()
+    arguments = [int(option) if option.isdigit() else option for option in options]
+    return getattr(nw, name)(*arguments, *([zone] if name == "Datetime" else []))
