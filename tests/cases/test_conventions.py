@@ -104,7 +104,7 @@ def test_solvers_that_fail(monkeypatch):
 
     model = xpc.ChowLiuTree().fit(X)
     monkeypatch.setattr(exact, "nnls", give_up)
-    with pytest.raises(xpc.XPCError, match="iterations reached.*method='match'"):
+    with pytest.raises(xpc.XPCError, match=r"iterations reached.*method='match'"):
         xpc.coreset(model, X, method="exact")
     monkeypatch.setattr(milp, "milp", lambda *_, **__: OptimizeResult(x=None, status=4))
     with pytest.warns(xpc.XPCWarning, match="or failed"):

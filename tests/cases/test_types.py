@@ -90,11 +90,8 @@ def test_local_days_have_masses_that_sum_to_one_across_a_change_of_the_clock(tmp
 
 
 @pytest.mark.parametrize("low", [2**53, 2**62, 2**63 + 2])
-@pytest.mark.parametrize("kinds", [3, 60])
-@pytest.mark.parametrize("small", [[], [1] * 6])
+@pytest.mark.parametrize(("kinds", "small"), [(3, []), (3, [1] * 6), (60, [])])
 def test_a_large_whole_number_is_matched_exactly(low, kinds, small):
-    if small and kinds > 3:
-        pytest.skip("a numeric column is exact over a range of up to 2**51")
     ids = np.array([low + int(n) % kinds for n in N] * 3 + small, np.uint64)
     model, wanted = xpc.ChowLiuTree().fit(pd.DataFrame({"n": ids})), low + 1
     for given in ({"n": wanted}, {"n": [wanted]}, f"n == {wanted}", xpc.col("n") == wanted):

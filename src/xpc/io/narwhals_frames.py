@@ -104,7 +104,10 @@ class NarwhalsTable(Table):
             if zone:
                 arrow = arrow.cast(pa.timestamp(dtype.time_unit, zone), safe=False)
             backend: Any = cls.container
-            return nw.from_arrow(pa.table({name: arrow}), backend=backend)[name].cast(dtype)
+            frame = nw.from_arrow(pa.table({name: arrow}), backend=backend)
+            return (frame if frame[name].dtype == dtype else frame.select(nw.all().cast(dtype)))[
+                name
+            ]
         except (nw.exceptions.NarwhalsError, pa.ArrowException, ValueError) as error:
             raise InputError(str(error).splitlines()[0]) from None
 

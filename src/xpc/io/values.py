@@ -116,7 +116,8 @@ def narrow(objects: np.ndarray) -> tuple[np.ndarray, str | None]:
     if not items or any(isinstance(item, str) for item in items):
         return np.fromiter(items, object), None
     numbers = np.array(items)
-    return _widen(as_numbers(numbers) if numbers.dtype == object else numbers), None
+    is_plain = numbers.dtype != object and not (numbers.dtype == float and numbers.max() >= 2**63)
+    return _widen(numbers if is_plain else as_numbers(np.array(items, object))), None
 
 
 def _plain(item: Any) -> str | int | float:
@@ -169,6 +170,9 @@ def as_numbers(values: np.ndarray) -> np.ndarray:
         if not isinstance(number, int | float) or number != number:
             raise InputError(f"{str(item)!r} is not a number.")
     array = np.array(numbers)
+    # NumPy takes whole numbers on both sides of 2**63 for floats.
+    if array.dtype == float and numbers and all(type(n) is int and n >= 0 for n in numbers):
+        return np.array(numbers, np.uint64)
     return np.array([float(Decimal(n)) for n in numbers]) if array.dtype == object else array
 
 
