@@ -27,7 +27,7 @@ class DaskTable(Partitioned):
         self.is_frame = hasattr(data, "columns")
         self.data = data if self.is_frame or data.numblocks[1] == 1 else data.rechunk({1: -1})
         self.weights = weights
-        self._sizes: list[int] | None = None
+        self._sizes: list[Any] | None = None
 
     @cached_property
     def _parts(self) -> list[tuple[Any, Any]]:
