@@ -330,7 +330,7 @@ def _storage_from_json(record: Any) -> Storage:
     if isinstance(record, str):
         return Storage(record)
     name, objects = stored.field(record, "name", str), record.get("objects", "O")
-    stored.require(re.fullmatch(r"O|time|bytes|decimal \d{1,3}", str(objects)), "'objects'")
+    stored.require(re.fullmatch(r"[OU]|time|bytes|decimal \d{1,3}", str(objects)), "'objects'")
     if "categories" not in record:
         return Storage(name, objects=objects)
     categories = stored.values_field(record, "categories")

@@ -96,7 +96,7 @@ class ArrayTable(Table):
     def storages(self, positions: Sequence[int]) -> tuple[Storage, ...]:
         dtype = self.data.dtype
         kinds = [object_kind(self.data[:, at]) for at in positions] if dtype.kind == "O" else []
-        if set(kinds) - {"O"}:
+        if set(kinds) - {"O", "U"}:
             return tuple(Storage("O", objects=kind) for kind in kinds)
         # Text is saved without its width, which the values give; long floats are not portable.
         name = dtype.str[1:] if dtype.kind in "biufMm" else dtype.kind

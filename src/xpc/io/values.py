@@ -108,7 +108,8 @@ def narrow(objects: np.ndarray) -> tuple[np.ndarray, str | None]:
         return objects.astype("M8[D]"), None
     if kind in ("date", "datetime", "datetime64"):
         zones = {zone_name(getattr(item, "tzinfo", None)) for item in objects}
-        times = pd.to_datetime(objects, utc=True).tz_localize(None).to_numpy()
+        # `to_datetime` stops at the year 2262 before pandas 3.
+        times = np.array([pd.Timestamp(item).to_datetime64() for item in objects])
         return times, zones.pop() if len(zones) == 1 else "UTC"
     if kind in ("timedelta", "timedelta64"):
         return pd.to_timedelta(objects).to_numpy(), None
@@ -230,7 +231,7 @@ def object_kind(objects: np.ndarray) -> str:
         exponents = (item.as_tuple().exponent for item in objects[pd.notna(objects)])
         places = max((-e for e in exponents if isinstance(e, int)), default=0)
         return f"decimal {min(max(places, 0), 999)}"
-    return kind if kind in ("time", "bytes") else "O"
+    return {"time": "time", "bytes": "bytes", "string": "U"}.get(kind, "O")
 
 
 def convert(values: np.ndarray, source: str | None, kind: str, zone: str | None) -> np.ndarray:
