@@ -107,7 +107,7 @@ def test_solvers_that_fail(monkeypatch):
     with pytest.raises(xpc.XPCError, match=r"iterations reached.*method='match'"):
         xpc.coreset(model, X, method="exact")
     monkeypatch.setattr(milp, "milp", lambda *_, **__: OptimizeResult(x=None, status=4))
-    with pytest.warns(xpc.XPCWarning, match="or failed"):
+    with pytest.warns(xpc.XPCWarning, match="solver failed"):
         found = xpc.coreset(model, X, 3, method="milp")
     np.testing.assert_array_equal(found.indices, xpc.coreset(model, X, 3, method="greedy").indices)
     monkeypatch.setattr(match, "minimize", lambda _, x, **__: OptimizeResult(x=x * np.nan))

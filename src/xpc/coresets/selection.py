@@ -105,7 +105,7 @@ def choose(
 
 def _reason_to_stop(choice: Choice, size: int) -> str:
     if choice.gap is not None:
-        return f"as its solver reached the time limit or failed, with a gap of {choice.gap:.2%}"
+        return f"as its solver failed or reached the time limit, with a gap of {choice.gap:.2%}"
     return (
         f"after {len(choice.positions):,} of {size:,} rows: every other row uses an edge "
         "whose count is spent. method='match' does not stall"
