@@ -1,5 +1,6 @@
 """The twenty binary benchmarks of Lowd and Davis (2010) and Van Haaren and Davis (2012)."""
 
+import hashlib
 import os
 from importlib.resources import files
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pooch
 
-from xpc._files import PathLike
+from xpc._files import PathLike, in_file, read_unzipped
 from xpc._options import choice
 from xpc.errors import InputError, XPCError
 from xpc.io.files import read_table
@@ -15,9 +16,10 @@ from xpc.io.files import read_table
 __all__ = ["TWENTY", "load_twenty"]
 
 _SOURCE = (
-    "https://raw.githubusercontent.com/UCLA-StarAI/Density-Estimation-Datasets/master/datasets"
+    "https://raw.githubusercontent.com/UCLA-StarAI/Density-Estimation-Datasets/v1.0.1/datasets"
 )
 _CHECKSUMS = dict(map(str.split, (files("xpc") / "twenty.sha256").read_text().splitlines()))
+_RETRIES = 2
 
 TWENTY = tuple(dict.fromkeys(file.partition(".")[0] for file in _CHECKSUMS))
 
@@ -28,7 +30,7 @@ def load_twenty(
     """The train, validation and test rows of a benchmark, as uint8 arrays.
 
     Files named `NAME.train.data` and so on, gzipped or not, are read from `data_home` or its
-    folder `NAME`. One that is not there is downloaded into it, and its checksum checked. The
+    folder `NAME`. Each is checked against its checksum, and downloaded if it is not there. The
     default folder is `$XPC_DATA_HOME`, or else xpc's folder in the user's cache.
     """
     choice("name", name, TWENTY)
@@ -39,19 +41,20 @@ def load_twenty(
 
 def _fetch(name: str, part: str, home: Path) -> Path:
     file = f"{name}.{part}.data"
-    for folder in (home, home / name):
-        for path in (folder / file, folder / f"{file}.gz"):
-            if path.is_file():
+    places = [folder / f"{file}{end}" for folder in (home, home / name) for end in ("", ".gz")]
+    if path := next(filter(Path.is_file, places), None):
+        with in_file(path):
+            if hashlib.sha256(read_unzipped(path)).hexdigest() == _CHECKSUMS[file]:
                 return path
-    url = f"{_SOURCE}/{name}/{file}"
+        if path != home / file:
+            raise InputError(f"{path} is not the published file; remove it to download that one")
+    url = f"{_SOURCE}/{name}/"
+    store = pooch.create(home, url, registry=_CHECKSUMS, retry_if_failed=_RETRIES)
     try:
-        return Path(pooch.retrieve(url, _CHECKSUMS[file], file, home))
+        return Path(store.fetch(file))
     except (OSError, ValueError) as error:
-        raise XPCError(f"{file} is not in {home}, and downloading {url} failed: {error}") from error
+        raise XPCError(f"{home} lacks a sound {file}, and fetching it failed: {error}") from error
 
 
 def _read(path: Path) -> np.ndarray:
-    cells = read_table(path, header=False).to_numpy()
-    if cells.dtype.kind not in "iu" or cells.min() < 0 or cells.max() > 1:
-        raise InputError(f"{path} holds other values than 0 and 1")
-    return np.ascontiguousarray(cells, np.uint8)
+    return np.ascontiguousarray(read_table(path, header=False).to_numpy(), np.uint8)

@@ -1,3 +1,4 @@
+import gzip
 import json
 import pickle
 from math import log
@@ -242,3 +243,26 @@ def test_deeprob_kit_agrees_on_an_export(tmp_path, variant):
     rows = np.vstack([X, examples.with_gaps(X)]).astype(np.float32)
     theirs = log_likelihood(io.load_spn_json(str(tmp_path / "m.json")), rows)
     assert theirs.ravel() == pytest.approx(model.score_samples(rows), abs=1e-4)
+
+
+def test_a_binomial_node_gives_the_binomial_distribution(tmp_path):
+    (tmp_path / "m.jpc").write_text(f"jpc 1\nB 0 0 1 3 {np.log(0.25)}\n")
+    scores = xpc.load(tmp_path / "m.jpc").score_samples([[0], [1], [2], [3]])
+    np.testing.assert_allclose(np.exp(scores), np.array([27, 27, 9, 1]) / 64)
+    for fields, message in [("256 -1", "trials"), ("3 0.5", "not from 0 to 1")]:
+        (tmp_path / "m.jpc").write_text(f"jpc 1\nB 0 0 1 {fields}\n")
+        with pytest.raises(xpc.XPCError, match=f"line 2: .*{message}"):
+            xpc.load(tmp_path / "m.jpc")
+
+
+def test_a_gzipped_circuit_is_read_up_to_the_limit(tmp_path, monkeypatch):
+    path = tmp_path / "m.jpc.gz"
+    path.write_bytes(gzip.compress(b"c\n" * 1000 + b"jpc 1\nL 0 0 1\n"))
+    xpc.load(path).export(tmp_path / "again.jpc.gz")
+    assert xpc.load(tmp_path / "again.jpc.gz").score([[1]]) == 0
+    monkeypatch.setattr("xpc._files.MAX_BYTES", 1000)
+    with pytest.raises(xpc.XPCError, match="limit of 1,000 bytes"):
+        xpc.load(path)
+    path.write_bytes(gzip.compress(b"jpc 1\n")[:-9])
+    with pytest.raises(xpc.XPCError, match="cut short"):
+        xpc.load(path)

@@ -3,17 +3,19 @@ import io
 import re
 import subprocess
 import sys
-from pathlib import Path
+from datetime import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pandas.testing import assert_frame_equal
 
+from xpc import _files
 from xpc.errors import InputError, XPCWarning
-from xpc.io.files import read_table, source
-
-SHARED = Path(__file__).parents[3] / "shared"
+from xpc.io.files import read_table, reading
 
 MIXED = """\
 city,age,price,joined,member,zip
@@ -26,7 +28,7 @@ MIXED_FRAME = pd.DataFrame(
         "city": ["Zürich", "New York", "Zürich"],
         "age": pd.array([31, None, 58], dtype="Int64"),
         "price": [1.5, -20.25, 1234.5],
-        "joined": pd.to_datetime(["2024-01-31", "2024-02-01", "2023-12-05"]),
+        "joined": pd.to_datetime(["2024-01-31", "2024-02-01", "2023-12-05"]).as_unit("us"),
         "member": [True, False, True],
         "zip": ["00123", "10001", "04109"],
     }
@@ -203,7 +205,7 @@ def test_skip_rows_counts_lines(read):
 )
 def test_column_types(read, cells, options, dtype, expected):
     column = read("n\tx\n" + "".join(f"1\t{cell}\n" for cell in cells.split("|")), **options)["x"]
-    assert (str(column.dtype), values(column)) == (dtype, expected)
+    assert (str(column.dtype).replace("object", "str"), values(column)) == (dtype, expected)
 
 
 @pytest.mark.parametrize(
@@ -225,8 +227,8 @@ def test_dates(read, cell, date_format, expected):
 @pytest.mark.parametrize(
     ("text", "message", "expected"),
     [
-        ("x,n\nNA,1\nEU,2\n", "line 2, column 'x': 'NA'", ["NA", "EU"]),
-        ("x,n\n$5,1\n-$2.5,2\n", r"without '\$'", [5, -2.5]),
+        ("x,n\n$5,1\n-$2.5,2\n", "line 2.*unit", ["$5", "-$2.5"]),
+        ("x,n\n31/01/24,1\n", "line 2.*--date-format", ["31/01/24"]),
         ("x,n\n2,1\n3,1\nmany,2\nfew,2\n", "line 4.*'many'", ["2", "3", "many", "few"]),
         ("x,n\na,1\nb,2\nTotal,3\n", "line 4.*'Total'", ["a", "b", "Total"]),
     ],
@@ -241,11 +243,93 @@ def test_measurements_with_units_are_reported(read):
         read("mass\n" + "".join(f"{n}.5 kg\n" for n in range(12)), header=True)
 
 
-@pytest.mark.parametrize("cells", ["0,1", "0.0,1.0", "?,1", "true,false"])
-def test_plain_columns_are_not_typed_singly(read, monkeypatch, cells):
-    monkeypatch.setattr("xpc.io.files.text.Spellings", None)
-    row = ",".join([cells] * 20)
-    assert read(f"{row}\n{','.join(row.split(',')[::-1])}\n").shape == (2, 40)
+def test_a_point_under_decimal_commas_is_reported(read):
+    with pytest.warns(XPCWarning, match="'1.5'.*--decimal"):
+        assert values(read("a;b\n1.5;2\n", decimal=",")["a"]) == ["1.5"]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["192.168.100.200", "172.116.254.101"],
+        ["192.168.100.200", "10.0.0.1"],
+        ["+39 011 555 100", "+39 011 555 101"],
+        ["555 100 200", "555 100 201"],
+        ["10:30", "23:59"],
+        ["NA", "EU"],
+    ],
+)
+def test_addresses_phones_and_codes_are_text(read, cells):
+    frame = read("x;price\n" + "".join(f"{cell};1,5\n" for cell in cells))
+    assert values(frame["x"]) == cells
+
+
+def test_a_sparse_first_row_is_kept_without_a_header(read):
+    frame = read(
+        "Ann,,,,,,,\nBob,a,b,c,d,e,f,g\nEve,1,2,3,4,5,6,7\n", header=False, text_columns=range(8)
+    )
+    assert frame[0].tolist() == ["Ann", "Bob", "Eve"]
+
+
+def test_a_first_row_that_counts_is_not_dropped_unsaid(read):
+    with pytest.warns(XPCWarning, match="read as data"):
+        assert len(read("1,2,3,4\n5,6,7,8\n9,9,9,9\n")) == 3
+
+
+def test_json_lines_keep_their_strings(read):
+    lines = [
+        '{"id": "12", "n": 9007199254740993, "on": "2024-01-31", "ok": true, "note": "NA"}',
+        '{"ok": false, "id": "7", "on": null, "note": "=1", "late": 1.5}',
+    ]
+    frame = read("\n".join(lines), "t.jsonl")
+    assert {name: values(column) for name, column in frame.items()} == {
+        "id": ["12", "7"],
+        "n": [2**53 + 1, None],
+        "on": [pd.Timestamp("2024-01-31"), None],
+        "ok": [True, False],
+        "note": ["NA", "=1"],
+        "late": [None, 1.5],
+    }
+
+
+def test_a_workbook_gives_its_first_sheet_or_the_named_one(tmp_path):
+    path = tmp_path / "t.xlsx"
+    with pd.ExcelWriter(path) as book:
+        MIXED_FRAME.to_excel(book, sheet_name="Orders", index=False, startrow=2)
+        book.sheets["Orders"]["A1"] = "Orders of the year"
+        pd.DataFrame({"code": ["1", "2"], "n": [1, 2]}).to_excel(book, sheet_name="B", index=False)
+    assert_frame_equal(read_table(path), MIXED_FRAME, check_dtype=False)
+    assert read_table(path, sheet="B").to_dict("list") == {"code": ["1", "2"], "n": [1, 2]}
+    with pytest.raises(InputError, match="no sheet 'order'. Did you mean 'Orders'"):
+        read_table(path, sheet="order")
+
+
+def test_a_workbook_without_the_extra_says_what_to_install(read, monkeypatch):
+    MIXED_FRAME.to_excel(content := io.BytesIO())
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(ImportError, match=r"\[xlsx\]"):
+        read(content.getvalue(), "t.xlsx")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"separator": "::"},
+        {"decimal": "x"},
+        {"skip_rows": -1},
+        {"encoding": "nonsense"},
+        {"date_format": "%Q"},
+        {"header": 0},
+    ],
+)
+def test_a_bad_option_is_named(read, options):
+    with pytest.raises(InputError, match=next(iter(options)).replace("_", "-")):
+        read(MIXED, **options)
+
+
+def test_a_remote_address_says_what_to_do():
+    with pytest.raises(InputError, match="remote address.*copy the file"):
+        read_table("memory://bucket/t.csv")
 
 
 LONG = "a,b\n" + "1,2\n" * 300
@@ -257,7 +341,7 @@ LONG = "a,b\n" + "1,2\n" * 300
         ("", {}, "empty"),
         ("\n,,\n", {}, "empty"),
         ("a,b\n", {}, "no rows below the header"),
-        ("a,b,a\n1,2,3\n", {}, "line 1 names 2 columns 'a'"),
+        ("a,b,a\n1,2,3\n", {}, "2 columns are named 'a'"),
         ("a,b\n1,2,3\n4,5,6\n", {}, "line 1 has 2 cells"),
         ("1,0\n1,0,1\n1,1,1\n", {}, "line 1 has 2 cells"),
         ("price\n1,5\n2,5\n", {}, "line 1 has 1 cell.*--separator"),
@@ -267,25 +351,21 @@ LONG = "a,b\n" + "1,2\n" * 300
         (LONG + "\n3,oops\n", {}, "line 303, column 'b': 'oops'.*--categorical"),
         ("d\n" + "2024-01-01\n" * 5 + "2024-02-30\n", {}, "line 7.*'2024-02-30' is not a date"),
         ("d,n\n01/02/2024,1\n", {}, "line 2, column 'd': '01/02/2024'.*--date-format"),
-        ("d,n\n31/01/24,1\n", {}, "two digits.*--date-format"),
-        ("d,n\n31/01/2024,1\n01/31/2024,2\n", {}, "line 2.*day first.*line 3.*month first"),
-        ("d,n\n2024-01-01 10:00Z,1\n2024-01-01 10:00,2\n", {}, "line 3.*time zone"),
+        ("d,n\n31/01/2024,1\n01/31/2024,2\n", {}, "line 3.*not a date like %d/%m/%Y"),
+        ("d\n" + "2024-01-01 10:00Z\n" * 5 + "2024-01-01 10:00\n", {}, "line 7.*like .*%z"),
         ("a;b\n1.234;2,5\n", {}, "line 2, column 'a': '1.234'.*--decimal"),
         ("a;b\n1.234;2\n", {}, "'1.234'.*--decimal"),
         ('a,b\n"1,234",2\n', {}, "'1,234'.*--decimal"),
-        ("a;b\n1.5;2\n", {"decimal": ","}, "'1.5'.*--decimal"),
         (gzip.compress(LONG.encode())[:-12], {}, "gzip"),
         (b"PK\x03\x04rest", {}, "Excel"),
         (b"PAR1\x15rest", {}, "Parquet"),
         (b"\x93NUMPY\x01\x00", {}, "npy"),
         ("0," * 100_001, {}, "100,001 columns"),
-        (LONG, {"separator": "::"}, "--separator"),
-        (LONG, {"decimal": "x"}, "--decimal"),
-        (LONG, {"skip_rows": -1}, "--skip-rows"),
         (LONG, {"skip_rows": 999}, "--skip-rows"),
-        (LONG, {"encoding": "nonsense"}, "--encoding"),
-        (LONG, {"date_format": "%Q"}, "--date-format"),
-        (LONG, {"header": 0}, "header="),
+        ('{"a": 1}\n\n{"a": [2]}\n', {}, "line 3 .*nested"),
+        ('{"a": 1}\n{"a": \n', {}, "line 2 .*JSON"),
+        ('{"a": ' + "[" * 100_000, {}, "line 1 .*JSON"),
+        ('{"a": 1}\n' * 20 + '\n{"a": "x"}\n', {}, "line 22, column 'a': 'x'"),
     ],
     ids=lambda value: str(value)[-24:],
 )
@@ -302,10 +382,13 @@ def test_folder_and_missing_file(tmp_path):
         read_table(tmp_path / "absent.csv")
 
 
-def test_size_limit_counts_unzipped_bytes(read, monkeypatch):
-    monkeypatch.setattr(source, "MAX_BYTES", 1000)
+def test_limits_of_what_is_held_in_memory(read, monkeypatch):
+    monkeypatch.setattr(_files, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="limit of 1,000 bytes"):
-        read(gzip.compress(LONG.encode()))
+        read(gzip.compress(b'{"a": 1}\n' * 200), "t.jsonl.gz")
+    monkeypatch.setattr(reading, "MAX_CELLS", 500)
+    with pytest.raises(InputError, match="600 cells are over the limit"):
+        read(LONG)
 
 
 @pytest.mark.parametrize("array", [np.array([[{}]]), np.zeros((2, 2, 2)), np.zeros((0, 2))])
@@ -316,9 +399,6 @@ def test_npy_that_is_no_table(tmp_path, array):
 
 
 def test_parquet_of_other_programs(tmp_path):
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     day = pd.Timestamp("2024-01-31")
     table = pa.table({"n": [2**53 + 1, None], "b": [True, None], "d": [day.date(), None]})
     pq.write_table(table, tmp_path / "t.parquet")
@@ -327,12 +407,28 @@ def test_parquet_of_other_programs(tmp_path):
     assert frame.iloc[0].tolist() == [2**53 + 1, True, day]
 
 
+def test_parquet_of_far_dates_and_long_decimals_is_exact(tmp_path):
+    end, long = datetime(9999, 12, 31), 10**30 + 1
+    table = pa.table({"end": [end], "n": pa.array([Decimal(long)], pa.decimal128(38, 0))})
+    pq.write_table(
+        table, tmp_path / "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False
+    )
+    assert read_table(tmp_path / "t.parquet").iloc[0].tolist() == [end, long]
+
+
+@pytest.mark.parametrize("ids", [pd.RangeIndex(5, 8), pd.Index([9, 4, 7])])
+def test_a_named_index_is_a_column_and_an_unnamed_one_is_not(tmp_path, ids):
+    for name, labels in [("id", {"id", "x"}), (None, {"x"})]:
+        pd.DataFrame({"x": [1, 2, 3]}, ids.rename(name)).to_parquet(tmp_path / "t.parquet")
+        frame = read_table(tmp_path / "t.parquet")
+        assert (set(frame), list(frame.get("id", ids))) == (labels, list(ids))
+
+
 def test_import_is_light():
     code = "import sys, xpc.io.files; sys.exit(bool({'numba', 'sklearn'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="needs the data sets in ../shared")
 @pytest.mark.parametrize(
     ("name", "shape", "first_label", "n_text", "n_missing"),
     [
@@ -343,8 +439,8 @@ def test_import_is_light():
         ("twenty/ad.valid.data.gz", (327, 1556), 0, 0, 0),
     ],
 )
-def test_published_tables(name, shape, first_label, n_text, n_missing):
-    frame = read_table(SHARED / "data" / name)
+def test_published_tables(published_data, name, shape, first_label, n_text, n_missing):
+    frame = read_table(published_data / name)
     assert (frame.shape, frame.columns[0]) == (shape, first_label)
-    assert sum(dtype == "str" for dtype in frame.dtypes) == n_text
+    assert sum(dtype.kind == "O" for dtype in frame.dtypes) == n_text
     assert frame.isna().to_numpy().sum() == n_missing

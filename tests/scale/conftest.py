@@ -3,17 +3,14 @@ import pandas as pd
 import pytest
 
 from xpc.estimators import chunked
-from xpc.io.files import file_table, parquet_blocks, text_blocks
+from xpc.io.files import text, typed
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a few thousand rows as hard as millions."""
-    monkeypatch.setattr(file_table, "WHOLE_TEXT_BYTES", 2000)
-    monkeypatch.setattr(text_blocks, "BLOCK_CHARACTERS", 24_000)
-    monkeypatch.setattr(text_blocks, "_SNIPPET_CHARACTERS", 50)
-    monkeypatch.setattr(text_blocks, "_PROBE_CHARACTERS", 2000)
-    monkeypatch.setattr(parquet_blocks, "MAX_BLOCK_ROWS", 700)
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 24_000)
+    monkeypatch.setattr(typed, "BLOCK_CELLS", 700 * 32)
     monkeypatch.setattr(chunked, "SAMPLE_ROWS", 1000)
 
 

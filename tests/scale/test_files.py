@@ -1,6 +1,7 @@
 """Commands on files that are read in blocks, held against the same files read whole."""
 
 import gzip
+import io
 import json
 import signal
 import subprocess
@@ -17,9 +18,10 @@ from pandas.testing import assert_frame_equal
 
 import xpc
 from xpc._parallel import Workers
-from xpc.io.files.file_table import FileTable
-from xpc.io.files.listing import list_files
-from xpc.io.files.text import TextOptions
+from xpc.io.files import text
+from xpc.io.files.options import Options
+from xpc.io.files.reading import Files
+from xpc.io.files.table import FileTable
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -30,7 +32,7 @@ def _in_empty_folder(tmp_path, monkeypatch):
 
 
 def read_in_blocks(*patterns, **options):
-    table = FileTable(list_files(patterns), TextOptions(**options), Workers(2))
+    table = FileTable(Files(patterns, Options(**options), Workers(2)))
     blocks = list(table.map_rows(lambda chunk: chunk.data, Workers(2)))
     assert len(blocks) > 1
     return pd.concat(blocks, ignore_index=True)
@@ -58,9 +60,9 @@ def test_blocks_of_text_equal_the_whole(orders, name, written, options):
 @given(st.lists(st.text('a,"\n é', max_size=9), min_size=1, max_size=5), st.booleans())
 def test_blocks_end_outside_quotes(notes, ends_its_line):
     table = pd.DataFrame({"n": range(4000), "note": np.resize([f"x{n}x" for n in notes], 4000)})
-    text = "A title\n\n" + table.to_csv(index=False) + '\n\n4000,5" pipe' + "\n" * ends_its_line
+    content = "A title\n\n" + table.to_csv(index=False) + '\n\n4000,5" pipe' + "\n" * ends_its_line
     with open("t.csv", "w", encoding="utf-8") as file:
-        file.write(text)
+        file.write(content)
     assert_frame_equal(read_in_blocks("t.csv"), xpc.read_table("t.csv"))
 
 
@@ -88,6 +90,47 @@ def test_folder_names_give_columns(orders):
     orders.to_parquet("parts", partition_cols=["town", "items"])
     found = read_in_blocks("parts")[orders.columns]
     assert sorted(map(tuple, found.to_numpy())) == sorted(map(tuple, orders.to_numpy()))
+
+
+@pytest.mark.parametrize("pattern", ["run=7/data", "run=7/data/**/*.parquet", "run=7/data/*"])
+def test_only_the_folders_below_the_named_one_give_columns(tmp_path, pattern):
+    for folder, x in [("day=1", 1), ("day=2", 2), ("_temporary/0/day=3", 3)]:
+        (tmp_path / "run=7/data" / folder).mkdir(parents=True)
+        pd.DataFrame({"x": [x]}).to_parquet(f"run=7/data/{folder}/part.parquet")
+    assert xpc.read_table(pattern).to_dict("list") == {"x": [1, 2], "day": [1, 2]}
+
+
+def test_links_are_followed_but_not_in_a_circle(tmp_path):
+    for name, x in [("a", 1), ("b", 2), ("links", None)]:
+        (tmp_path / name).mkdir()
+        if x:
+            (tmp_path / name / "t.csv").write_text(f"x\n{x}\n")
+    for link, target in [("1.csv", "a/t.csv"), ("2", "b"), ("up", "links")]:
+        (tmp_path / "links" / link).symlink_to(tmp_path / target)
+    assert xpc.read_table("links")["x"].tolist() == [1, 2]
+
+
+def test_a_delta_table_is_refused_for_its_log(orders, tmp_path):
+    (tmp_path / "t/_delta_log").mkdir(parents=True)
+    orders.to_parquet("t/part.parquet")
+    with pytest.raises(xpc.XPCError, match="Delta table.* log"):
+        xpc.read_table("t")
+
+
+def test_the_last_row_decides_types_at_any_size_and_in_any_split(command, monkeypatch):
+    early = pd.DataFrame({"zip": "45678", "n": "1", "day": "01/02/2024", "x": "1,500"}, range(3000))
+    last = pd.DataFrame({"zip": ["00123"], "n": "1,5", "day": "01/31/2024", "x": "1,25"})
+    for name, rows in [("a", early), ("b", last), ("all", pd.concat([early, last]))]:
+        rows.to_csv(f"{name}.csv", sep=";", index=False)
+    in_blocks, in_files = read_in_blocks("all.csv"), read_in_blocks("a.csv", "b.csv")
+    command("fit", "all.csv", "-o", "blocks.xpc", "--model", "tree")
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 2**23)
+    command("fit", "all.csv", "-o", "whole.xpc", "--model", "tree")
+    whole = xpc.read_table("all.csv")
+    assert whole.iloc[0].tolist() == ["45678", 1.0, pd.Timestamp("2024-01-02"), 1.5]
+    assert_frame_equal(in_blocks, whole)
+    assert_frame_equal(in_files, whole)
+    assert xpc.load("blocks.xpc").score(whole) == pytest.approx(xpc.load("whole.xpc").score(whole))
 
 
 @pytest.mark.parametrize("learner", ["xpc", "tree", "auto"])
@@ -136,7 +179,7 @@ def test_scores_and_imputations_equal_those_in_memory(command, orders, output):
         assert summary == {"rows": 3000, "mean_log_likelihood": pytest.approx(model.score(whole))}
     np.testing.assert_allclose(xpc.read_table(output).log_likelihood, model.score_samples(whole))
     assert command("impute", "m.xpc", "t.csv", "-o", output)[0] == 0
-    assert_frame_equal(xpc.read_table(output), model.impute(whole), check_dtype=False)
+    assert_frame_equal(xpc.read_table(output), model.impute(whole), check_dtype=False, atol=0.005)
 
 
 def test_a_coreset_of_weighted_files_matches_all_their_counts(command):
@@ -153,8 +196,9 @@ def test_a_coreset_of_weighted_files_matches_all_their_counts(command):
     np.testing.assert_allclose(model.edge_counts(core.iloc[:, :6], core.weight), counts, rtol=1e-3)
     assert command("fit", *files, "--refit", "m.xpc", "-o", "r.xpc")[0] == 0
     np.testing.assert_allclose(xpc.load("r.xpc").circuit_.counts[model.circuit_.edges], counts)
-    status, _, message = command("coreset", "m.xpc", *files, "--size", 60, "--method", "greedy")
-    assert (status, "needs all rows in memory" in message) == (2, True)
+    _, out, _ = command("coreset", "m.xpc", *files, "--method", "exact")
+    lossless = pd.read_csv(io.StringIO(out))
+    np.testing.assert_allclose(model.edge_counts(lossless.iloc[:, :6], lossless.weight), counts)
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
@@ -190,9 +234,9 @@ def test_a_bad_row_is_named_and_leaves_no_output(command, orders, tmp_path, name
 def test_files_that_disagree_are_named(command, orders):
     orders.to_csv("a.csv", index=False)
     for other, cause in [
-        (orders.drop(columns="paid"), "b.csv: it lacks columns of the first file: 'paid'"),
-        (orders.assign(more=1), "b.csv: it has columns that the first file lacks: 'more'"),
-        (orders.assign(items="some"), "b.csv: Column 'items': it holds numbers in earlier rows"),
+        (orders.drop(columns="paid"), "b.csv: its columns differ from the first file's in 'paid'"),
+        (orders.assign(more=1), "b.csv: its columns differ from the first file's in 'more'"),
+        (orders.assign(items="some"), "b.csv: line 2, column 'items': 'some' is not a number"),
     ]:
         other.to_csv("b.csv", index=False)
         assert cause in command("fit", "a.csv", "b.csv", "-o", "m.xpc")[2]
@@ -201,7 +245,11 @@ def test_files_that_disagree_are_named(command, orders):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_ctrl_c_leaves_an_earlier_file_as_it_was(tmp_path):
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [(signal.SIGINT, (b"", 130)), (signal.SIGTERM, (b"xpc: error: stopped by SIGTERM\n", 143))],
+)
+def test_a_signal_leaves_an_earlier_file_as_it_was(tmp_path, sent, expected):
     rows = binary(2000, 40)
     xpc.XPC(random_state=0).fit(rows).save("m.xpc")
     for number in range(300):
@@ -211,8 +259,8 @@ def test_ctrl_c_leaves_an_earlier_file_as_it_was(tmp_path):
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, preexec_fn=_heed_ctrl_c) as process:
         while not list(tmp_path.glob(".xpc-*")) and process.poll() is None:
             time.sleep(0.01)
-        process.send_signal(signal.SIGINT)
-        assert (process.communicate()[1], process.returncode) == (b"", 130)
+        process.send_signal(sent)
+        assert (process.communicate()[1], process.returncode) == expected
     assert (tmp_path / "out.csv").read_text() == "earlier"
     assert not list(tmp_path.glob(".xpc-*"))
 

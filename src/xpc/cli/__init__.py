@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 import warnings
 from typing import Annotated, Any
@@ -11,7 +12,7 @@ import typer
 import xpc
 from xpc.cli import demo, export, fit, inspect, plot, rows
 
-_INTERRUPTED = 130
+_INTERRUPTED, _TERMINATED = 130, 143
 
 app = typer.Typer(
     help="Learn a probability model of a table in moments, and query it exactly.",
@@ -60,7 +61,15 @@ def run(arguments: list[str]) -> int:
         warnings.simplefilter("default", xpc.XPCWarning)
         warnings.showwarning = lambda message, *_, **__: _say("warning", message)
         try:
-            return app(arguments or ["--help"], prog_name="xpc", standalone_mode=False) or 0
+            status = app(arguments or ["--help"], prog_name="xpc", standalone_mode=False) or 0
+            sys.stdout.flush()
+            return status
+        except BrokenPipeError:  # The reader has seen enough.
+            return 1
+        except OSError as error:
+            _say("error", f"cannot write the output: {error.strerror or error}")
+        except UnicodeEncodeError as error:
+            _say("error", f"cannot print in {error.encoding}; set PYTHONIOENCODING=utf-8")
         except xpc.XPCError as error:
             _say("error", error)
         except typer.TyperException as error:
@@ -83,16 +92,22 @@ def _is_interruption(error: BaseException | None) -> bool:
 
 def main() -> None:
     """The entry point."""
+    stops = []
+
+    def terminate(*_: Any) -> None:
+        stops.append(_TERMINATED)
+        raise KeyboardInterrupt  # so that drafts are removed, as after Ctrl-C
+
     # Importing and compiling make millions of lasting objects, which collections keep revisiting.
     gc.set_threshold(20_000)
-    try:
-        status = run(sys.argv[1:])
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has seen enough. Python would complain again when it flushes at exit.
+    signal.signal(signal.SIGTERM, terminate)
+    status = max([run(sys.argv[1:]), *stops])
+    if stops:
+        _say("error", "stopped by SIGTERM")
+    if status:
+        # Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 1
-    if status == _INTERRUPTED:
+    if status in (_INTERRUPTED, _TERMINATED):
         # Drafts are removed by now, and a normal exit would wait for threads in mid-work.
         os._exit(status)
     gc.freeze()  # or Python would search all of Numba for garbage as it exits

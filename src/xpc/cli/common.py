@@ -1,13 +1,15 @@
 """Arguments and steps that several commands share."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import xpc
+from xpc._files import require_local
 from xpc.errors import InputError, PlacedError
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
@@ -15,7 +17,7 @@ DataFiles = Annotated[
     list[str],
     typer.Argument(
         metavar="DATA...",
-        help="CSV or TSV (also .gz), Parquet or .npy: files, globs, folders, or - (a pipe).",
+        help="CSV, JSON Lines, .xlsx, Parquet or .npy: files, globs, folders, or - (a pipe).",
     ),
 ]
 Output = Annotated[
@@ -32,9 +34,16 @@ Jobs = Annotated[int | None, typer.Option(help="Threads; every core by default."
 
 def open_model(path: Path, jobs: int | None = None) -> Any:
     """A saved model, set to show progress on a terminal."""
-    from xpc.estimators.loading import load_model
+    if not hasattr(model := xpc.load(path), "circuit_"):
+        raise InputError(f"{path} holds a vtree, not a model")
+    return model.set_params(n_jobs=jobs, verbose=sys.stderr.isatty())
 
-    return load_model(path).set_params(n_jobs=jobs, verbose=sys.stderr.isatty())
+
+def workers(model: Any) -> Any:
+    """The threads, progress bars and cluster that a model works with."""
+    from xpc import _options
+
+    return _options.workers(model.n_jobs, model.verbose)
 
 
 @contextmanager
@@ -53,6 +62,7 @@ def check_output(output: Path | None, *inputs: Any) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input."""
     if output is None:
         return
+    require_local(output)
     if output.is_dir() or not output.parent.is_dir():
         fault = "it is a folder" if output.is_dir() else f"there is no folder {output.parent}"
         raise InputError(f"cannot write {output}: {fault}")
@@ -61,20 +71,9 @@ def check_output(output: Path | None, *inputs: Any) -> None:
             raise InputError(f"{output} is also an input; give another name to --output")
 
 
-def write(tables: Iterable[Any], output: Path | None) -> None:
-    """Write the rows of some tables to a file, or as CSV to standard output."""
-    import pandas as pd
-
-    from xpc.io.files.writing import write_frames
-
-    # A model of a Polars frame draws Polars frames.
-    frames = (
-        table.to_pandas(use_pyarrow_extension_array=True)
-        if type(table).__module__.startswith("polars")
-        else pd.DataFrame(table)
-        for table in tables
-    )
-    write_frames(frames, None if str(output) == "-" else output)
+def destination(output: Path | None) -> str:
+    """The path to write rows to, where "-" is standard output."""
+    return str(output or "-")
 
 
 def note(message: str) -> None:

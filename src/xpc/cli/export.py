@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from xpc.cli.common import ModelFile, check_output
+from xpc.cli.common import ModelFile, check_output, open_model
 
 
 def export(
@@ -13,7 +13,5 @@ def export(
     output: Annotated[Path, typer.Argument(metavar="OUT", help="A .jpc, .json or .vtree file.")],
 ) -> None:
     """Write a model's circuit for another tool, in the format of the suffix."""
-    from xpc.estimators.loading import load_model
-
     check_output(output, model)
-    load_model(model).export(output)
+    open_model(model).export(output)

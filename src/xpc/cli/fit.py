@@ -22,11 +22,8 @@ from xpc.cli.common import (
 from xpc.cli.tables import (
     Reader,
     find_column,
-    is_in_pieces,
     may_use_cluster,
     reads_tables,
-    row_count,
-    split_weights,
 )
 from xpc.errors import InputError
 
@@ -112,46 +109,45 @@ def fit(
     check_output(output, valid)
     if refit is None:
         estimator = _estimator(model or Learner.auto, arguments)
-        table = reader.open(data, categorical or (), output)
+        table = reader.open(estimator, data, output, weights, categorical or ())
     else:
         given = {name for name, value in arguments.items() if value is not None}
         if foreign := given - _REFIT_FLAGS:
             raise InputError(f"{_flag(min(foreign))} does not go with --refit")
         estimator = open_model(refit, jobs)
-        table = reader.open_for(estimator, data, output)
+        table = reader.open(estimator, data, output, weights)
     choosing = {}
     if valid is not None and refit is None and model in (None, Learner.auto):
-        dtypes = (table.head if is_in_pieces(table) else table).dtypes
-        texts = [name for name, dtype in dtypes.items() if dtype.kind == "O"]
-        choosing["X_val"] = reader.open([valid], texts, output)
+        styles = table.files.styles.items()
+        texts = [table.files.labels[at] for at, style in styles if style.type == "string"]
+        choosing["X_val"] = reader.open(estimator, [valid], output, text_columns=texts)
     started = time.perf_counter()
     with about(*data):
-        table, row_weights = split_weights(table, weights)
         if refit is None:
-            estimator.set_params(**_column_options(table, arguments))
-            estimator.fit(table, sample_weight=row_weights, **choosing)
+            estimator.set_params(**_column_options(table.files, arguments))
+            estimator.fit(table, **choosing)
         else:
-            estimator = estimator.refit(table, row_weights, alpha)
+            estimator = estimator.refit(table, alpha=alpha)
     note(
-        f"Fitted {type(estimator).__name__} to {row_count(table):,} rows of "
-        f"{len(table.columns):,} columns in {time.perf_counter() - started:.2f} s."
+        f"Fitted {type(estimator).__name__} to {table.measure():,} rows of "
+        f"{table.width:,} columns in {time.perf_counter() - started:.2f} s."
     )
     for line in member_lines(estimator):
         note(f"  {line}")
     if valid is not None:
-        held_out = choosing["X_val"] if choosing else reader.open_for(estimator, [valid], output)
+        held_out = choosing["X_val"] if choosing else reader.open(estimator, [valid], output)
         with about(valid):
             note(f"Mean log-likelihood of {valid}: {estimator.score(held_out):.4f}")
     estimator.set_params(verbose=False, n_jobs=None).save(output)
 
 
-def _column_options(table: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+def _column_options(files: Any, arguments: dict[str, Any]) -> dict[str, Any]:
     """The options that name columns, with the table's own labels."""
     kinds = ("categorical", "numeric", "ignore")
-    types = {find_column(table, name): kind for kind in kinds for name in arguments[kind] or ()}
+    types = {find_column(files, name): kind for kind in kinds for name in arguments[kind] or ()}
     options: dict[str, Any] = {"column_types": types or None}
     if arguments["ordering"] not in (None, "auto", "greedy", "random"):
-        options["ordering"] = [find_column(table, n) for n in arguments["ordering"].split(",")]
+        options["ordering"] = [find_column(files, n) for n in arguments["ordering"].split(",")]
     return options
 
 

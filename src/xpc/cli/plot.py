@@ -14,8 +14,9 @@ from xpc.cli.common import (
     about,
     check_output,
     open_model,
+    workers,
 )
-from xpc.cli.tables import Reader, is_in_pieces, reads_tables
+from xpc.cli.tables import Reader, reads_tables
 from xpc.errors import InputError
 
 _FORMATS = ("png", "svg", "pdf")
@@ -57,9 +58,8 @@ def plot(
     draw = getattr(xpc.plot, "coreset_error" if kind == "coreset" else kind)
     options = {"circuit": {"max_depth": max_depth}, "coreset": {"random_state": seed}}.get(kind, {})
     fitted = open_model(model, jobs)
-    tables = [] if data is None else [reader.open_for(fitted, [data], output)]
-    if tables and is_in_pieces(tables[0]):
-        tables = [sample_rows(tables[0], fitted._workers())]
+    files = [] if data is None else [reader.open(fitted, [data], output)]
+    tables = [sample_rows(table, workers(fitted)) for table in files]
     with about(data or model):
         figure = draw(fitted, *tables, **options)
     with atomic_write(output) as stream:

@@ -2,6 +2,8 @@
 
 import json
 import math
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -17,18 +19,12 @@ from xpc.cli.common import (
     Seed,
     about,
     check_output,
+    destination,
     note,
     open_model,
-    write,
+    workers,
 )
-from xpc.cli.tables import (
-    Reader,
-    is_in_pieces,
-    may_use_cluster,
-    reads_tables,
-    row_count,
-    split_weights,
-)
+from xpc.cli.tables import Reader, may_use_cluster, reads_tables
 from xpc.errors import InputError
 
 
@@ -45,26 +41,23 @@ def score(
     """Print the mean log-likelihood of a table. With -o, write each row's (-o - prints them)."""
     check_output(output, model)
     fitted = open_model(model, jobs)
-    table = reader.open_for(fitted, data, output)
+    table = reader.open(fitted, data, output)
     totals = []
 
-    def counted(scores: Any) -> dict[str, Any]:
+    def counted(scores: Any) -> Any:
         totals.append(float(scores.sum()))
         return {"log_likelihood": scores}
 
-    with about(*data):
-        if output is None:
-            mean = fitted.score(table)
-        else:
-            scores = fitted.score_samples(table)
-    if output is not None:
-        write(map(counted, scores if is_in_pieces(table) else [scores]), output)
-        mean = sum(totals) / row_count(table)
-    summary = f"Mean log-likelihood of {row_count(table):,} rows: {mean:.4f}"
+    if output is None:
+        mean = fitted.score(table)
+    else:
+        _write(map(counted, fitted.score_samples(table)), output)
+        mean = sum(totals) / table.measure()
+    summary = f"Mean log-likelihood of {table.measure():,} rows: {mean:.4f}"
     if as_json:
         # JSON has no minus infinity.
         finite = mean if math.isfinite(mean) else None
-        summary = json.dumps({"rows": row_count(table), "mean_log_likelihood": finite})
+        summary = json.dumps({"rows": table.measure(), "mean_log_likelihood": finite})
     (note if str(output) == "-" else print)(summary)
 
 
@@ -78,7 +71,7 @@ def sample(
 ) -> None:
     """Draw new rows."""
     check_output(output, model)
-    write([open_model(model, jobs).sample(count, given, seed)], output)
+    _write([open_model(model, jobs).sample(count, given, seed)], output)
 
 
 @may_use_cluster
@@ -92,13 +85,20 @@ def impute(
     seed: Seed = None,
     jobs: Jobs = None,
 ) -> None:
-    """Write a table with its missing cells filled."""
+    """Write a table with its missing cells filled, and the others as they were."""
+    from xpc.io.files.spelling import rewrite
+
     check_output(output, model)
     fitted = open_model(model, jobs)
-    table = reader.open_for(fitted, data, output)
-    with about(*data):
-        filled = fitted.impute(table, strategy.lower(), seed)
-    write(filled if is_in_pieces(table) else [filled], output)
+    table = reader.open(fitted, data, output)
+    team, how = workers(fitted), strategy.lower()
+    fitted.set_params(n_jobs=table.threads_per_step(team), verbose=False)
+
+    def fill(chunk: Any) -> Any:
+        own_seed = [seed, chunk.start] if chunk.start and seed is not None else seed
+        return fitted.impute(chunk.data, how, own_seed)
+
+    rewrite(table, fill, destination(output), team)
 
 
 @may_use_cluster
@@ -122,26 +122,50 @@ def coreset(
     jobs: Jobs = None,
 ) -> None:
     """Write a few rows that stand in for a table, with a column for `xpc fit --weights`."""
+    from xpc.io.files.spelling import rewrite
+    from xpc.io.files.table import without_weights
+
     check_output(output, model)
     fitted, count = open_model(model, jobs), None if size is None else _size(size)
-    table = reader.open_for(fitted, data, output)
+    table = reader.open(fitted, data, output, weights)
     with about(*data):
-        table, row_weights = split_weights(table, weights)
+        rows, row_weights = table, None
+        if method.lower() not in ("match", "uniform"):  # The others choose among all the rows.
+            rows, row_weights = without_weights(
+                table.files.read(workers(fitted)), table.weight_column
+            )
         options = {"sample_weight": row_weights, "random_state": seed, "time_limit": time_limit}
-        core = xpc.coreset(fitted, table, count, method=method.lower(), **options)
-    name, taken = "weight", {str(label).casefold() for label in table.columns}
+        core = xpc.coreset(fitted, rows, count, method=method.lower(), **options)
+    name = "weight"
+    taken = {str(label).casefold() for label in table.files.labels if label != table.weight_column}
     while name in taken:
         name = f"coreset_{name}"
-    write([core.rows.assign(**{name: core.weights})], output)
+    indices, core_weights = core.indices, core.weights
+
+    def choose(chunk: Any) -> Any:
+        own = slice(*indices.searchsorted([chunk.start, chunk.start + len(chunk.data)]))
+        return chunk.data.iloc[indices[own] - chunk.start].assign(**{name: core_weights[own]})
+
+    rewrite(table, choose, destination(output), workers(fitted))
     bound = (
         ""
         if core.error_bound is None
         else f", and at most {core.error_bound:.3g} for any parameters"
     )
     note(
-        f"Kept {len(core):,} of {row_count(table):,} rows, with weights in column {name!r}. "
+        f"Kept {len(core):,} of {table.measure():,} rows, with weights in column {name!r}. "
         f"Relative error {core.relative_error:.3g}{bound}."
     )
+
+
+def _write(tables: Iterable[Any], output: Path | None) -> None:
+    import pandas as pd
+
+    from xpc.io.files.spelling import write_frames
+
+    # A model of a Polars frame draws Polars frames.
+    frames = (t.to_pandas() if hasattr(t, "to_pandas") else pd.DataFrame(t) for t in tables)
+    write_frames(frames, destination(output))
 
 
 def _size(text: str) -> float:

@@ -2,8 +2,7 @@
 
 import functools
 import inspect
-import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -12,16 +11,16 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli.common import check_output
+from xpc.cli.common import check_output, workers
 
 
 def _file_option(text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="Reading text files")
+    return typer.Option(*names, help=text, rich_help_panel="Reading files")
 
 
 @dataclass(frozen=True)
 class Reader:
-    """The flags that settle how a text file is read."""
+    """The flags that settle how a file is read."""
 
     separator: Annotated[str | None, _file_option("Between cells; found if not given.")] = None
     header: Annotated[
@@ -32,28 +31,25 @@ class Reader:
     encoding: Annotated[str, _file_option("Such as cp1252 or utf-16.")] = "utf-8"
     date_format: Annotated[str | None, _file_option("Such as %d/%m/%Y.")] = None
 
+    sheet: Annotated[str | None, _file_option("Of a workbook; the first by default.")] = None
+
     def open(
         self,
+        model: Any,
         patterns: Sequence[str],
-        text_columns: Iterable[Any] = (),
-        output: Path | None = None,
+        output: Path | None,
+        weights: str | None = None,
+        text_columns: Sequence[Any] | None = None,
     ) -> Any:
-        """The rows of the files: a frame if they are few, and otherwise a `FileTable`."""
-        from xpc._parallel import Workers
-        from xpc.io.files.file_table import FileTable, is_small
-        from xpc.io.files.listing import list_files
-        from xpc.io.files.text import TextOptions
+        """The rows of the files. By default, those columns are text that are so in the model."""
+        from xpc.io.files.options import Options
+        from xpc.io.files.reading import Files
+        from xpc.io.files.table import FileTable
 
-        entries = list_files(patterns)
-        options: dict[str, Any] = vars(self) | {"text_columns": list(text_columns)}
-        check_output(output, *(entry.path for entry in entries))
-        if is_small(entries):
-            return xpc.read_table(entries[0].path, **options)
-        return FileTable(entries, TextOptions(**options), Workers(verbose=sys.stderr.isatty()))
-
-    def open_for(self, model: Any, patterns: Sequence[str], output: Path | None = None) -> Any:
-        """As `open`, with a model's text columns kept as text."""
-        return self.open(patterns, model._schema.text_columns, output)
+        texts = model._schema.text_columns if text_columns is None else text_columns
+        files = Files(patterns, Options(**vars(self), text_columns=texts), workers(model))
+        check_output(output, *(file.path for file in files.files))
+        return FileTable(files, None if weights is None else find_column(files, weights))
 
 
 def _cluster_option(text: str, metavar: str) -> Any:
@@ -102,34 +98,11 @@ def _with_flags(
     return gathered
 
 
-def is_in_pieces(table: Any) -> bool:
-    """Whether `Reader.open` gave a `FileTable`."""
-    from xpc.io.partitioned import Partitioned
-
-    return isinstance(table, Partitioned)
-
-
-def row_count(table: Any) -> int:
-    """The number of rows, once they have been read."""
-    return int(table.rows_read if is_in_pieces(table) else len(table))
-
-
-def find_column(table: Any, name: str) -> Any:
+def find_column(files: Any, name: str) -> Any:
     """The label of the column that a user typed: its name in any case, or its position."""
     from xpc.io.names import Names
 
-    labels, name = table.columns.tolist(), name.strip()
+    labels, name = files.labels, name.strip()
     return labels[
         Names(labels).position(int(name) if name.isdecimal() and name not in labels else name)
     ]
-
-
-def split_weights(table: Any, name: str | None) -> tuple[Any, Any]:
-    """The table without the column of weights, and that column unless the table keeps it."""
-    from xpc.io.files.file_table import without_weights
-
-    label = None if name is None else find_column(table, name)
-    if not is_in_pieces(table):
-        return without_weights(table, label)
-    table.weight_column = label
-    return table, None

@@ -1,9 +1,9 @@
 """From a file to a fitted model."""
 
-from pathlib import Path
+import zlib
 from typing import Any
 
-from xpc._files import PathLike
+from xpc._files import PathLike, format_suffix, read_unzipped, require_local
 from xpc.circuit.circuit import Circuit
 from xpc.errors import InputError
 from xpc.estimators.auto import AutoCircuit
@@ -13,7 +13,7 @@ from xpc.estimators.given import GivenCircuit, given_model
 from xpc.estimators.stored_options import options_from_json
 from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
 from xpc.formats.foreign import READERS
-from xpc.formats.model_file import MAX_UNPACKED_BYTES, read_model
+from xpc.formats.model_file import read_model
 
 _ESTIMATORS: dict[str, type[CircuitModel]] = {
     estimator.__name__: estimator
@@ -32,27 +32,20 @@ _ESTIMATORS: dict[str, type[CircuitModel]] = {
 def load(path: PathLike) -> Any:
     """The model in a file that `save` wrote, or in another tool's .jpc, .json or .psdd file.
 
-    A .vtree file gives a `Vtree`.
+    A .vtree file gives a `Vtree`. Each may be gzipped.
     """
     try:
-        file = Path(path)
-        if file.stat().st_size > MAX_UNPACKED_BYTES:
-            raise InputError(f"it is larger than the limit of {MAX_UNPACKED_BYTES:,} bytes")
-        if (reader := READERS.get(file.suffix.lower())) is None:
-            return _restore(file.read_bytes())
-        found = reader(file.read_bytes())
+        require_local(path)
+        if (reader := READERS.get(format_suffix(path))) is None:
+            return _restore(read_unzipped(path))
+        found = reader(read_unzipped(path))
         return given_model(found) if isinstance(found, Circuit) else found
+    except (EOFError, zlib.error) as error:
+        raise InputError(f"cannot load {path}: the gzip file is cut short or damaged") from error
     except OSError as error:
         raise InputError(f"cannot load {path}: {error.strerror or error}") from error
     except InputError as error:
         raise InputError(f"cannot load {path}: {error}") from error
-
-
-def load_model(path: PathLike) -> CircuitModel:
-    """As `load`, for a caller that needs a model."""
-    if not isinstance(model := load(path), CircuitModel):
-        raise InputError(f"{path} holds a vtree, not a model")
-    return model
 
 
 def _restore(content: bytes) -> CircuitModel:

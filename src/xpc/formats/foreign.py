@@ -2,9 +2,8 @@
 
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 
-from xpc._files import PathLike, atomic_write
+from xpc._files import PathLike, format_suffix, open_output
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.vtree import Vtree
 from xpc.columns.column import Column
@@ -27,10 +26,10 @@ WRITERS = {".jpc": write_jpc, ".json": write_json, ".vtree": write_vtree}
 
 def write_foreign(circuit: Circuit, schema: Schema, path: PathLike) -> None:
     """Write the circuit, atomically, in the format of the suffix."""
-    if (suffix := Path(path).suffix.lower()) not in WRITERS:
+    if (suffix := format_suffix(path)) not in WRITERS:
         raise InputError(f"cannot export to {path}: the suffix must be one of {', '.join(WRITERS)}")
     text = WRITERS[suffix](circuit)
-    with atomic_write(path) as stream:
+    with open_output(path) as stream:
         stream.write(text.encode())
     coded = [column.name for column in schema.columns or () if not _holds_codes(column)]
     if coded and suffix != ".vtree":

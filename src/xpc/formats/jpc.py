@@ -36,6 +36,9 @@ def read_jpc(content: bytes) -> Circuit:
         if line.kind == "I":
             column, value = line.column(), line.integer("the value", 0, MAX_STATES - 1)
             return builder.indicator(column, value, max(2, value + 1))
+        if line.kind == "B":
+            column, trials = line.column(), line.integer("the number of trials", 1, MAX_STATES - 1)
+            return builder.leaf(column, _binomial(trials, line.probability()))
         if line.kind == "C":
             column = line.column()
             if len(line.left) > MAX_STATES:
@@ -48,7 +51,15 @@ def read_jpc(content: bytes) -> Circuit:
         children, weights = zip(*edges, strict=True)
         return builder.sum(children, distribution(weights))
 
-    return assemble(builder.finish(read_nodes(content, "jpc", "LICPS", read)), first_column=1)
+    return assemble(builder.finish(read_nodes(content, "jpc", "LIBCPS", read)), first_column=1)
+
+
+def _binomial(trials: int, chance: float) -> tuple[float, ...]:
+    if not 0 <= chance <= 1:
+        raise InputError(f"the probability of a success is {chance:g}, which is not from 0 to 1")
+    counts = range(trials + 1)
+    masses = [math.comb(trials, k) * chance**k * (1 - chance) ** (trials - k) for k in counts]
+    return distribution(masses, "the probabilities")
 
 
 def write_jpc(circuit: Circuit) -> str:

@@ -1,4 +1,4 @@
-"""Table files: delimited text, Parquet and .npy."""
+"""Table files: delimited text, JSON Lines, .xlsx, Parquet and .npy."""
 
 from xpc.io.files.reading import read_table
 

@@ -1,168 +1,126 @@
 """The layout of delimited text, worked out from its head: separator, title lines and header."""
 
+import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import islice
-
-import pandas as pd
+from typing import NamedTuple
 
 from xpc.errors import InputError, warn
-from xpc.io.files.dates import DATE
-from xpc.io.files.header import holds_values, is_value, is_word, judge_header
-from xpc.io.files.marks import unescape
-from xpc.io.files.records import Lines, Record, ragged_error, records
-from xpc.io.files.source import check_width
+from xpc.io.files.inference import DATE
+from xpc.io.files.marks import MISSING_AMONG_VALUES
+from xpc.io.files.options import Options
 
-HEAD_ROWS = 200
-_HEAD_BYTES = 2**17
-_MIN_HEAD_ROWS = 20
-# On a tie the earlier one wins, since commas and spaces also occur inside values.
-_SEPARATORS = "\t;|, "
+_VALUE = rf"(?i)[-+\u2212$€£¥]*[.,]?\d[\d.,'\s]*(e[+-]?\d+)?[%€]?|[+-]?inf|true|false|{DATE}"
 
 
-class NoRowsError(InputError):
-    """A file holds no data, which is no fault in one of many."""
-
-
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     separator: str
-    first_data_line: int
-    labels: pd.Index
+    width: int
+    header: list[str] | None  # as spelled
+    first_line: int  # of the data
 
 
-def find_layout(
-    content: bytes,
-    *,
-    separator: str | None,
-    header: bool | None,
-    skip_rows: int | None,
-    known_names: Collection[str],
-) -> Layout:
-    """Settle whatever the caller left as None. Only the head of `content` is looked at."""
-    first_line = (skip_rows or 0) + 1
-    separator = separator or _find_separator(content, first_line)
-    head = _head(content, separator, first_line)
-    if not head:
-        raise NoRowsError(
-            "no rows are left after --skip-rows" if skip_rows else "the file is empty"
-        )
-    width = _table_width(head)
-    check_width(width)
-    if skip_rows is None:
-        head = _without_title(head, width, separator)
-    for record in head[:2]:
-        if not record.fits(width):
-            raise ragged_error(record, width, separator)
+def records(text: str, separator: str, line: int = 1) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not blank, each with the line on which it starts."""
+    is_spaced, done = separator == " " or f'{separator} "' in text, 0
+    lines = io.StringIO(text.removeprefix("\ufeff"), newline="")
+    for cells in (reader := csv.reader(lines, delimiter=separator, skipinitialspace=is_spaced)):
+        if any(map(str.strip, cells)):
+            yield line + done, cells
+        done = reader.line_num
 
-    if header is None:
-        header, is_sure = judge_header([record.cells[:width] for record in head], known_names)
+
+def fitted(line: int, cells: list[str], width: int) -> list[str]:
+    """The row, without what separators at the end of its line add."""
+    if len(cells) < width or any(map(str.strip, cells[width:])):
+        fault = f"line {line} has {len(cells)} cells where the table has {width}"
+        raise InputError(f"{fault}; correct the line, or set --separator or --skip-rows")
+    return cells[:width]
+
+
+def find_layout(text: str, line: int, options: Options, path: str) -> Layout | None:
+    """Settle what the options leave open, from text that starts on `line`. None without rows."""
+    # On a tie the earlier one wins, since commas and spaces also occur inside values.
+    separator = options.separator or max("\t;|, ", key=lambda mark: _evenness(text, mark))
+    if not (head := list(islice(records(text, separator, line), 200))):
+        return None
+    usual = Counter(len(cells) for _, cells in reversed(head)).most_common(1)[0][0]
+    width = max(_extent(cells) for _, cells in head if len(cells) == usual)
+    while options.skip_rows is None and _starts_with_title(head, width, options):
+        del head[0]
+    line, first, has_header = head[0][0], fitted(*head[0], width), options.header
+    if has_header is None:
+        has_header, is_sure = _judge_header([cells[:width] for _, cells in head], options)
         if not is_sure:
+            taken = "names" if has_header else "data"
             warn(
-                f"line {head[0].line} could be names or data, and was read as "
-                f"{'names' if header else 'data'}; settle it with --header (header=True) "
-                "or --no-header (header=False)"
+                f"{path}: line {line} was read as {taken}; settle that with --header or --no-header"
             )
-    if not header:
-        return Layout(separator, head[0].line, pd.RangeIndex(width))
-    if len(head) == 1:
-        raise NoRowsError(
-            f"there are no rows below the header; if line {head[0].line} is data, "
-            "pass --no-header (header=False)"
-        )
-    return Layout(separator, head[1].line, _labels(head[0], width))
+    if has_header:
+        return Layout(separator, width, first, head[1][0]) if head[1:] else None
+    return Layout(separator, width, None, line)
 
 
-def _head(content: bytes, separator: str, first_line: int) -> list[Record]:
-    head: list[Record] = []
-    size = 0
-    lines = Lines.starting_at(content, first_line)
-    for line, cells in islice(records(lines, separator), HEAD_ROWS):
-        head.append(Record(line, list(map(str.strip, cells))))
-        size += len(cells) + sum(map(len, cells))
-        if size > _HEAD_BYTES and len(head) >= _MIN_HEAD_ROWS:
-            break
-    return head
+def _evenness(text: str, separator: str) -> float:
+    """The share of rows to which the separator gives one and the same width."""
+    if separator == " ":  # Phrases and dates have spaces too, so only numbers count.
+        return 0.5 * bool(re.search(r"^ *([-+.\deE]+ +)+[-+.\deE]+\s*\Z", text, re.M))
+    rows = list(islice(records(text, separator), 200)) if separator in text else []
+    widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
+    return max(widths.values(), default=0.001 * (separator == ",")) / max(1, len(rows))
 
 
-def _find_separator(content: bytes, first_line: int) -> str:
-    """Pick the separator that gives the largest share of rows one and the same width."""
-    best, best_share = ",", 0.0
-    for separator in _SEPARATORS:
-        if separator.encode() not in content or (separator == " " and best_share > 0.5):
-            continue
-        try:
-            head = _head(content, separator, first_line)
-        except InputError:
-            continue  # Under the wrong separator, a long line is one oversized cell.
-        widths = Counter(len(record.cells) for record in head if len(record.cells) > 1)
-        share = max(widths.values()) / len(head) if widths else 0.0
-        if share > best_share and (separator != " " or _is_spaced_table(head)):
-            best, best_share = separator, share
-    return best
+def _extent(cells: list[str]) -> int:
+    return next(at for at in range(len(cells), 0, -1) if cells[at - 1].strip())
 
 
-def _is_spaced_table(head: list[Record]) -> bool:
-    """Tell columns set apart by spaces from one column of phrases or dates."""
-    last = head[-1].cells[: head[-1].extent]
-    if re.fullmatch(DATE, " ".join(last)):
+def _kind(cell: str) -> int:
+    """1 for a number, date or truth value, -1 for a word, and 0 for a gap."""
+    cell = cell.strip()
+    return 1 if re.fullmatch(_VALUE, cell) else -(cell.lower() not in MISSING_AMONG_VALUES)
+
+
+def _starts_with_title(head: list[tuple[int, list[str]]], width: int, options: Options) -> bool:
+    (line, cells), below = head[0], [cells for _, cells in head[1:]]
+    if not below or _kind(cells[0]) >= 0:
         return False
-    values = sum(map(is_value, last))
-    is_even = len({record.extent for record in head}) == 1
-    return len(last) > 1 and (values == len(last) or (values > 0 and is_even))
+    is_set_apart = head[1][0] > line + 1 or cells[0].startswith("#")
+    if not _extent(cells) <= width <= len(cells):  # It may also be a header that lacks a name.
+        return is_set_apart or (len(cells) == 1 and width > 2) or max(map(_kind, below[0])) < 1
+    # A padded title looks like a row with gaps, unless names or numbers come below it.
+    is_sparse = 2 * _extent(cells) <= min(width, 6) and all(cells[0] != row[0] for row in below)
+    if options.header is False or not is_sparse:
+        return False
+    return is_set_apart or _kind(below[-1][0]) > 0 or _judge_header(below, options)[0]
 
 
-def _table_width(head: list[Record]) -> int:
-    """Return the usual number of cells, less any that separators at the ends of lines add."""
-    # On a tie the wider one wins, since titles are narrower than their tables.
-    counts = Counter(len(record.cells) for record in head)
-    usual = max(counts, key=lambda length: (counts[length], length))
-    return max(record.extent for record in head if len(record.cells) == usual)
+def _judge_header(rows: list[list[str]], options: Options) -> tuple[bool, bool]:
+    """Whether the first row differs from those below as names do, and whether that is sure."""
+    columns = [(top, below) for top, *below in zip(*rows, strict=False) if any(map(_kind, below))]
+    words, values = ([c.strip() for c in rows[0] if _kind(c) == kind] for kind in (-1, 1))
+    if any(word.casefold() in options.text_columns for word in words) or not columns:
+        return bool(words) and not values, True
+    # Numbers may be names where they count the columns: 0,1,2 or 1,2,3 or 2019,2020.
+    first = int(values[0]) if values[1:] and re.fullmatch(r"[01]|(19|20)\d\d", values[0]) else 0
+    counts_up = values[1:] and values == [str(first + at) for at in range(len(values))]
+    if counts_up and (words or first != 1 or values[2:]):
+        is_sure = any(_is_unlike(top, below[:20]) for top, below in columns)
+        return is_sure or bool(words and first > 1) or len(values) > 4, is_sure
+    if not words:
+        return False, True
+    over_values = sum(_kind(top) for top, below in columns if sum(map(_kind, below[:20])) > 0)
+    if over_values or values:
+        return over_values < 0, over_values > 0 or not values
+    recurring = sum(top in below for top, below in columns)
+    repeating = sum(len(set(below)) < len(below) for _, below in columns)
+    return not recurring or 2 * recurring < repeating, (2 * recurring or 2 * repeating) > repeating
 
 
-def _without_title(head: list[Record], width: int, separator: str) -> list[Record]:
-    start = 0
-    while start < len(head) - 1 and _may_be_title(head[start], width):
-        start += 1
-    if start == 0:
-        return head
-    title, table = head[start - 1], head[start:]
-    verdict = judge_header([record.cells[:width] for record in table])
-    is_set_apart = table[0].line > title.line + 1 or title.cells[0].startswith("#")
-    if title.fits(width):
-        # A padded title looks like a row with gaps, unless names or numbers come below it.
-        first_column = [record.cells[0] for record in table]
-        is_title = title.cells[0] not in first_column and (
-            verdict.is_header or is_set_apart or (title.extent == 1 and holds_values(first_column))
-        )
-        return table if is_title else head
-    # Otherwise it may be a header that lacks a name, or one name above decimal commas.
-    if is_set_apart or all(verdict) or (title.extent == 1 and (verdict.is_header or width > 2)):
-        return table
-    raise ragged_error(title, width, separator)
-
-
-def _may_be_title(record: Record, width: int) -> bool:
-    filled = [cell for cell in record.cells if cell]
-    if not record.fits(width):
-        return is_word(filled[0]) and (record.extent < width or not is_value(filled[-1]))
-    is_sparse = record.extent < width and record.extent <= max(1, min(3, width // 2))
-    return is_sparse and is_word(record.cells[0])
-
-
-def _labels(header: Record, width: int) -> pd.Index:
-    names = [
-        unescape(name) or f"Unnamed: {position}"
-        for position, name in enumerate(header.cells[:width])
-    ]
-    if names == [str(position) for position in range(width)]:
-        return pd.RangeIndex(width)
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise InputError(
-            f"line {header.line} names {count} columns {name!r}; rename them or, if the line is "
-            "data, pass --no-header (header=False)"
-        )
-    return pd.Index(names)
+def _is_unlike(top: str, below: list[str]) -> bool:
+    """Whether a whole number stands above bits or above no whole number, or a word above one."""
+    wholes = {cell.strip() for cell in below if cell.strip().lstrip("-").isdecimal()}
+    is_above_bits = len(below) > 1 and wholes <= {"0", "1"} and top.strip() not in ("0", "1")
+    return is_above_bits or not wholes if _kind(top) > 0 else bool(wholes and _kind(top))

@@ -1,40 +1,39 @@
-"""Text that stands for something else: missing marks, and the escape that protects a label."""
+"""Text that stands for something else: missing marks, formulas, and the apostrophe before them."""
 
 import re
-from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 # Matched with their case, since "Na", "Nan" and "Null" are an element and two names.
-MISSING = frozenset(
-    ["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"]
-)
+MISSING = {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"}
 # Real labels in a text column ("None" for no garage), but gaps among numbers, dates or booleans.
-MISSING_AMONG_VALUES = frozenset(
-    [mark.lower() for mark in MISSING]
-    + ["none", "nil", "missing", "n.a.", "-", "--", ".", "\u2013", "\u2014"]
-)
+MISSING_AMONG_VALUES = {*map(str.lower, MISSING), "none", "nil", "missing", "n.a.", "--"}
+MISSING_AMONG_VALUES |= set("-.\u2013\u2014")
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-# The optional quote leaves the quoted class labels of ARFF files, such as '-1', as they are.
-_SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?'?")
-
-
-def is_na_a_label(labels: Iterable[str]) -> bool:
-    """Tell whether NA stands among two-letter codes, as Namibia and North America do."""
-    others = set(labels) - MISSING
-    return bool(others) and all(re.fullmatch("[A-Z]{2}", label) for label in others)
+_MARK = "|".join(map(re.escape, sorted(MISSING - {""})))
+# The quoted class labels of ARFF files, such as '-1', are not escaped text.
+_ESCAPED = rf"'('*(?:\s*[=@].*|\s*[+-].*[^']|{_MARK}))"
+NEEDS_ESCAPE = re.compile(f"(?s)^(?:{_MARK}|{_ESCAPED})$")
+# Functions and cells have letters in their names, so a phone number calls nothing.
+_FORMULA = r"(?s)^\s*([=@]|[+-].*\pL)"
+_SIGNED_FIGURE = r"(?i)^\s*[+-]([\d.,]+( ?\pL+|e[+-]?\d+)|inf|infinity)\s*$"
 
 
-def escape(text: str) -> str:
-    """Put an apostrophe before text that would be run as a formula or read as missing."""
-    return "'" + text if _needs_escape(text) else text
+def escape(labels: pa.Array) -> pa.Array:
+    """Put an apostrophe before labels that would be read as missing, or lose their own."""
+    return pc.replace_substring_regex(labels, NEEDS_ESCAPE.pattern, r"'\0")
 
 
-def unescape(text: str) -> str:
-    return text[1:] if text.startswith("'") and _needs_escape(text) else text
+def unescape(cells: pa.Array) -> pa.Array:
+    has_any = pc.any(pc.starts_with(cells, "'")).as_py()
+    return pc.replace_substring_regex(cells, f"(?s)^{_ESCAPED}$", r"\1") if has_any else cells
 
 
-def _needs_escape(text: str) -> bool:
-    bare = text.lstrip("'")
-    if _FORMULA.match(bare):
-        return not _SIGNED_NUMBER.fullmatch(bare)
-    return bare != "" and bare in MISSING
+def guard(cells: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would run."""
+    runs = pc.match_substring_regex(cells, _FORMULA)
+    if not pc.any(runs).as_py():
+        return cells
+    runs = pc.and_not(runs, pc.match_substring_regex(cells, _SIGNED_FIGURE))
+    return pc.if_else(runs, pc.binary_join_element_wise("'", cells, ""), cells)

@@ -1,17 +1,81 @@
-"""read_table: from a path to a typed frame."""
+"""The rows of some files. One pass over all their cells settles the types."""
 
 import os
-from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import pandas as pd
 
-from xpc._files import PathLike
-from xpc.errors import InputError, PlacedError, gathered_warnings, warn
-from xpc.io.files import binary
-from xpc.io.files.records import Lines
-from xpc.io.files.source import read_bytes, to_utf8
-from xpc.io.files.text import TextOptions
+from xpc._files import PathLike, in_file
+from xpc._parallel import Workers, core_count, on_threads
+from xpc.errors import PlacedError, warn
+from xpc.io.files.blocks import Block, labels_of
+from xpc.io.files.inference import choose_styles
+from xpc.io.files.listing import list_files
+from xpc.io.files.opening import open_file
+from xpc.io.files.options import Options
+from xpc.io.files.survey import Survey, extend, survey
+
+MAX_CELLS = 2**30
+MAX_READERS = 4  # Each holds a block in memory. Further cores work within a block.
+
+
+class Files:
+    """Files one after another. All have the first one's columns, in any order."""
+
+    def __init__(self, patterns: Sequence[str], options: Options, workers: Workers) -> None:
+        listed = [open_file(*entry, options) for entry in list_files(patterns).items()]
+        self.files, self.starts = [file for file in listed if file.has_rows], [0]
+        if not self.files:
+            raise PlacedError(
+                f"{patterns[0]}: it is empty, or has no rows below the header or --skip-rows"
+            )
+        for path in (file.path for file in listed if not file.has_rows):
+            warn(f"{path}: there are no rows")
+        self.names, surveys = self.files[0].names, defaultdict[int, Survey](dict)
+        with in_file(self.files[0].path):
+            self.labels = labels_of(self.names)
+        for size, found in self.map(partial(_survey, self.labels), workers, "Scanning"):
+            for at, own in enumerate(found):
+                extend(surveys[at], own, self.starts[-1])
+            self.starts.append(self.starts[-1] + size)
+        self.styles = choose_styles(surveys, self.labels, options, self.files[0], self._place)
+
+    def map(self, task: Callable[[Block], Any], workers: Workers, label: str) -> Iterable[Any]:
+        readers, count = min(workers.threads, MAX_READERS), len(self.starts) - 1 or None
+        if workers.cluster:
+            return workers.track(workers.cluster.map(task, self._blocks()), count, label)
+        return workers.track(on_threads(task, self._blocks(), readers, readers), count, label)
+
+    def read(self, workers: Workers) -> pd.DataFrame:
+        """All the rows, in memory."""
+        if (cells := self.starts[-1] * len(self.labels)) > MAX_CELLS:
+            raise PlacedError(f"{cells:,} cells are over the limit of {MAX_CELLS:,} in memory")
+        task = partial(Block.read, labels=self.labels, styles=self.styles)
+        return pd.concat(
+            [read[0] for read in self.map(task, workers, "Reading")], ignore_index=True
+        )
+
+    def _blocks(self) -> Iterator[Block]:
+        starts = iter(list(self.starts))
+        for path, keys, blocks, _, _, layout, _ in self.files:
+            with in_file(path):
+                for size, load in blocks():
+                    yield Block(path, keys, layout is not None, size, load, next(starts, 0))
+
+    def _place(self, row: int) -> str:
+        ends = zip(self._blocks(), self.starts[1:], strict=True)
+        block = next(block for block, end in ends if row < end)
+        return str(block.cells(self.labels)[1](row - block.start))
+
+
+def _survey(labels: list[Any], block: Block) -> tuple[int, list[Survey]]:
+    if block.size is not None:
+        return block.size, []
+    cells = block.cells(labels)[0]
+    return len(cells), [survey(column.chunk(0)) for column in cells.columns if len(cells)]
 
 
 def read_table(
@@ -24,55 +88,15 @@ def read_table(
     encoding: str = "utf-8",
     date_format: str | None = None,
     text_columns: Iterable[Hashable] = (),
+    sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Read delimited text, Parquet or .npy, gzipped or not, into a frame of typed columns.
+    """Read delimited text, JSON Lines, .xlsx, Parquet or .npy into a frame of typed columns.
 
-    The options apply to text only. Those left as None are worked out from the file.
-
-    Parameters
-    ----------
-    path : The file, or "-" for standard input.
-    separator : One character, "tab" or "space".
-    header : Whether the first row holds names. Without names, columns are labelled 0, 1, ...
-    skip_rows : The number of lines above the header, or above the data if there is no header.
-    decimal : "." or ",". The other one then sets thousands apart.
-    encoding : Any encoding that Python knows. A byte-order mark is dropped.
-    date_format : A `strptime` format, such as "%d/%m/%Y".
-    text_columns : Columns to keep as text, named in any letter case. Absent ones are ignored.
-
-    Raises
-    ------
-    InputError
-        If the file is unreadable or ambiguous. The message names the place and the remedy.
+    `path` is a file, gzipped or not, a folder, a glob, or "-" for standard input. `skip_rows`
+    counts the lines above the table, `date_format` is that of `strptime`, and `text_columns`
+    stay as spelled. Options left as None are worked out from the file; docs/files.md says how.
     """
-    names = [text_columns] if isinstance(text_columns, str) else text_columns
-    options = TextOptions(separator, header, skip_rows, decimal, encoding, date_format, list(names))
-    with in_file("standard input" if path == "-" else os.fspath(path)):
-        frame = read_whole(path, options)
-        if frame.empty:
-            raise InputError("the table is empty")
-    return frame
-
-
-def read_whole(path: PathLike, options: TextOptions) -> pd.DataFrame:
-    """The rows of a file, which may be none."""
-    content, name = read_bytes(path), os.fspath(path).lower()
-    if binary.is_parquet(content) or name.endswith(".parquet"):
-        return binary.read_parquet(content)
-    if binary.is_npy(content) or name.endswith(".npy"):
-        return binary.read_npy(content)
-    content = to_utf8(content, options.encoding)
-    layout = options.layout(content)
-    return options.read(Lines.starting_at(content, layout.first_data_line), layout)
-
-
-@contextmanager
-def in_file(name: str) -> Iterator[None]:
-    """Name the file in errors and warnings."""
-    try:
-        with gathered_warnings() as notes:
-            yield
-    except InputError as error:
-        raise PlacedError(f"{name}: {error}") from error.__cause__
-    for note in notes:
-        warn(f"{name}: {note}", stacklevel=4)
+    texts = [text_columns] if isinstance(text_columns, str) else list(text_columns)
+    options = Options(separator, header, skip_rows, decimal, encoding, date_format, texts, sheet)
+    workers = Workers(core_count())
+    return Files([os.fspath(path)], options, workers).read(workers)

@@ -1,91 +1,98 @@
-"""Delimited text, from its lines to a typed frame, under the user's options."""
+"""Delimited text of any size, as blocks of cells that are spelled as in the file."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import islice
+from typing import Any
 
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
-from xpc.errors import InputError, warn
-from xpc.io.files.column_types import as_text, type_columns
-from xpc.io.files.layout import Layout, find_layout
-from xpc.io.files.parsing import line_of_row, parse, replace_columns
-from xpc.io.files.records import Lines
-from xpc.io.files.spellings import Spellings
+from xpc._files import is_gzipped, open_unzipped
+from xpc.errors import InputError
+from xpc.io.files.layout import Layout, fitted, records
 
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+BLOCK_CHARACTERS, MAX_ROW_CHARACTERS = 2**23, 2**24
 
 
-@dataclass(frozen=True)
-class TextOptions:
-    """The options of `read_table`."""
+def open_text(source: str | bytes, encoding: str, first_line: int = 1) -> io.TextIOWrapper:
+    # Bad bytes are let through, so that `read_lines` can name their line.
+    stream = io.TextIOWrapper(open_unzipped(source), encoding, "surrogateescape", newline="")
+    next(islice(iter(stream.readline, ""), first_line - 1, first_line - 1), None)
+    return stream
 
-    separator: str | None = None
-    header: bool | None = None
-    skip_rows: int | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8"
-    date_format: str | None = None
-    text_columns: Sequence[Hashable] = ()
 
-    def layout(self, head: bytes) -> Layout:
-        """The layout of the file that starts with `head`."""
-        separator = self.separator
-        if separator is not None:
-            separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
-        _check_options(separator, self.header, self.skip_rows, self.decimal)
-        return find_layout(
-            head,
-            separator=separator,
-            header=self.header,
-            skip_rows=self.skip_rows,
-            known_names=set(map(_fold, self.text_columns)),
+def read_lines(stream: io.TextIOWrapper, characters: int, line: int) -> str:
+    """At least this many characters, up to the end of a line."""
+    try:
+        text = stream.read(characters) + (last := stream.readline(MAX_ROW_CHARACTERS))
+        text.replace("\0", "\ud800").encode()  # NUL is the sign of UTF-16, or of binary data.
+    except UnicodeError as error:
+        line += _lines(error.object[: error.start]) if type(error) is UnicodeEncodeError else 0
+        hint = "name its encoding, as in --encoding cp1252 or --encoding utf-16"
+        raise InputError(f"line {line} is not {stream.encoding} text; {hint}") from error
+    if len(last) == MAX_ROW_CHARACTERS:
+        raise InputError(f"a line is over the limit of {MAX_ROW_CHARACTERS:,} characters")
+    return text
+
+
+def text_blocks(source: str | bytes, encoding: str, layout: Layout) -> Iterator[tuple[None, Any]]:
+    """For each run of whole rows, a function that gives them and a function that names one."""
+    line, mark = layout.first_line, re.escape(layout.separator)
+    opens = rf"(?:(?<![^{mark}\r\n\ufeff])|(?<=[{mark}\r\n] ))"
+    closed: Any = re.compile(rf'(?:[^"]++|{opens}"(?:[^"]++|"")*+"|(?!{opens})")*+').match
+    with open_text(source, encoding, line) as stream:
+        position, end = stream.tell(), 0
+        while text := read_lines(stream, BLOCK_CHARACTERS, line):
+            while '"' in text and (end := closed(text, end).end()) < len(text):
+                more = read_lines(stream, (len(text) - end) // 2, line + _lines(text))
+                if not more or len(text) - end > MAX_ROW_CHARACTERS:
+                    line += _lines(text[:end])
+                    raise InputError(f"line {line} has a quote that is never closed")
+                text += more
+            # A worker on another machine reads its own block, where the file allows that.
+            read = partial(_read_again, source, encoding, position, len(text))
+            is_plain = isinstance(source, str) and not is_gzipped(source)
+            yield None, partial(_parse, read if is_plain else partial(str, text), layout, line)
+            position, end, line = stream.tell(), 0, line + _lines(text)
+
+
+def _lines(text: str) -> int:
+    return text.count("\n") or text.count("\r")
+
+
+def _read_again(source: str | bytes, encoding: str, position: int, characters: int) -> str:
+    with open_text(source, encoding) as stream:
+        stream.seek(position)
+        return stream.read(characters)
+
+
+def _parse(read: Callable[[], str], layout: Layout, line: int) -> tuple[pa.Table, Any]:
+    text, separator, names = read(), layout.separator, list(map(str, range(layout.width)))
+    rows, table = partial(records, text, separator, line), None
+    with suppress(pa.ArrowInvalid):
+        table = csv.read_csv(
+            pa.py_buffer(text.encode()),
+            csv.ReadOptions(column_names=names, block_size=4 * len(text), use_threads=False),
+            csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
-
-    def read(self, lines: Lines, layout: Layout) -> pd.DataFrame:
-        """The rows of lines that lie below the header."""
-        labels, text_names = layout.labels, set(map(_fold, self.text_columns))
-        text = {position for position, label in enumerate(labels) if _fold(label) in text_names}
-        # A format such as %Y%m%d makes dates of what would otherwise be numbers.
-        keep_raw = range(len(labels)) if self.date_format else text
-        frame, raw = parse(lines, layout, keep_raw=keep_raw, decimal=self.decimal)
-
-        line_of = partial(line_of_row, lines, layout.separator)
-        columns = {at: Spellings(labels[at], frame[at], line_of) for at in raw}
-        if columns and len(frame) > 2:
-            _warn_of_total_row(columns[raw[0]])
-        typed = {position: as_text(columns.pop(position)) for position in sorted(text)}
-        typed |= type_columns(
-            columns, separator=layout.separator, decimal=self.decimal, date_format=self.date_format
-        )
-        frame = replace_columns(frame, typed)
-        frame.columns = labels
-        return frame
+    # Arrow takes neither spaces before quotes nor uneven rows, and keeps rows of empty cells.
+    is_spaced = separator == " " or ('"' in text and f'{separator} "' in text)
+    if table is None or is_spaced or _has_blank_row(table):
+        cells = [fitted(*row, layout.width) for row in rows()]
+        columns = zip(*cells, strict=True) if cells else [()] * layout.width
+        table = pa.table([pa.array(column, pa.string()) for column in columns], names)
+    table = table.rename_columns(layout.header or names)
+    return table, lambda row: f"line {next(islice(rows(), row, None))[0]}"
 
 
-def _warn_of_total_row(column: Spellings) -> None:
-    last = column.last_if_unique()
-    if last.str.fullmatch("(grand )?totals?:?|sum:?", case=False).any():
-        warn(f"{column.locate(last)} was read as data; delete the line if it sums up the others")
-
-
-def _fold(label: Hashable) -> str:
-    return str(label).strip().casefold()
-
-
-def _check_options(
-    separator: str | None, header: bool | None, skip_rows: int | None, decimal: str | None
-) -> None:
-    if separator is not None and (
-        len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0'
-    ):
-        raise InputError(
-            f"--separator (separator=) takes one ASCII character, tab or space, not {separator!r}"
-        )
-    # In pandas header=0 means "the first row", which here would mean the opposite.
-    if header is not None and not isinstance(header, bool):
-        raise InputError(f"header= takes True, False or None, not {header!r}")
-    if skip_rows is not None and (not isinstance(skip_rows, int) or not 0 <= skip_rows < 2**31):
-        raise InputError(f"--skip-rows (skip_rows=) takes a number of lines, not {skip_rows!r}")
-    if decimal not in (None, ".", ","):
-        raise InputError(f"--decimal (decimal=) takes '.' or ',', not {decimal!r}")
+def _has_blank_row(table: pa.Table) -> bool:
+    for at in range(table.num_columns):
+        if not len(table := table.filter(pc.equal(pc.utf8_trim_whitespace(table[at]), ""))):
+            return False
+    return True

@@ -1,0 +1,83 @@
+"""A block of a file's rows: its cells as they are stored, and their values."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from xpc._files import in_file
+from xpc.errors import InputError
+from xpc.io.files.marks import unescape
+from xpc.io.files.style import Style
+from xpc.io.names import Names
+
+MAX_COLUMNS = 100_000
+
+
+class Block(NamedTuple):
+    path: str
+    keys: dict[str, Any]  # the columns that its folders give
+    is_text: bool
+    size: int | None  # known beforehand, unless it is text
+    load: Any
+    start: int = 0
+
+    def cells(self, labels: list[Any]) -> tuple[pa.Table, Any]:
+        """The cells, in the order of `labels`, and a function that names a row or the file."""
+        with in_file(self.path):
+            table, name_row = self.load()
+            for name, key in self.keys.items():
+                key = ("" if key is None else str(key)) if self.is_text else key
+                if name not in table.column_names:
+                    table = table.append_column(name, pa.repeat(key, len(table)))
+            if (own := labels_of(table.column_names)) != labels:
+                sources = list(map(Names(own).find, labels))
+                if None in sources or len(own) > len(labels):
+                    odd = (
+                        labels[sources.index(None)] if None in sources else min({*own} - {*labels})
+                    )
+                    raise InputError(f"its columns differ from the first file's in {odd!r}")
+                table = table.select(sources)
+        file = "standard input" if self.path == "-" else self.path
+        return (
+            table.combine_chunks(),
+            lambda row: file if row is None else f"{file}: {name_row(row)}",
+        )
+
+    def read(self, labels: list[Any], styles: dict[int, Style]) -> tuple[Any, pa.Table, Any]:
+        """A frame of the values, and what `cells` gives."""
+        cells, place = self.cells(labels)
+        columns = cells.columns
+        for at, style in styles.items() if self.is_text else ():
+            columns[at] = style.parse(columns[at].combine_chunks(), place)
+        frame = pa.table(columns, list(map(str, range(len(columns))))).to_pandas(
+            date_as_object=False
+        )
+        # Gaps do not turn whole numbers into floats, nor do long decimals lose digits.
+        nullable = {pa.bool_(): pd.BooleanDtype(), pa.uint64(): pd.UInt64Dtype()}
+        for at, column in enumerate(columns):
+            if column.null_count and (
+                pa.types.is_integer(column.type) or column.type == pa.bool_()
+            ):
+                frame.isetitem(
+                    at, nullable.get(column.type, pd.Int64Dtype()).__from_arrow__(column)
+                )
+            elif pa.types.is_decimal(column.type) and column.type.precision <= 15:
+                frame.isetitem(at, frame.iloc[:, at].astype(float))
+        return frame.set_axis(labels, axis=1), cells, place
+
+
+def labels_of(names: list[str]) -> list[Any]:
+    """The labels of columns with these names. Names that count from 0 are positions."""
+    bare = unescape(pc.utf8_trim_whitespace(pa.array(names, pa.string()))).to_pylist()
+    labels = [name or f"Unnamed: {at}" for at, name in enumerate(bare)]
+    if len(labels) > MAX_COLUMNS:
+        raise InputError(f"{len(labels):,} columns are over the limit of {MAX_COLUMNS:,}")
+    for name, count in Counter(labels).items():
+        if count > 1:
+            raise InputError(
+                f"{count} columns are named {name!r}; rename them, or pass --no-header"
+            )
+    return list(range(len(labels))) if labels == list(map(str, range(len(labels)))) else labels

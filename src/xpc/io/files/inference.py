@@ -1,0 +1,180 @@
+"""The style of a column, from its survey. What is not plainly a number or a date is text."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+
+from xpc.errors import InputError, warn
+from xpc.io.files.marks import MISSING, MISSING_AMONG_VALUES
+from xpc.io.files.options import Options
+from xpc.io.files.style import GROUPING, Style
+from xpc.io.files.survey import MAX_SHAPES, Example, Survey
+
+DATE = (
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d(?:\d\d)?|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:\d\d.*)?"
+)
+_DAYS = [mark.join(["%Y", "%m", "%d"]) for mark in "-/."]
+_DAYS += ["%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
+_CLOCKS = ["%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p"]
+_TIMES = [
+    gap + clock + zone for zone in ("", "%z", " %z", " %Z") for gap in " T" for clock in _CLOCKS
+]
+_NUMBERS = {
+    mark: re.compile(
+        rf"(?:[-+\u2212]?(?:[0-9]+|(?=[{mark}][0-9]))|[-\u2212]?[1-9][0-9]{{0,2}}"
+        rf"(?:[{other}{GROUPING}][0-9]{{3}})+)(?:[{mark}][0-9]*)?(?:e[+-]?[0-9]+)?|[+-]?inf(inity)?",
+        re.I,
+    ).fullmatch
+    for mark, other in (".,", ",.")
+}
+_ADDRESS_OR_PHONE = re.compile(r"\d{1,3}(\.\d{1,3}){3}|\d{3}([ .]\d{3}){2,}").fullmatch
+_NO_QUANTITY = re.compile(r"0\d[\d ]*|[+-]?(9\d{18}|\d{20,})").fullmatch
+_NEAR_MISSES = {
+    DATE: "for dates, pass --date-format, such as %d/%m/%y",
+    r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[$€£¥%]|-?[\d.,]+ [^\d ]{1,4}": "move the unit to the header",
+    r"-?\d+[.,]\d+|-?\d+": "for numbers, pass another --decimal",
+}
+_AS_TEXT = "pass --categorical COLUMN (text_columns=) to keep the column as text"
+
+
+def filled(examples: list[Example]) -> dict[str, Example]:
+    """The examples that are no gaps, by their bare text, in the order of the rows."""
+    bare = {example.text.strip(): example for example in sorted(examples)}
+    return {text: e for text, e in bare.items() if text.lower() not in MISSING_AMONG_VALUES}
+
+
+def are_codes(texts: Collection[str]) -> bool:
+    """Whether the digits name something, or would not all survive in a number."""
+    return all(map(_ADDRESS_OR_PHONE, texts)) or any(map(_NO_QUANTITY, texts))
+
+
+def proven_marks(texts: Collection[str]) -> set[str]:
+    """The decimal marks without which a column of numbers would hold a word."""
+    fits = [{mark for mark, is_number in _NUMBERS.items() if is_number(text)} for text in texts]
+    is_numeric = 2 * sum(map(bool, fits)) > len(fits) and not are_codes(texts)
+    return {mark for marks in fits if len(marks) == 1 and is_numeric for mark in marks}
+
+
+def choose_styles(
+    surveys: dict[int, Survey], labels: list[Any], options: Options, file: Any, place: Callable
+) -> dict[int, Style]:
+    """The styles of all columns together, since one may prove the decimal mark of another."""
+    columns = {at: list(found.values()) for at, found in surveys.items()}
+    marks = {mark for examples in columns.values() for mark in proven_marks(filled(examples))}
+    # Where decimal commas are likely, a point may set thousands apart.
+    marks = marks or ({",", "."} if file.layout and file.layout.separator == ";" else set())
+    styles = {}
+    for at, examples in columns.items():
+
+        def locate(example: Example, label: Any = labels[at]) -> str:
+            return f"{place(example.row)}, column {label!r}: {example.text.strip()[:60]!r}"
+
+        if str(labels[at]).casefold() in options.text_columns:
+            styles[at] = Style(pa.string(), examples)
+            continue
+        is_string = file.valued is not None and at not in file.valued
+        styles[at] = _choose_style(examples, options, None if is_string else marks, locate)
+        last = max(examples)
+        if last.cells == 1 < last.row and re.fullmatch("(?i)(grand )?totals?:?|sum:?", last.text):
+            warn(f"{locate(last)} was read as data; delete the line if it sums up the others")
+    return styles
+
+
+def _choose_style(
+    examples: list[Example],
+    options: Options,
+    marks: set[str] | None,
+    locate: Callable[[Example], str],
+) -> Style:
+    """The style that fits every cell. `marks` are those the table may have; None bars numbers."""
+    values = filled(examples)
+    if all(example.text.strip() in MISSING for example in examples):
+        return Style(pa.float64(), examples, max(marks or "."))
+    for kind, style, fitting in _readings(examples, values, options, marks):
+        strays = [example for text, example in values.items() if text not in fitting]
+        if style is None and not strays:
+            raise InputError(f"{locate(values[fitting[0]])} {kind}, or {_AS_TEXT}")
+        if style and not strays:
+            return style
+        count, total = (sum(e.cells for e in some) for some in (strays, values.values()))
+        if style and 2 * count <= total:
+            found = f"{locate(strays[0])} is not {kind}, unlike most cells"
+            # With more kinds of words, or a larger share, they are labels and not slips.
+            if len(strays) <= 10 and (10 * count <= total or (count == 1 and total > 3)):
+                raise InputError(f"{found}; correct or empty the cell, or {_AS_TEXT}")
+            warn(f"{found}, so the column was read as text; correct such cells, or {_AS_TEXT}")
+            return Style(pa.string(), examples)
+    for pattern, advice in (
+        _NEAR_MISSES.items() if marks is not None and not are_codes(values) else ()
+    ):
+        if all(re.fullmatch(pattern, text) for text in values):
+            warn(f"{locate(min(values.values()))} was read as text; {advice}, or {_AS_TEXT}")
+    return Style(pa.string(), examples)
+
+
+def _readings(
+    examples: list[Example], texts: Collection[str], options: Options, marks: set[str] | None
+) -> Iterator[tuple[str, Style | None, list[str]]]:
+    """A kind of value, its style, and the texts that it fits. No style stands for a doubt."""
+    if not texts or len(examples) > MAX_SHAPES:
+        return
+    if given := options.date_format:
+        # Parsing takes unpadded fields, so that "%Y%m%d" would make a date of the number 202411.
+        width = len(datetime(2000, 10, 10).strftime(given))
+        dates = [t for t in texts if _format(t, [given]) and (len(t) == width or not t.isdigit())]
+        yield f"a date like {given}", Style(_time_type(given), examples, formats=[given]), dates
+    if marks is not None and not are_codes(texts):
+        has_comma = any("," in text for text in texts)
+        if not marks or (marks == {","} and not has_comma):
+            marks = {".", ","} if has_comma or marks else {"."}
+        marks = {options.decimal} if options.decimal else proven_marks(texts) or marks
+        numbers = {mark: list(filter(_NUMBERS[mark], texts)) for mark in sorted(marks)[::-1]}
+        mark = max(numbers, key=lambda mark: len(numbers[mark]))
+        marked = [text for text in numbers[mark] if re.search("[.,]", text)]
+        if marked and len(marks) > 1 and numbers["."] == numbers[","]:
+            yield (
+                "may have a decimal or a thousands mark; pass --decimal",
+                None,
+                marked + numbers[mark],
+            )
+        has_gaps = len(texts) < len({example.text.strip() for example in examples})
+        whole = rf"[^{mark}eEiI]*" + (rf"|-?\d{{1,15}}[{mark}]0*" if has_gaps else "")
+        kind = pa.int64() if all(re.fullmatch(whole, text) for text in texts) else pa.float64()
+        yield f"a number with --decimal {mark}", Style(kind, examples, mark), numbers[mark]
+    truths = [text for text in texts if text.lower() in ("true", "false") and marks is not None]
+    yield "true or false", Style(pa.bool_(), examples), truths
+    day_first, month_first = (_date_formats(texts, order) for order in ("%d/%m/%Y", "%m/%d/%Y"))
+    if day_first != month_first and len(day_first) == len(month_first) == len(texts):
+        either = f"{min(day_first.values())!r} or {min(month_first.values())!r}"
+        yield f"may have the day or the month first; pass --date-format {either}", None, list(texts)
+    if found := max(day_first, month_first, key=len):
+        formats = list(dict.fromkeys(found.values()))
+        kind = _time_type(formats[0])
+        dates = [text for text in found if _time_type(found[text]) == kind]
+        yield f"a date like {formats[0]}", Style(kind, examples, formats=formats), dates
+
+
+def _date_formats(texts: Collection[str], order: str) -> dict[str, str]:
+    days, formats = [*_DAYS, *(order.replace("/", mark) for mark in "/-.")], {}
+    for text in texts:
+        if (match := re.fullmatch(DATE, text)) and (day := _format(match[1], days)):
+            time = _format(re.sub(r"(\.\d{6})\d+", r"\1", match[2]), _TIMES) if match[2] else ""
+            formats |= {} if time is None else {text: day + time}
+    return formats
+
+
+def _format(text: str, formats: list[str]) -> str | None:
+    for each in formats:
+        with suppress(ValueError):
+            datetime.strptime(text, each)
+            return each
+    return None
+
+
+def _time_type(date_format: str) -> pa.DataType:
+    return pa.timestamp("us", "UTC" if "%z" in date_format.lower() else None)

@@ -1,0 +1,59 @@
+"""One file, in the format that its start or its suffix shows."""
+
+import os
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from xpc._files import format_suffix, in_file, is_gzipped, open_unzipped, read_unzipped
+from xpc.io.files.layout import Layout, find_layout
+from xpc.io.files.options import Options
+from xpc.io.files.sheets import as_csv, json_rows, sheet_rows
+from xpc.io.files.text import open_text, read_lines, text_blocks
+from xpc.io.files.typed import npy_blocks, parquet_blocks
+
+
+class File(NamedTuple):
+    path: str
+    keys: dict[str, Any]
+    blocks: Callable[[], Any]  # gives each block's size, if that is known, and its loader
+    has_rows: bool
+    names: list[str]  # as spelled
+    layout: Layout | None = None  # of cells that are text
+    valued: Collection[int] | None = None  # the columns of a sheet that hold more than strings
+
+
+def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
+    with in_file(path):
+        # A pipe can be read only once, and workers have folders of their own.
+        source = os.path.abspath(path) if os.path.isfile(path) else read_unzipped(path)
+        whole = (
+            partial(bytes, source) if isinstance(source, bytes) else partial(read_unzipped, path)
+        )
+        with open_unzipped(source) as stream:
+            start, suffix, valued = stream.read(8), format_suffix(path), None
+        if start.startswith((b"PAR1\x15", b"\x93NUMPY")) or suffix in (".parquet", ".npy"):
+            read = npy_blocks if b"NUMPY" in start or suffix == ".npy" else parquet_blocks
+            is_plain = read is parquet_blocks and isinstance(source, str) and not is_gzipped(source)
+            blocks: Any = partial(read, source) if is_plain else lambda: read(whole())
+            first = next((load()[0] for size, load in blocks() if size), None)
+            names = first.column_names if first else []
+            return File(
+                path, keys, blocks, bool(first), names + [k for k in keys if k not in names]
+            )
+        line, layout = 1 + (options.skip_rows or 0), None
+        if start.startswith(b'{"') or suffix in (".jsonl", ".ndjson"):
+            names = next(rows := json_rows(whole()))
+            (source, valued), options = as_csv(rows), Options()
+            layout = Layout(",", len(names), names, 1) if names else None
+        else:
+            if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+                source, valued = as_csv(sheet_rows(whole(), options.sheet))
+                options = replace(options, separator=",", encoding="utf-8")
+            with open_text(source, options.encoding, line) as text:
+                layout = find_layout(read_lines(text, 2**18, line), line, options, path)
+    names = (layout.header or list(map(str, range(layout.width)))) if layout else []
+    names = names + [key for key in keys if key not in names]
+    blocks = partial(text_blocks, source, options.encoding, layout)
+    return File(path, keys, blocks, bool(layout), names, layout, valued)

@@ -1,0 +1,39 @@
+"""The options of `read_table`, checked."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from xpc.errors import InputError
+
+
+@dataclass
+class Options:
+    separator: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    date_format: str | None = None
+    text_columns: Sequence[Hashable] = ()
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        self.text_columns = [str(name).strip().casefold() for name in self.text_columns]
+        named = {"tab": "\t", "\\t": "\t", "space": " "}
+        self.separator = mark = named.get(str(self.separator).lower(), self.separator)
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+            raise InputError(f"--separator takes one ASCII character, tab or space, not {mark!r}")
+        # In pandas header=0 means "the first row", which here would mean the opposite.
+        if not isinstance(self.header, bool | None):
+            raise InputError(f"header= takes True, False or None, not {self.header!r}")
+        if not isinstance(self.skip_rows, int | None) or not 0 <= (self.skip_rows or 0) < 2**31:
+            raise InputError(f"--skip-rows takes a number of lines, not {self.skip_rows!r}")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}")
+        try:
+            "".encode(self.encoding)
+            pd.to_datetime(["0"], format=self.date_format or "%Y", errors="coerce")
+        except (LookupError, ValueError) as error:
+            raise InputError(f"--encoding or --date-format is not valid: {error}") from error

@@ -1,0 +1,63 @@
+"""Files as a table in chunks, for the estimators."""
+
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xpc._parallel import Workers
+from xpc.io.files.blocks import Block
+from xpc.io.files.reading import MAX_READERS, Files
+from xpc.io.partitioned import Chunk, Partitioned, report, run_step
+
+
+class FileTable(Partitioned):
+    def __init__(self, files: Files, weight_column: Any = None) -> None:
+        self.files, self.weight_column, self._said = files, weight_column, dict[str, None]()
+
+    @property
+    def width(self) -> int:
+        return len(self.files.labels) - (self.weight_column is not None)
+
+    def measure(self) -> int:
+        return self.files.starts[-1]
+
+    def threads_per_step(self, workers: Workers) -> int:
+        readers = min(workers.threads, MAX_READERS, len(self.files.starts) - 1)
+        return 1 if workers.cluster else workers.threads // readers
+
+    def fold(self, step: Callable[[Chunk], Any], combine: Any, workers: Workers, label: str) -> Any:
+        return reduce(combine, self.map_rows(step, workers, label))
+
+    def map_rows(
+        self, step: Any, workers: Workers, label: str = "Working", finish: Any = None
+    ) -> Iterator[Any]:
+        """The results of `step`, or what `finish` makes of each, its values and its cells."""
+        read = partial(Block.read, labels=self.files.labels, styles=self.files.styles)
+        task = partial(_run, read, self.weight_column, step, finish)
+        for result, notes in self.files.map(task, workers, label):
+            report(notes, self._said)
+            yield from () if result is None else (result,)
+
+    map_numbers = map_rows
+
+
+def without_weights(frame: pd.DataFrame, label: Any) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """The frame without its column of weights, if it has one, and that column."""
+    if label is None:
+        return frame, None
+    rest = frame.drop(columns=label)
+    # Rows that had no header got numbers for one when their weights were written.
+    if list(rest.columns) == list(map(str, range(rest.shape[1]))):
+        rest.columns = pd.RangeIndex(rest.shape[1])
+    return rest, frame[label].to_numpy()
+
+
+def _run(read: Any, weight_column: Any, step: Any, finish: Any, block: Block) -> Any:
+    values, cells, place = read(block)
+    chunk = Chunk(*without_weights(values, weight_column), block.start, place)
+    result, notes = run_step(step, chunk)
+    is_finished = finish is None or result is None
+    return result if is_finished else finish(result, values, cells, block.is_text), notes

@@ -1,0 +1,67 @@
+"""Parquet and .npy, which carry their own types."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from xpc.errors import InputError
+
+BLOCK_CELLS = 2**25
+
+
+def parquet_blocks(source: str | bytes) -> Iterator[tuple[int, Any]]:
+    """The row groups. One that is too large for a block is read here, in batches."""
+    with _open(source) as file:
+        most, start = max(1, BLOCK_CELLS // max(32, file.metadata.num_columns)), 0
+        for group in range(file.num_row_groups):
+            if (size := file.metadata.row_group(group).num_rows) <= most:
+                yield size, partial(_read_group, source, group, start)
+            for at, batch in enumerate(file.iter_batches(most, [group]) if size > most else ()):
+                yield len(batch), partial(_block, pa.table(batch), start + at * most)
+            start += size
+
+
+def npy_blocks(content: bytes) -> Iterator[tuple[int, Any]]:
+    try:
+        array = np.load(io.BytesIO(content), allow_pickle=False)
+    except (ValueError, EOFError, MemoryError, SyntaxError, TokenError) as error:
+        raise InputError("the .npy file is damaged or holds Python objects") from error
+    if array.ndim not in (1, 2) or array.dtype.kind not in "biufUM":
+        raise InputError(f"an array of shape {array.shape} and type {array.dtype} is not a table")
+    frame = pd.DataFrame(array.astype(array.dtype.newbyteorder("="), copy=False))
+    yield len(frame), partial(_block, pa.Table.from_pandas(frame), 0)
+
+
+@contextmanager
+def _open(source: str | bytes) -> Iterator[pq.ParquetFile]:
+    stream = pa.BufferReader(source) if isinstance(source, bytes) else source
+    try:
+        # In nanoseconds, INT96 dates would wrap around after the year 2262.
+        with pq.ParquetFile(stream, buffer_size=2**16, coerce_int96_timestamp_unit="us") as file:
+            yield file
+    except pa.ArrowException as error:
+        raise InputError("the Parquet file is cut short or damaged") from error
+
+
+def _read_group(source: str | bytes, group: int, start: int) -> Any:
+    with _open(source) as file:
+        return _block(file.read_row_group(group, use_threads=False), start)
+
+
+def _block(table: pa.Table, start: int) -> Any:
+    # A named index is data; an unnamed one only numbers the rows.
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
+            numbers = index["start"] + index["step"] * np.arange(start, start + len(table))
+            table = table.add_column(0, str(index["name"]), pa.array(numbers))
+        elif isinstance(index, str) and index.startswith("__"):
+            table = table.drop_columns(index)
+    return table.replace_schema_metadata(), lambda row: f"row {start + row + 1}"
