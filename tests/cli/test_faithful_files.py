@@ -46,7 +46,6 @@ def test_a_line_without_gaps_is_unchanged(impute):
         "1,50",
         "-3",
         "3,0",
-        " 7",
         "TRUE",
         "False",
         "31.01.2024",
@@ -56,12 +55,16 @@ def test_a_line_without_gaps_is_unchanged(impute):
         "007",
         '"a;b"',
         "'NA",
-        " Private",
     ],
 )
 def test_a_fill_is_spelled_like_its_column(impute, cell):
     text = "n;x\n" + f"1;{cell}\n" * 5
     assert impute("t.csv", text + "1;?\n")[0] == text + f"1;{cell}\n"
+
+
+def test_a_fill_gets_the_space_that_follows_each_separator(impute):
+    text = "39, Private, 7\n" * 5
+    assert impute("t.csv", text + "39, ?, ?\n")[0] == text + "39, Private, 7\n"
 
 
 def test_a_mean_gets_the_decimals_of_its_column(impute):
@@ -80,7 +83,7 @@ def test_only_formulas_change_and_gaps_of_ignored_columns_stay(impute):
 
 
 def test_a_coreset_keeps_lines_and_gives_weights_in_their_style(command, monkeypatch):
-    monkeypatch.setattr("xpc.io.files.text.BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr("xpc.io.files.text.BLOCK_BYTES", 300)
     lines = [f"{n:04};{n % 3},50;{'TRUE' if n % 2 else 'false'}" for n in range(101)]
     Path("t.csv").write_text("\n".join(["id;x;ok", *lines]))
     command("fit", "t.csv", "-o", "m.xpc", "--model", "tree", "--ignore", "id")
@@ -90,7 +93,8 @@ def test_a_coreset_keeps_lines_and_gives_weights_in_their_style(command, monkeyp
 
 
 def test_json_lines_keep_numbers_and_strings(impute):
-    line = '{"x": 1.10, "big": 12345678901234567890123, "id": "7", "t": " =é", "on": "2024-01-31T10:00Z", "ok": true}\n'
+    line = '{"x": 1.10, "big": 12345678901234567890123, "id": "7", "t": "=é", '
+    line += '"on": "2024-01-31T10:00Z", "ok": true}\n'
     impute("t.jsonl", line * 5 + '{"id": "7"}\n', "-o", "out.jsonl")
     *lines, last = Path("out.jsonl").read_text(encoding="utf-8").splitlines(keepends=True)
     assert (lines, json.loads(last)) == ([line] * 5, json.loads(line))

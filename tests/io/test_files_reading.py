@@ -244,7 +244,7 @@ def test_measurements_with_units_are_reported(read):
 
 
 def test_a_point_under_decimal_commas_is_reported(read):
-    with pytest.warns(XPCWarning, match="'1.5'.*--decimal"):
+    with pytest.warns(XPCWarning, match=r"'1.5'.*--decimal"):
         assert values(read("a;b\n1.5;2\n", decimal=",")["a"]) == ["1.5"]
 
 
@@ -300,7 +300,7 @@ def test_a_workbook_gives_its_first_sheet_or_the_named_one(tmp_path):
         pd.DataFrame({"code": ["1", "2"], "n": [1, 2]}).to_excel(book, sheet_name="B", index=False)
     assert_frame_equal(read_table(path), MIXED_FRAME, check_dtype=False)
     assert read_table(path, sheet="B").to_dict("list") == {"code": ["1", "2"], "n": [1, 2]}
-    with pytest.raises(InputError, match="no sheet 'order'. Did you mean 'Orders'"):
+    with pytest.raises(InputError, match=r"no sheet 'order'. Did you mean 'Orders'"):
         read_table(path, sheet="order")
 
 
@@ -328,7 +328,7 @@ def test_a_bad_option_is_named(read, options):
 
 
 def test_a_remote_address_says_what_to_do():
-    with pytest.raises(InputError, match="remote address.*copy the file"):
+    with pytest.raises(InputError, match=r"remote address.*copy the file"):
         read_table("memory://bucket/t.csv")
 
 
@@ -387,7 +387,7 @@ def test_limits_of_what_is_held_in_memory(read, monkeypatch):
     with pytest.raises(InputError, match="limit of 1,000 bytes"):
         read(gzip.compress(b'{"a": 1}\n' * 200), "t.jsonl.gz")
     monkeypatch.setattr(reading, "MAX_CELLS", 500)
-    with pytest.raises(InputError, match="600 cells are over the limit"):
+    with pytest.raises(InputError, match="limit in memory is 500 cells"):
         read(LONG)
 
 

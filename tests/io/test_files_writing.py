@@ -28,8 +28,11 @@ MIXED = pd.DataFrame(
     "name", ["t.csv", "t.TSV", "t.csv.gz", "t.tsv.gz", "t.txt", "t.parquet", "t.jsonl", "t.xlsx"]
 )
 def test_round_trip(tmp_path, name):
-    write_frames([MIXED], tmp_path / name)
-    assert_frame_equal(read_table(tmp_path / name), MIXED, check_exact=name != "t.xlsx")
+    frame = MIXED[:-1] if name == "t.xlsx" else MIXED  # In a sheet, a row of gaps is blank.
+    write_frames([frame], tmp_path / name)
+    assert_frame_equal(
+        read_table(tmp_path / name), frame, check_dtype=frame is MIXED, check_exact=frame is MIXED
+    )
 
 
 @pytest.mark.parametrize("name", ["t.data", "t.npy", "t.npy.gz", "t.parquet", "t.jsonl"])

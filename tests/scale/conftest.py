@@ -9,7 +9,7 @@ from xpc.io.files import text, typed
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a few thousand rows as hard as millions."""
-    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 24_000)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 24_000)
     monkeypatch.setattr(typed, "BLOCK_CELLS", 700 * 32)
     monkeypatch.setattr(chunked, "SAMPLE_ROWS", 1000)
 

@@ -113,7 +113,7 @@ def test_links_are_followed_but_not_in_a_circle(tmp_path):
 def test_a_delta_table_is_refused_for_its_log(orders, tmp_path):
     (tmp_path / "t/_delta_log").mkdir(parents=True)
     orders.to_parquet("t/part.parquet")
-    with pytest.raises(xpc.XPCError, match="Delta table.* log"):
+    with pytest.raises(xpc.XPCError, match=r"Delta table.* log"):
         xpc.read_table("t")
 
 
@@ -124,7 +124,7 @@ def test_the_last_row_decides_types_at_any_size_and_in_any_split(command, monkey
         rows.to_csv(f"{name}.csv", sep=";", index=False)
     in_blocks, in_files = read_in_blocks("all.csv"), read_in_blocks("a.csv", "b.csv")
     command("fit", "all.csv", "-o", "blocks.xpc", "--model", "tree")
-    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 2**23)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 2**23)
     command("fit", "all.csv", "-o", "whole.xpc", "--model", "tree")
     whole = xpc.read_table("all.csv")
     assert whole.iloc[0].tolist() == ["45678", 1.0, pd.Timestamp("2024-01-02"), 1.5]

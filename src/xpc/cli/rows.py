@@ -127,10 +127,11 @@ def coreset(
 
     check_output(output, model)
     fitted, count = open_model(model, jobs), None if size is None else _size(size)
-    table = reader.open(fitted, data, output, weights)
+    in_memory = method.lower() not in ("match", "uniform")  # The others choose among all rows.
+    table = reader.open(fitted, data, output, weights, in_memory=in_memory)
     with about(*data):
         rows, row_weights = table, None
-        if method.lower() not in ("match", "uniform"):  # The others choose among all the rows.
+        if in_memory:
             rows, row_weights = without_weights(
                 table.files.read(workers(fitted)), table.weight_column
             )

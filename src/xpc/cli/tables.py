@@ -40,6 +40,7 @@ class Reader:
         output: Path | None,
         weights: str | None = None,
         text_columns: Sequence[Any] | None = None,
+        in_memory: bool = False,
     ) -> Any:
         """The rows of the files. By default, those columns are text that are so in the model."""
         from xpc.io.files.options import Options
@@ -47,7 +48,9 @@ class Reader:
         from xpc.io.files.table import FileTable
 
         texts = model._schema.text_columns if text_columns is None else text_columns
-        files = Files(patterns, Options(**vars(self), text_columns=texts), workers(model))
+        files = Files(
+            patterns, Options(**vars(self), text_columns=texts), workers(model), in_memory
+        )
         check_output(output, *(file.path for file in files.files))
         return FileTable(files, None if weights is None else find_column(files, weights))
 

@@ -89,7 +89,7 @@ def _starts_with_title(head: list[tuple[int, list[str]]], width: int, options: O
         return False
     is_set_apart = head[1][0] > line + 1 or cells[0].startswith("#")
     if not _extent(cells) <= width <= len(cells):  # It may also be a header that lacks a name.
-        return is_set_apart or (len(cells) == 1 and width > 2) or max(map(_kind, below[0])) < 1
+        return is_set_apart or (_extent(cells) == 1 and width > 2) or max(map(_kind, below[0])) < 1
     # A padded title looks like a row with gaps, unless names or numbers come below it.
     is_sparse = 2 * _extent(cells) <= min(width, 6) and all(cells[0] != row[0] for row in below)
     if options.header is False or not is_sparse:

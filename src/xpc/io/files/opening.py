@@ -10,7 +10,7 @@ from xpc._files import format_suffix, in_file, is_gzipped, open_unzipped, read_u
 from xpc.io.files.layout import Layout, find_layout
 from xpc.io.files.options import Options
 from xpc.io.files.sheets import as_csv, json_rows, sheet_rows
-from xpc.io.files.text import open_text, read_lines, text_blocks
+from xpc.io.files.text import decode, text_blocks, whole_lines
 from xpc.io.files.typed import npy_blocks, parquet_blocks
 
 
@@ -51,8 +51,8 @@ def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
             if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
                 source, valued = as_csv(sheet_rows(whole(), options.sheet))
                 options = replace(options, separator=",", encoding="utf-8")
-            with open_text(source, options.encoding, line) as text:
-                layout = find_layout(read_lines(text, 2**18, line), line, options, path)
+            head = next(whole_lines(source, options.encoding, line, 2**18), [b""])[0]
+            layout = find_layout(decode(head, line), line, options, path)
     names = (layout.header or list(map(str, range(layout.width)))) if layout else []
     names = names + [key for key in keys if key not in names]
     blocks = partial(text_blocks, source, options.encoding, layout)

@@ -1,5 +1,6 @@
 """The options of `read_table`, checked."""
 
+import codecs
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -33,7 +34,8 @@ class Options:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}")
         try:
-            "".encode(self.encoding)
+            "".encode(self.encoding)  # which, unlike a lookup, refuses codecs such as hex
+            self.encoding = codecs.lookup(self.encoding).name
             pd.to_datetime(["0"], format=self.date_format or "%Y", errors="coerce")
         except (LookupError, ValueError) as error:
             raise InputError(f"--encoding or --date-format is not valid: {error}") from error

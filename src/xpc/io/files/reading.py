@@ -25,7 +25,10 @@ MAX_READERS = 4  # Each holds a block in memory. Further cores work within a blo
 class Files:
     """Files one after another. All have the first one's columns, in any order."""
 
-    def __init__(self, patterns: Sequence[str], options: Options, workers: Workers) -> None:
+    def __init__(
+        self, patterns: Sequence[str], options: Options, workers: Workers, keeps: bool = False
+    ) -> None:
+        """With `keeps`, the cells of text stay in memory, and are not parsed again."""
         listed = [open_file(*entry, options) for entry in list_files(patterns).items()]
         self.files, self.starts = [file for file in listed if file.has_rows], [0]
         if not self.files:
@@ -37,22 +40,29 @@ class Files:
         self.names, surveys = self.files[0].names, defaultdict[int, Survey](dict)
         with in_file(self.files[0].path):
             self.labels = labels_of(self.names)
-        for size, found in self.map(partial(_survey, self.labels), workers, "Scanning"):
+        self._kept, kept = list[Block](), []
+        for block, found in self.map(partial(_survey, self.labels, keeps), workers, "Scanning"):
             for at, own in enumerate(found):
                 extend(surveys[at], own, self.starts[-1])
-            self.starts.append(self.starts[-1] + size)
+            kept.append(block._replace(start=self.starts[-1]))
+            self.starts.append(self.starts[-1] + block.size)
+            if keeps and self.starts[-1] * len(self.labels) > MAX_CELLS:
+                raise PlacedError(f"{block.path}: the limit in memory is {MAX_CELLS:,} cells")
+        self._kept = kept if keeps else []
         self.styles = choose_styles(surveys, self.labels, options, self.files[0], self._place)
 
     def map(self, task: Callable[[Block], Any], workers: Workers, label: str) -> Iterable[Any]:
         readers, count = min(workers.threads, MAX_READERS), len(self.starts) - 1 or None
         if workers.cluster:
-            return workers.track(workers.cluster.map(task, self._blocks()), count, label)
-        return workers.track(on_threads(task, self._blocks(), readers, readers), count, label)
+            return workers.track(
+                workers.cluster.map(task, self._kept or self._blocks()), count, label
+            )
+        return workers.track(
+            on_threads(task, self._kept or self._blocks(), readers, readers), count, label
+        )
 
     def read(self, workers: Workers) -> pd.DataFrame:
         """All the rows, in memory."""
-        if (cells := self.starts[-1] * len(self.labels)) > MAX_CELLS:
-            raise PlacedError(f"{cells:,} cells are over the limit of {MAX_CELLS:,} in memory")
         task = partial(Block.read, labels=self.labels, styles=self.styles)
         return pd.concat(
             [read[0] for read in self.map(task, workers, "Reading")], ignore_index=True
@@ -66,16 +76,19 @@ class Files:
                     yield Block(path, keys, layout is not None, size, load, next(starts, 0))
 
     def _place(self, row: int) -> str:
-        ends = zip(self._blocks(), self.starts[1:], strict=True)
+        ends = zip(self._kept or self._blocks(), self.starts[1:], strict=True)
         block = next(block for block, end in ends if row < end)
         return str(block.cells(self.labels)[1](row - block.start))
 
 
-def _survey(labels: list[Any], block: Block) -> tuple[int, list[Survey]]:
-    if block.size is not None:
-        return block.size, []
-    cells = block.cells(labels)[0]
-    return len(cells), [survey(column.chunk(0)) for column in cells.columns if len(cells)]
+def _survey(labels: list[Any], keeps: bool, block: Block) -> tuple[Block, list[Survey]]:
+    found = []
+    if block.size is None:
+        cells = block.cells(labels)[0]
+        found = [survey(column.chunk(0)) for column in cells.columns if len(cells)]
+        load = block.load
+        block = block._replace(size=len(cells), load=lambda: (cells, lambda row: load()[1](row)))
+    return block if keeps else block._replace(load=None), found
 
 
 def read_table(
@@ -99,4 +112,4 @@ def read_table(
     texts = [text_columns] if isinstance(text_columns, str) else list(text_columns)
     options = Options(separator, header, skip_rows, decimal, encoding, date_format, texts, sheet)
     workers = Workers(core_count())
-    return Files([os.fspath(path)], options, workers).read(workers)
+    return Files([os.fspath(path)], options, workers, keeps=True).read(workers)

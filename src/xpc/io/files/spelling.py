@@ -54,6 +54,8 @@ def rewrite(table: FileTable, edit: Callable, path: PathLike, workers: Workers) 
                 values = pc.replace_with_mask(cells, is_filled, fills.cast(cells.type))
             return _finished(values, suffix, decimal)
         spelled = pa.array(styles[at].spell(fills) or _finished(fills, "", decimal), pa.string())
+        if all(e.text.startswith(" ") for e in styles[at].examples):  # as in "39, Male"
+            spelled = pc.binary_join_element_wise(" ", spelled, "")
         cells = pc.replace_with_mask(cells, is_filled, spelled)
         if suffix not in TYPED + JSON:
             return cells

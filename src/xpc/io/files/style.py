@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from xpc.errors import PlacedError
 from xpc.io.files.marks import MISSING, MISSING_AMONG_VALUES, unescape
-from xpc.io.files.survey import Example
+from xpc.io.files.survey import MAX_SHAPES, Example
 
 GROUPING = " \u00a0\u202f'\u2019"
 
@@ -24,11 +24,14 @@ class Style(NamedTuple):
     formats: tuple[str, ...] | list[str] = ()  # of dates
 
     def parse(self, cells: pa.Array, place: Callable[[int], str]) -> pa.Array:
-        cells, texts = pc.utf8_trim_whitespace(cells), {e.text.strip() for e in self.examples}
+        texts, is_known = {e.text.strip() for e in self.examples}, len(self.examples) <= MAX_SHAPES
+        if not is_known or any(e.text not in texts for e in self.examples):
+            cells = pc.utf8_trim_whitespace(cells)
         if self.type == pa.string():
             # Among two-letter codes, NA is Namibia or North America.
             is_coded = re.fullmatch("([A-Z]{2},)+", "".join(f"{text}," for text in texts - MISSING))
-            return unescape(_without(cells, MISSING - {"NA"} if is_coded else MISSING))
+            marks = MISSING & texts if is_known else MISSING
+            return unescape(_without(cells, marks - {"NA"} if is_coded else marks))
         cells = _without(cells, {text for text in texts if text.lower() in MISSING_AMONG_VALUES})
         if self.decimal == "." and all(each.startswith("%Y-%m-%d") for each in self.formats):
             with suppress(pa.ArrowInvalid):

@@ -1,13 +1,14 @@
 """Delimited text of any size, as blocks of cells that are spelled as in the file."""
 
-import io
+import codecs
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
@@ -16,74 +17,88 @@ from xpc._files import is_gzipped, open_unzipped
 from xpc.errors import InputError
 from xpc.io.files.layout import Layout, fitted, records
 
-BLOCK_CHARACTERS, MAX_ROW_CHARACTERS = 2**23, 2**24
+BLOCK_BYTES, MAX_ROW_BYTES = 2**22, 2**24
+_LINE = re.compile(rb"[^\r\n]*(\r\n?|\n)|[^\r\n]+")
+_NAME_ENCODING = "name its encoding, as in --encoding cp1252 or --encoding utf-16"
 
 
-def open_text(source: str | bytes, encoding: str, first_line: int = 1) -> io.TextIOWrapper:
-    # Bad bytes are let through, so that `read_lines` can name their line.
-    stream = io.TextIOWrapper(open_unzipped(source), encoding, "surrogateescape", newline="")
-    next(islice(iter(stream.readline, ""), first_line - 1, first_line - 1), None)
-    return stream
+def whole_lines(source: str | bytes, encoding: str, first: int, size: int) -> Iterator[Any]:
+    """Runs of lines as UTF-8, from the line `first` on, each with its offset and its line."""
+    with open_unzipped(source) as stream:
+        parts: Any = iter(partial(stream.read, size), b"")
+        if encoding != "utf-8":
+            parts = map(str.encode, codecs.iterdecode(parts, encoding))
+        line, offset, rest = 1, 0, b""
+        try:
+            for part in chain(parts, [b""]):
+                rest += part
+                end = rest.rfind(b"\n") + 1 or rest.rfind(b"\r", 0, -1) + 1 if part else len(rest)
+                run, rest = rest[:end], rest[end:]
+                if len(rest) > MAX_ROW_BYTES:
+                    raise InputError(f"a line is over the limit of {MAX_ROW_BYTES:,} bytes")
+                skipped = list(islice(_LINE.finditer(run), max(0, first - line)))
+                if (start := skipped[-1].end() if skipped else 0) < end:
+                    yield run[start:], offset + start, line + len(skipped)
+                line, offset = line + _lines(run), offset + end
+        except UnicodeError as error:
+            raise InputError(f"this is not {encoding} text; {_NAME_ENCODING}") from error
 
 
-def read_lines(stream: io.TextIOWrapper, characters: int, line: int) -> str:
-    """At least this many characters, up to the end of a line."""
+def decode(content: bytes, line: int) -> str:
     try:
-        text = stream.read(characters) + (last := stream.readline(MAX_ROW_CHARACTERS))
-        text.replace("\0", "\ud800").encode()  # NUL is the sign of UTF-16, or of binary data.
-    except UnicodeError as error:
-        line += _lines(error.object[: error.start]) if type(error) is UnicodeEncodeError else 0
-        hint = "name its encoding, as in --encoding cp1252 or --encoding utf-16"
-        raise InputError(f"line {line} is not {stream.encoding} text; {hint}") from error
-    if len(last) == MAX_ROW_CHARACTERS:
-        raise InputError(f"a line is over the limit of {MAX_ROW_CHARACTERS:,} characters")
-    return text
+        return content.replace(b"\0", b"\xff").decode()  # NUL marks UTF-16, or binary data.
+    except UnicodeDecodeError as error:
+        line += _lines(content[: error.start])
+        raise InputError(f"line {line} is not utf-8 text; {_NAME_ENCODING}") from error
 
 
 def text_blocks(source: str | bytes, encoding: str, layout: Layout) -> Iterator[tuple[None, Any]]:
     """For each run of whole rows, a function that gives them and a function that names one."""
-    line, mark = layout.first_line, re.escape(layout.separator)
-    opens = rf"(?:(?<![^{mark}\r\n\ufeff])|(?<=[{mark}\r\n] ))"
-    closed: Any = re.compile(rf'(?:[^"]++|{opens}"(?:[^"]++|"")*+"|(?!{opens})")*+').match
-    with open_text(source, encoding, line) as stream:
-        position, end = stream.tell(), 0
-        while text := read_lines(stream, BLOCK_CHARACTERS, line):
-            while '"' in text and (end := closed(text, end).end()) < len(text):
-                more = read_lines(stream, (len(text) - end) // 2, line + _lines(text))
-                if not more or len(text) - end > MAX_ROW_CHARACTERS:
-                    line += _lines(text[:end])
-                    raise InputError(f"line {line} has a quote that is never closed")
-                text += more
-            # A worker on another machine reads its own block, where the file allows that.
-            read = partial(_read_again, source, encoding, position, len(text))
-            is_plain = isinstance(source, str) and not is_gzipped(source)
-            yield None, partial(_parse, read if is_plain else partial(str, text), layout, line)
-            position, end, line = stream.tell(), 0, line + _lines(text)
+    ends = re.escape(layout.separator) + r"\r\n"
+    opens = rf"(?:(?<![^{ends}])|(?<=[{ends}] )|(?<=^\xef\xbb\xbf))"
+    closed: Any = re.compile(rf'(?:[^"]++|{opens}"(?:[^"]++|"")*+"|(?!{opens})")*+'.encode()).match
+    is_plain = isinstance(source, str) and not is_gzipped(source) and encoding == "utf-8"
+    for run, offset, line in (
+        runs := whole_lines(source, encoding, layout.first_line, BLOCK_BYTES)
+    ):
+        while b'"' in run and (end := closed(run).end()) < len(run):
+            if len(run) - end > MAX_ROW_BYTES or not (more := next(runs, None)):
+                raise InputError(
+                    f"line {line + _lines(run[:end])} has a quote that is never closed"
+                )
+            run += more[0]
+        # A worker on another machine reads its own block, where the file allows that.
+        read = partial(_read_again, source, offset, len(run)) if is_plain else partial(bytes, run)
+        yield None, partial(_parse, read, layout, line)
 
 
-def _lines(text: str) -> int:
-    return text.count("\n") or text.count("\r")
+def _lines(content: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(content, np.uint8) == 10)) or content.count(b"\r")
 
 
-def _read_again(source: str | bytes, encoding: str, position: int, characters: int) -> str:
-    with open_text(source, encoding) as stream:
-        stream.seek(position)
-        return stream.read(characters)
+def _read_again(path: Any, offset: int, size: int) -> bytes:
+    with open(path, "rb") as stream:
+        stream.seek(offset)
+        return stream.read(size)
 
 
-def _parse(read: Callable[[], str], layout: Layout, line: int) -> tuple[pa.Table, Any]:
-    text, separator, names = read(), layout.separator, list(map(str, range(layout.width)))
-    rows, table = partial(records, text, separator, line), None
+def _parse(read: Callable[[], bytes], layout: Layout, line: int) -> tuple[pa.Table, Any]:
+    content, separator, table = read(), layout.separator, None
+    names = list(map(str, range(layout.width)))
+    is_spaced = separator == " " or (b'"' in content and f'{separator} "'.encode() in content)
     with suppress(pa.ArrowInvalid):
         table = csv.read_csv(
-            pa.py_buffer(text.encode()),
-            csv.ReadOptions(column_names=names, block_size=4 * len(text), use_threads=False),
+            pa.py_buffer(content),
+            csv.ReadOptions(column_names=names, block_size=len(content) + 1, use_threads=False),
             csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
+
+    def rows() -> Iterator[tuple[int, list[str]]]:
+        return records(decode(read(), line), separator, line)
+
     # Arrow takes neither spaces before quotes nor uneven rows, and keeps rows of empty cells.
-    is_spaced = separator == " " or ('"' in text and f'{separator} "' in text)
-    if table is None or is_spaced or _has_blank_row(table):
+    if table is None or is_spaced or b"\0" in content or _has_blank_row(table):
         cells = [fitted(*row, layout.width) for row in rows()]
         columns = zip(*cells, strict=True) if cells else [()] * layout.width
         table = pa.table([pa.array(column, pa.string()) for column in columns], names)
@@ -93,6 +108,8 @@ def _parse(read: Callable[[], str], layout: Layout, line: int) -> tuple[pa.Table
 
 def _has_blank_row(table: pa.Table) -> bool:
     for at in range(table.num_columns):
-        if not len(table := table.filter(pc.equal(pc.utf8_trim_whitespace(table[at]), ""))):
+        is_empty = pc.equal(pc.ascii_trim_whitespace(table[at]), "")
+        if not pc.any(is_empty).as_py():
             return False
+        table = table.filter(is_empty)
     return True
