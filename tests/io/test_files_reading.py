@@ -262,6 +262,7 @@ def test_a_point_under_decimal_commas_is_reported(read):
 def test_addresses_phones_and_codes_are_text(read, cells):
     frame = read("x;price\n" + "".join(f"{cell};1,5\n" for cell in cells))
     assert values(frame["x"]) == cells
+    assert values(read("x\n" + "\n".join(cells), header=True)["x"]) == cells
 
 
 def test_a_sparse_first_row_is_kept_without_a_header(read):
@@ -351,7 +352,7 @@ LONG = "a,b\n" + "1,2\n" * 300
         (LONG + "\n3,oops\n", {}, "line 303, column 'b': 'oops'.*--categorical"),
         ("d\n" + "2024-01-01\n" * 5 + "2024-02-30\n", {}, "line 7.*'2024-02-30' is not a date"),
         ("d,n\n01/02/2024,1\n", {}, "line 2, column 'd': '01/02/2024'.*--date-format"),
-        ("d,n\n31/01/2024,1\n01/31/2024,2\n", {}, "line 3.*not a date like %d/%m/%Y"),
+        ("d\n" + "31/01/2024\n" * 5 + "01/31/2024\n", {}, "line 7.*not a date like %d/%m/%Y"),
         ("d\n" + "2024-01-01 10:00Z\n" * 5 + "2024-01-01 10:00\n", {}, "line 7.*like .*%z"),
         ("a;b\n1.234;2,5\n", {}, "line 2, column 'a': '1.234'.*--decimal"),
         ("a;b\n1.234;2\n", {}, "'1.234'.*--decimal"),

@@ -1,16 +1,14 @@
 """Arguments and steps that several commands share."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import xpc
-from xpc._files import require_local
-from xpc.errors import InputError, PlacedError
+from xpc._files import in_file, require_local
+from xpc.errors import InputError
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
 DataFiles = Annotated[
@@ -46,16 +44,9 @@ def workers(model: Any) -> Any:
     return _options.workers(model.n_jobs, model.verbose)
 
 
-@contextmanager
-def about(*paths: Any) -> Iterator[None]:
-    """Name the file in errors about its content."""
-    try:
-        yield
-    except PlacedError:
-        raise
-    except InputError as error:
-        name = "standard input" if paths[0] == "-" else paths[0]
-        raise InputError(f"{name}{' and the other files' * (len(paths) > 1)}: {error}") from error
+def about(*paths: Any) -> Any:
+    """A context that names the file in errors about its content."""
+    return in_file(f"{paths[0]}{' and the other files' * (len(paths) > 1)}")
 
 
 def check_output(output: Path | None, *inputs: Any) -> None:
@@ -69,11 +60,6 @@ def check_output(output: Path | None, *inputs: Any) -> None:
     for path in inputs:
         if path and output.exists() and Path(path).exists() and output.samefile(path):
             raise InputError(f"{output} is also an input; give another name to --output")
-
-
-def destination(output: Path | None) -> str:
-    """The path to write rows to, where "-" is standard output."""
-    return str(output or "-")
 
 
 def note(message: str) -> None:

@@ -19,7 +19,6 @@ from xpc.cli.common import (
     Seed,
     about,
     check_output,
-    destination,
     note,
     open_model,
     workers,
@@ -98,7 +97,7 @@ def impute(
         own_seed = [seed, chunk.start] if chunk.start and seed is not None else seed
         return fitted.impute(chunk.data, how, own_seed)
 
-    rewrite(table, fill, destination(output), team)
+    rewrite(table, fill, str(output or "-"), team)
 
 
 @may_use_cluster
@@ -135,7 +134,11 @@ def coreset(
             rows, row_weights = without_weights(
                 table.files.read(workers(fitted)), table.weight_column
             )
-        options = {"sample_weight": row_weights, "random_state": seed, "time_limit": time_limit}
+        options: Any = {
+            "sample_weight": row_weights,
+            "random_state": seed,
+            "time_limit": time_limit,
+        }
         core = xpc.coreset(fitted, rows, count, method=method.lower(), **options)
     name = "weight"
     taken = {str(label).casefold() for label in table.files.labels if label != table.weight_column}
@@ -147,7 +150,7 @@ def coreset(
         own = slice(*indices.searchsorted([chunk.start, chunk.start + len(chunk.data)]))
         return chunk.data.iloc[indices[own] - chunk.start].assign(**{name: core_weights[own]})
 
-    rewrite(table, choose, destination(output), workers(fitted))
+    rewrite(table, choose, str(output or "-"), workers(fitted))
     bound = (
         ""
         if core.error_bound is None
@@ -166,7 +169,7 @@ def _write(tables: Iterable[Any], output: Path | None) -> None:
 
     # A model of a Polars frame draws Polars frames.
     frames = (t.to_pandas() if hasattr(t, "to_pandas") else pd.DataFrame(t) for t in tables)
-    write_frames(frames, destination(output))
+    write_frames(frames, str(output or "-"))
 
 
 def _size(text: str) -> float:

@@ -42,21 +42,21 @@ _NEAR_MISSES = {
 _AS_TEXT = "pass --categorical COLUMN (text_columns=) to keep the column as text"
 
 
-def filled(examples: list[Example]) -> dict[str, Example]:
+def _filled(examples: list[Example]) -> dict[str, Example]:
     """The examples that are no gaps, by their bare text, in the order of the rows."""
     bare = {example.text.strip(): example for example in sorted(examples)}
     return {text: e for text, e in bare.items() if text.lower() not in MISSING_AMONG_VALUES}
 
 
-def are_codes(texts: Collection[str]) -> bool:
+def _are_codes(texts: Collection[str]) -> bool:
     """Whether the digits name something, or would not all survive in a number."""
     return all(map(_ADDRESS_OR_PHONE, texts)) or any(map(_NO_QUANTITY, texts))
 
 
-def proven_marks(texts: Collection[str]) -> set[str]:
+def _proven_marks(texts: Collection[str]) -> set[str]:
     """The decimal marks without which a column of numbers would hold a word."""
     fits = [{mark for mark, is_number in _NUMBERS.items() if is_number(text)} for text in texts]
-    is_numeric = 2 * sum(map(bool, fits)) > len(fits) and not are_codes(texts)
+    is_numeric = 2 * sum(map(bool, fits)) > len(fits) and not _are_codes(texts)
     return {mark for marks in fits if len(marks) == 1 and is_numeric for mark in marks}
 
 
@@ -65,7 +65,7 @@ def choose_styles(
 ) -> dict[int, Style]:
     """The styles of all columns together, since one may prove the decimal mark of another."""
     columns = {at: list(found.values()) for at, found in surveys.items()}
-    marks = {mark for examples in columns.values() for mark in proven_marks(filled(examples))}
+    marks = {mark for examples in columns.values() for mark in _proven_marks(_filled(examples))}
     # Where decimal commas are likely, a point may set thousands apart.
     marks = marks or ({",", "."} if file.layout and file.layout.separator == ";" else set())
     styles = {}
@@ -86,13 +86,10 @@ def choose_styles(
 
 
 def _choose_style(
-    examples: list[Example],
-    options: Options,
-    marks: set[str] | None,
-    locate: Callable[[Example], str],
+    examples: list[Example], options: Options, marks: set[str] | None, locate: Callable
 ) -> Style:
     """The style that fits every cell. `marks` are those the table may have; None bars numbers."""
-    values = filled(examples)
+    values = _filled(examples)
     if all(example.text.strip() in MISSING for example in examples):
         return Style(pa.float64(), examples, max(marks or "."))
     for kind, style, fitting in _readings(examples, values, options, marks):
@@ -109,10 +106,9 @@ def _choose_style(
                 raise InputError(f"{found}; correct or empty the cell, or {_AS_TEXT}")
             warn(f"{found}, so the column was read as text; correct such cells, or {_AS_TEXT}")
             return Style(pa.string(), examples)
-    for pattern, advice in (
-        _NEAR_MISSES.items() if marks is not None and not are_codes(values) else ()
-    ):
-        if all(re.fullmatch(pattern, text) for text in values):
+    may_be_values = marks is not None and not _are_codes(values)
+    for pattern, advice in _NEAR_MISSES.items():
+        if may_be_values and all(re.fullmatch(pattern, text) for text in values):
             warn(f"{locate(min(values.values()))} was read as text; {advice}, or {_AS_TEXT}")
     return Style(pa.string(), examples)
 
@@ -128,20 +124,16 @@ def _readings(
         width = len(datetime(2000, 10, 10).strftime(given))
         dates = [t for t in texts if _format(t, [given]) and (len(t) == width or not t.isdigit())]
         yield f"a date like {given}", Style(_time_type(given), examples, formats=[given]), dates
-    if marks is not None and not are_codes(texts):
+    if marks is not None and not _are_codes(texts):
         has_comma = any("," in text for text in texts)
         if not marks or (marks == {","} and not has_comma):
             marks = {".", ","} if has_comma or marks else {"."}
-        marks = {options.decimal} if options.decimal else proven_marks(texts) or marks
+        marks = {options.decimal} if options.decimal else _proven_marks(texts) or marks
         numbers = {mark: list(filter(_NUMBERS[mark], texts)) for mark in sorted(marks)[::-1]}
         mark = max(numbers, key=lambda mark: len(numbers[mark]))
         marked = [text for text in numbers[mark] if re.search("[.,]", text)]
         if marked and len(marks) > 1 and numbers["."] == numbers[","]:
-            yield (
-                "may have a decimal or a thousands mark; pass --decimal",
-                None,
-                marked + numbers[mark],
-            )
+            yield "may have a thousands mark; pass --decimal", None, marked + numbers[mark]
         has_gaps = len(texts) < len({example.text.strip() for example in examples})
         whole = rf"[^{mark}eEiI]*" + (rf"|-?\d{{1,15}}[{mark}]0*" if has_gaps else "")
         kind = pa.int64() if all(re.fullmatch(whole, text) for text in texts) else pa.float64()
@@ -160,7 +152,7 @@ def _readings(
 
 
 def _date_formats(texts: Collection[str], order: str) -> dict[str, str]:
-    days, formats = [*_DAYS, *(order.replace("/", mark) for mark in "/-.")], {}
+    days, formats = [*_DAYS, *(order.replace("/", mark) for mark in "/-.")], dict[str, str]()
     for text in texts:
         if (match := re.fullmatch(DATE, text)) and (day := _format(match[1], days)):
             time = _format(re.sub(r"(\.\d{6})\d+", r"\1", match[2]), _TIMES) if match[2] else ""

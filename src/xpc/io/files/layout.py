@@ -14,6 +14,7 @@ from xpc.io.files.marks import MISSING_AMONG_VALUES
 from xpc.io.files.options import Options
 
 _VALUE = rf"(?i)[-+\u2212$€£¥]*[.,]?\d[\d.,'\s]*(e[+-]?\d+)?[%€]?|[+-]?inf|true|false|{DATE}"
+_PLAIN_NUMBER = re.compile(r"(-?(0|[1-9]\d*)(\.\d*)?([eE][+-]?\d+)?)?").fullmatch
 
 
 class Layout(NamedTuple):
@@ -56,9 +57,7 @@ def find_layout(text: str, line: int, options: Options, path: str) -> Layout | N
         has_header, is_sure = _judge_header([cells[:width] for _, cells in head], options)
         if not is_sure:
             taken = "names" if has_header else "data"
-            warn(
-                f"{path}: line {line} was read as {taken}; settle that with --header or --no-header"
-            )
+            warn(f"{path}: line {line} was read as {taken}; pass --header or --no-header")
     if has_header:
         return Layout(separator, width, first, head[1][0]) if head[1:] else None
     return Layout(separator, width, None, line)
@@ -66,11 +65,12 @@ def find_layout(text: str, line: int, options: Options, path: str) -> Layout | N
 
 def _evenness(text: str, separator: str) -> float:
     """The share of rows to which the separator gives one and the same width."""
-    if separator == " ":  # Phrases and dates have spaces too, so only numbers count.
-        return 0.5 * bool(re.search(r"^ *([-+.\deE]+ +)+[-+.\deE]+\s*\Z", text, re.M))
     rows = list(islice(records(text, separator), 200)) if separator in text else []
     widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
-    return max(widths.values(), default=0.001 * (separator == ",")) / max(1, len(rows))
+    share = max(widths.values(), default=0.001 * (separator == ",")) / max(1, len(rows))
+    if separator == " " and share:  # Phrases, dates and phone numbers have spaces too.
+        return 0.5 * (share == 1 and all(map(_PLAIN_NUMBER, rows[-1][1])))
+    return share
 
 
 def _extent(cells: list[str]) -> int:

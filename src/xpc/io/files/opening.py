@@ -34,7 +34,7 @@ def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
         with open_unzipped(source) as stream:
             start, suffix, valued = stream.read(8), format_suffix(path), None
         if start.startswith((b"PAR1\x15", b"\x93NUMPY")) or suffix in (".parquet", ".npy"):
-            read = npy_blocks if b"NUMPY" in start or suffix == ".npy" else parquet_blocks
+            read: Any = npy_blocks if b"NUMPY" in start or suffix == ".npy" else parquet_blocks
             is_plain = read is parquet_blocks and isinstance(source, str) and not is_gzipped(source)
             blocks: Any = partial(read, source) if is_plain else lambda: read(whole())
             first = next((load()[0] for size, load in blocks() if size), None)
@@ -55,5 +55,5 @@ def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
             layout = find_layout(decode(head, line), line, options, path)
     names = (layout.header or list(map(str, range(layout.width)))) if layout else []
     names = names + [key for key in keys if key not in names]
-    blocks = partial(text_blocks, source, options.encoding, layout)
+    blocks = layout and partial(text_blocks, source, options.encoding, layout)
     return File(path, keys, blocks, bool(layout), names, layout, valued)

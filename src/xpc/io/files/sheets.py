@@ -68,12 +68,11 @@ def sheet_rows(content: bytes, name: str | None) -> Iterator[tuple[Any, ...]]:
 
 def write_sheet(tables: Iterable[Any], stream: Any, header: list[str] | None) -> None:
     """Text goes into string cells, which a spreadsheet never runs."""
-    openpyxl, rows = _openpyxl(), [header] if header else []
+    book, rows = _openpyxl().Workbook(), list[Any]([header] if header else [])
     for table in tables:
         rows += zip(*(column.to_pylist() for column in table.columns), strict=True)
         if len(rows) > 2**20 or table.num_columns > 2**14:
             raise TypeError(f"a sheet holds at most {2**20:,} rows and {2**14:,} columns")
-    book = openpyxl.Workbook()
     for number, row in enumerate(rows, 1):
         for at, value in enumerate(row, 1):
             # A sheet has no time zones, no infinity, and numbers of 15 digits.

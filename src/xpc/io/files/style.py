@@ -24,6 +24,7 @@ class Style(NamedTuple):
     formats: tuple[str, ...] | list[str] = ()  # of dates
 
     def parse(self, cells: pa.Array, place: Callable[[int], str]) -> pa.Array:
+        """The values. The survey has checked every cell, but for dates such as 30 February."""
         texts, is_known = {e.text.strip() for e in self.examples}, len(self.examples) <= MAX_SHAPES
         if not is_known or any(e.text not in texts for e in self.examples):
             cells = pc.utf8_trim_whitespace(cells)
@@ -55,10 +56,8 @@ class Style(NamedTuple):
         if not (texts and (values := fills.to_pylist())) or len(kinds) > 1 or "U" in kinds:
             return None
         if self.type == pa.bool_():
-            case = (
-                str.upper if texts[0].isupper() else str.title if texts[0].istitle() else str.lower
-            )
-            return [case(str(value)) for value in values]
+            words = [str(value).upper() if texts[0].isupper() else str(value) for value in values]
+            return [word.lower() for word in words] if texts[0].islower() else words
         if self.formats:
             times, form = pd.DatetimeIndex(values), self.formats[0]
             if zone := self.type.tz and re.search(r"(Z|UTC|GMT|[+-][\d:]+)$", texts[0]):
