@@ -72,6 +72,8 @@ def test_a_mean_gets_the_decimals_of_its_column(impute):
     *lines, last = impute("t.tsv", text + "1\t\n")[0].splitlines()
     whole, fraction = last.removeprefix("1\t").split(",")
     assert (lines, whole, len(fraction)) == (text.splitlines(), "14", 2)
+    impute("t.tsv", None, "-o", "out.parquet")
+    assert pq.read_table("out.parquet")["x"][-1].as_py() == float(f"{whole}.{fraction}")
 
 
 def test_only_formulas_change_and_gaps_of_ignored_columns_stay(impute):

@@ -19,9 +19,16 @@ class File(NamedTuple):
     keys: dict[str, Any]
     blocks: Callable[[], Any]  # gives each block's size, if that is known, and its loader
     has_rows: bool
-    names: list[str]  # as spelled
     layout: Layout | None = None  # of cells that are text
     valued: Collection[int] | None = None  # the columns of a sheet that hold more than strings
+
+    def names(self) -> list[str]:
+        """Those of the columns, as spelled."""
+        if self.layout:
+            own = self.layout.header or list(map(str, range(self.layout.width)))
+        else:
+            own = next(load for size, load in self.blocks() if size)()[0].column_names
+        return own + [key for key in self.keys if key not in own]
 
 
 def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
@@ -37,11 +44,7 @@ def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
             read: Any = npy_blocks if b"NUMPY" in start or suffix == ".npy" else parquet_blocks
             is_plain = read is parquet_blocks and isinstance(source, str) and not is_gzipped(source)
             blocks: Any = partial(read, source) if is_plain else lambda: read(whole())
-            first = next((load()[0] for size, load in blocks() if size), None)
-            names = first.column_names if first else []
-            return File(
-                path, keys, blocks, bool(first), names + [k for k in keys if k not in names]
-            )
+            return File(path, keys, blocks, any(size for size, _ in blocks()))
         line, layout = 1 + (options.skip_rows or 0), None
         if start.startswith(b'{"') or suffix in (".jsonl", ".ndjson"):
             names = next(rows := json_rows(whole()))
@@ -53,7 +56,5 @@ def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
                 options = replace(options, separator=",", encoding="utf-8")
             head = next(whole_lines(source, options.encoding, line, 2**18), [b""])[0]
             layout = find_layout(decode(head, line), line, options, path)
-    names = (layout.header or list(map(str, range(layout.width)))) if layout else []
-    names = names + [key for key in keys if key not in names]
     blocks = layout and partial(text_blocks, source, options.encoding, layout)
-    return File(path, keys, blocks, bool(layout), names, layout, valued)
+    return File(path, keys, blocks, bool(layout), layout, valued)

@@ -37,9 +37,9 @@ class Files:
             )
         for path in (file.path for file in listed if not file.has_rows):
             warn(f"{path}: there are no rows")
-        self.names, surveys = self.files[0].names, defaultdict[int, Survey](dict)
         with in_file(self.files[0].path):
-            self.labels = labels_of(self.names)
+            self.names = self.files[0].names()
+            self.labels, surveys = labels_of(self.names), defaultdict[int, Survey](dict)
         self._kept, kept = list[Block](), []
         for block, found in self.map(partial(_survey, self.labels, keeps), workers, "Scanning"):
             for at, own in enumerate(found):
@@ -70,7 +70,7 @@ class Files:
 
     def _blocks(self) -> Iterator[Block]:
         starts = iter(list(self.starts))
-        for path, keys, blocks, _, _, layout, _ in self.files:
+        for path, keys, blocks, _, layout, _ in self.files:
             with in_file(path):
                 for size, load in blocks():
                     yield Block(path, keys, layout is not None, size, load, next(starts, 0))

@@ -53,12 +53,15 @@ def rewrite(table: FileTable, edit: Callable, path: PathLike, workers: Workers) 
             with suppress(pa.ArrowException):  # Such as labels for a column of nulls.
                 values = pc.replace_with_mask(cells, is_filled, fills.cast(cells.type))
             return _finished(values, suffix, decimal)
-        spelled = pa.array(styles[at].spell(fills) or _finished(fills, "", decimal), pa.string())
+        styled = styles[at].spell(fills)
+        spelled = pa.array(styled or _finished(fills, "", decimal), pa.string())
         if all(e.text.startswith(" ") for e in styles[at].examples):  # as in "39, Male"
             spelled = pc.binary_join_element_wise(" ", spelled, "")
         cells = pc.replace_with_mask(cells, is_filled, spelled)
         if suffix not in TYPED + JSON:
             return cells
+        if styled:  # so that fills have the column's decimals in every format
+            values = styles[at].parse(cells, str)
         if valued is not None and (
             styles[at].type == pa.string() or (styles[at].formats and suffix in JSON)
         ):
