@@ -117,6 +117,12 @@ def test_columns_set_apart_by_spaces(read):
     assert read("2024-01-31 10:00\n2024-01-31 11:00\n").shape == (2, 1)
 
 
+def test_a_header_may_be_longer_than_the_head_that_is_read_first(read):
+    names = [f"column {at}{'x' * 3000}" for at in range(100)]
+    frame = read(",".join(names) + "\n" + ",".join(["1" + " " * 3000] * 100) + "\n")
+    assert (list(frame), frame.to_numpy().tolist()) == (names, [[1] * 100])
+
+
 def test_header_keeps_its_case(read):
     assert list(read(" Age , CITY\n1,a\n")) == ["Age", "CITY"]
 
@@ -143,6 +149,7 @@ def test_standard_input(monkeypatch):
         ("red,big\nred,small\nblue,big\nblue,big\n", [0, 1], 4),
         ("0,1,2,3\n" + BINARY, [0, 1, 2, 3], 3),
         ("1,2,3,4\n" + BINARY, ["1", "2", "3", "4"], 3),
+        ("0,1,weight\n1,0,1.5\n0,1,2.5\n", ["0", "1", "weight"], 2),
         (",a\n0,5\n1,7\n", ["Unnamed: 0", "a"], 2),
         ("sales,2019,2020\n5,1.5,2\n7,3.5,4\n", ["sales", "2019", "2020"], 2),
         ("a,b\n1,\n2,\n", ["a", "b"], 2),
@@ -192,6 +199,8 @@ def test_skip_rows_counts_lines(read):
         ("9007199254740993|", {}, "Int64", [2**53 + 1, None]),
         ("12345678901234567890123|1", {}, "str", ["12345678901234567890123", "1"]),
         ("10000000000000000000|1", {}, "str", ["10000000000000000000", "1"]),
+        ("10 000 000 000 000 000 000|1", {}, "str", ["10 000 000 000 000 000 000", "1"]),
+        (",0|1,5", {}, "float64", [0, 1.5]),
         ("12|007", {}, "str", ["12", "007"]),
         ("|?", {}, "float64", [None, None]),
         ("1.50| TRUE |?", {"text_columns": ["X"]}, "str", ["1.50", "TRUE", None]),

@@ -33,7 +33,7 @@ _NUMBERS = {
     for mark, other in (".,", ",.")
 }
 _ADDRESS_OR_PHONE = re.compile(r"\d{1,3}(\.\d{1,3}){3}|\d{3}([ .]\d{3}){2,}").fullmatch
-_NO_QUANTITY = re.compile(r"0\d[\d ]*|[+-]?(9\d{18}|\d{20,})").fullmatch
+_NO_QUANTITY = re.compile(r"0\d[\d ]*|[+-]?(9\d{18}|\d{20,}|\d+(\D\d{3}){6,})").fullmatch
 _NEAR_MISSES = {
     DATE: "for dates, pass --date-format, such as %d/%m/%y",
     r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[$€£¥%]|-?[\d.,]+ [^\d ]{1,4}": "move the unit to the header",
@@ -137,7 +137,8 @@ def _readings(
         has_gaps = len(texts) < len({example.text.strip() for example in examples})
         whole = rf"[^{mark}eEiI]*" + (rf"|-?\d{{1,15}}[{mark}]0*" if has_gaps else "")
         kind = pa.int64() if all(re.fullmatch(whole, text) for text in texts) else pa.float64()
-        yield f"a number with --decimal {mark}", Style(kind, examples, mark), numbers[mark]
+        name = "a number with a decimal " + ("point" if mark == "." else "comma")
+        yield name, Style(kind, examples, mark), numbers[mark]
     truths = [text for text in texts if text.lower() in ("true", "false") and marks is not None]
     yield "true or false", Style(pa.bool_(), examples), truths
     day_first, month_first = (_date_formats(texts, order) for order in ("%d/%m/%Y", "%m/%d/%Y"))

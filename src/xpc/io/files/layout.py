@@ -37,7 +37,9 @@ def records(text: str, separator: str, line: int = 1) -> Iterator[tuple[int, lis
 def fitted(line: int, cells: list[str], width: int) -> list[str]:
     """The row, without what separators at the end of its line add."""
     if len(cells) < width or any(map(str.strip, cells[width:])):
-        fault = f"line {line} has {len(cells)} cells where the table has {width}"
+        fault = (
+            f"line {line} has {len(cells)} cell{'s' * (len(cells) > 1)} where the table has {width}"
+        )
         raise InputError(f"{fault}; correct the line, or set --separator or --skip-rows")
     return cells[:width]
 
@@ -120,7 +122,8 @@ def _judge_header(rows: list[list[str]], options: Options) -> tuple[bool, bool]:
 
 
 def _is_unlike(top: str, below: list[str]) -> bool:
-    """Whether a whole number stands above bits or above no whole number, or a word above one."""
+    """Whether a word stands above values, or a whole number above bits or above none."""
+    if _kind(top) < 1:
+        return _kind(top) < 0 < sum(map(_kind, below))
     wholes = {cell.strip() for cell in below if cell.strip().lstrip("-").isdecimal()}
-    is_above_bits = len(below) > 1 and wholes <= {"0", "1"} and top.strip() not in ("0", "1")
-    return is_above_bits or not wholes if _kind(top) > 0 else bool(wholes and _kind(top))
+    return not wholes or (len(below) > 1 and wholes <= {"0", "1"} and int(top) > 1)

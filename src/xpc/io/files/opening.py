@@ -10,7 +10,7 @@ from xpc._files import format_suffix, in_file, is_gzipped, open_unzipped, read_u
 from xpc.io.files.layout import Layout, find_layout
 from xpc.io.files.options import Options
 from xpc.io.files.sheets import as_csv, json_rows, sheet_rows
-from xpc.io.files.text import decode, text_blocks, whole_lines
+from xpc.io.files.text import read_head, text_blocks
 from xpc.io.files.typed import npy_blocks, parquet_blocks
 
 
@@ -54,7 +54,6 @@ def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
             if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
                 source, valued = as_csv(sheet_rows(whole(), options.sheet))
                 options = replace(options, separator=",", encoding="utf-8")
-            head = next(whole_lines(source, options.encoding, line, 2**18), [b""])[0]
-            layout = find_layout(decode(head, line), line, options, path)
+            layout = find_layout(read_head(source, options.encoding, line), line, options, path)
     blocks = layout and partial(text_blocks, source, options.encoding, layout)
     return File(path, keys, blocks, bool(layout), layout, valued)

@@ -75,9 +75,10 @@ def write_sheet(tables: Iterable[Any], stream: Any, header: list[str] | None) ->
             raise TypeError(f"a sheet holds at most {2**20:,} rows and {2**14:,} columns")
     for number, row in enumerate(rows, 1):
         for at, value in enumerate(row, 1):
-            # A sheet has no time zones, no infinity, and numbers of 15 digits.
+            # A sheet has no lists, time zones or infinity, and numbers of 15 digits.
             is_inexact = isinstance(value, int | Decimal) and abs(value) >= 10**15
-            if getattr(value, "tzinfo", None) or is_inexact or value in (inf, -inf):
+            is_foreign = isinstance(value, list | dict | bytes) or getattr(value, "tzinfo", None)
+            if is_foreign or is_inexact or value in (inf, -inf):
                 value = str(value)
             if isinstance(value, str) and (len(value) > 32_767 or _CONTROL.search(value)):
                 raise TypeError(f"row {number} has text too long for a cell, or a control code")

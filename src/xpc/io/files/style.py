@@ -44,7 +44,8 @@ class Style(NamedTuple):
             if (row := pc.index(pc.and_(found.is_null(), cells.is_valid()), True).as_py()) >= 0:
                 raise PlacedError(f"{place(row)}: {cells[row].as_py()!r} is not a date")
             return found
-        ignored = f"[+{GROUPING}{'.,'.replace(self.decimal, '')}]|[{self.decimal}]0*$"
+        ignored = f"[+{GROUPING}{'.,'.replace(self.decimal, '')}]"
+        ignored += f"|[{self.decimal}]0*$" if self.type == pa.int64() else ""
         digits = pc.replace_substring(pc.replace_substring_regex(cells, ignored, ""), ",", ".")
         return pc.replace_substring(digits, "\u2212", "-").cast(self.type)
 

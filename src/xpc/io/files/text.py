@@ -22,7 +22,7 @@ _LINE = re.compile(rb"[^\r\n]*(\r\n?|\n)|[^\r\n]+")
 _NAME_ENCODING = "name its encoding, as in --encoding cp1252 or --encoding utf-16"
 
 
-def whole_lines(source: str | bytes, encoding: str, first: int, size: int) -> Iterator[Any]:
+def _whole_lines(source: str | bytes, encoding: str, first: int, size: int) -> Iterator[Any]:
     """Runs of lines as UTF-8, from the line `first` on, each with its offset and its line."""
     with open_unzipped(source) as stream:
         parts: Any = iter(partial(stream.read, size), b"")
@@ -44,7 +44,16 @@ def whole_lines(source: str | bytes, encoding: str, first: int, size: int) -> It
             raise InputError(f"this is not {encoding} text; {_NAME_ENCODING}") from error
 
 
-def decode(content: bytes, line: int) -> str:
+def read_head(source: str | bytes, encoding: str, line: int) -> str:
+    """The lines that show the layout: from this one on, at least 20 if there are as many."""
+    head = b""
+    for run, _, _ in _whole_lines(source, encoding, line, 2**18):
+        if _lines(head := head + run) >= 20:
+            break
+    return _decode(head, line)
+
+
+def _decode(content: bytes, line: int) -> str:
     try:
         return content.replace(b"\0", b"\xff").decode()  # NUL marks UTF-16, or binary data.
     except UnicodeDecodeError as error:
@@ -59,7 +68,7 @@ def text_blocks(source: str | bytes, encoding: str, layout: Layout) -> Iterator[
     closed: Any = re.compile(rf'(?:[^"]++|{opens}"(?:[^"]++|"")*+"|(?!{opens})")*+'.encode()).match
     is_plain = isinstance(source, str) and not is_gzipped(source) and encoding == "utf-8"
     for run, offset, line in (
-        runs := whole_lines(source, encoding, layout.first_line, BLOCK_BYTES)
+        runs := _whole_lines(source, encoding, layout.first_line, BLOCK_BYTES)
     ):
         while b'"' in run and (end := closed(run).end()) < len(run):
             if len(run) - end > MAX_ROW_BYTES or not (more := next(runs, None)):
@@ -95,7 +104,7 @@ def _parse(read: Callable[[], bytes], layout: Layout, line: int) -> tuple[pa.Tab
         )
 
     def rows() -> Iterator[tuple[int, list[str]]]:
-        return records(decode(read(), line), separator, line)
+        return records(_decode(read(), line), separator, line)
 
     # Arrow takes neither spaces before quotes nor uneven rows, and keeps rows of empty cells.
     if table is None or is_spaced or b"\0" in content or _has_blank_row(table):
