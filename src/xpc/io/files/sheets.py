@@ -76,7 +76,7 @@ def write_sheet(tables: Iterable[Any], stream: Any, header: list[str] | None) ->
     for number, row in enumerate(rows, 1):
         for at, value in enumerate(row, 1):
             # A sheet has no lists, time zones or infinity, and numbers of 15 digits.
-            is_inexact = isinstance(value, int | Decimal) and abs(value) >= 10**15
+            is_inexact = isinstance(value, int | Decimal) and abs(int(value)) >= 10**15
             is_foreign = isinstance(value, list | dict | bytes) or getattr(value, "tzinfo", None)
             if is_foreign or is_inexact or value in (inf, -inf):
                 value = str(value)

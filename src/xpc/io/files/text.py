@@ -67,9 +67,8 @@ def text_blocks(source: str | bytes, encoding: str, layout: Layout) -> Iterator[
     opens = rf"(?:(?<![^{ends}])|(?<=[{ends}] )|(?<=^\xef\xbb\xbf))"
     closed: Any = re.compile(rf'(?:[^"]++|{opens}"(?:[^"]++|"")*+"|(?!{opens})")*+'.encode()).match
     is_plain = isinstance(source, str) and not is_gzipped(source) and encoding == "utf-8"
-    for run, offset, line in (
-        runs := _whole_lines(source, encoding, layout.first_line, BLOCK_BYTES)
-    ):
+    size = BLOCK_BYTES * min(4, 1 + layout.width // 64)  # Each column costs time in each block.
+    for run, offset, line in (runs := _whole_lines(source, encoding, layout.first_line, size)):
         while b'"' in run and (end := closed(run).end()) < len(run):
             if len(run) - end > MAX_ROW_BYTES or not (more := next(runs, None)):
                 raise InputError(
