@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from xpc.circuit.recursion import solve
-from xpc.circuit.structure import Structure
+from xpc.circuit.structure import Structure, all_assignments
 from xpc.kernels.graph import PRODUCT, SUM, TREE
 from xpc.kernels.packing import MISSING, frozen, pack_codes
 from xpc.kernels.passes import NO_FACTORS, Model, score_rows
@@ -113,14 +113,12 @@ class _Prover:
     def enumerates(self, node: int) -> bool:
         structure, scope = self.structure, self.scopes[node]
         columns = [column for column in range(scope.bit_length()) if scope >> column & 1]
-        sizes = structure.cardinalities[columns].tolist()
-        if (count := math.prod(sizes)) > MAX_ENUMERATED:
+        if math.prod(structure.cardinalities[columns].tolist()) > MAX_ENUMERATED:
             return False
-        for first in range(0, count, _ROWS_PER_CALL):
-            left = np.arange(first, min(count, first + _ROWS_PER_CALL))
-            codes = np.full((len(left), len(structure.cardinalities)), MISSING, np.int16)
-            for column, size in zip(columns, sizes, strict=True):
-                left, codes[:, column] = np.divmod(left, size)
+        every = all_assignments(structure.cardinalities[columns])
+        for part in np.array_split(every, -(-len(every) // _ROWS_PER_CALL)):
+            codes = np.full((len(part), len(structure.cardinalities)), MISSING, np.int16)
+            codes[:, columns] = part
             rows = pack_codes(codes, structure.cardinalities)
             scores, covered = np.empty(len(rows)), np.zeros(len(rows), bool)
             for child in self.branches(node):

@@ -33,6 +33,12 @@ def check_parameter_count(parameters: float) -> None:
         )
 
 
+def all_assignments(cardinalities: np.ndarray) -> np.ndarray:
+    """The codes of every possible row."""
+    strides = np.cumprod(cardinalities) // cardinalities
+    return np.arange(cardinalities.prod())[:, None] // strides % cardinalities
+
+
 class Structure:
     """Nodes, children first and root last.
 

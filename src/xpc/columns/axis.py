@@ -1,12 +1,13 @@
 """Numbers, dates and durations as positions on a line of floats."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from xpc.columns import stored
+from xpc.columns.grid import UNIT, Grid
 from xpc.io.values import Factorised, as_times, convert, in_zone, is_whole
 
 FARTHEST = 1e307  # positions stop here, so that their sums and differences are finite
@@ -19,6 +20,7 @@ class Axis:
     unit: str | None  # what a position counts in times: "D" for days or "s" for seconds
     zone: str | None
     local: bool = False  # days are counted on the zone's clock, and so begin at its midnight
+    grid: Grid = UNIT  # a position counts its steps
 
     @classmethod
     def fit(cls, values: np.ndarray, zone: str | None) -> "Axis":
@@ -31,6 +33,11 @@ class Axis:
         if values.dtype.kind in "Mm":
             unit = "D" if is_whole(cls(extent, False, "D", zone).positions(values)) else "s"
         return cls(extent, is_whole(cls(extent, False, unit, zone).positions(values)), unit, zone)
+
+    def on_grid(self, values: np.ndarray) -> "Axis":
+        """This axis in steps of the grid that the values lie on, if there is one."""
+        grid = None if self.origin else Grid.of(self.positions(values))
+        return self if grid is None else replace(self, whole=True, grid=grid)
 
     @cached_property
     def origin(self) -> int:
@@ -51,10 +58,10 @@ class Axis:
                 values = as_times(values, self.zone, "M", None)
             ticks = self._ticks(values.dtype)
             units, rest = np.divmod(values.view(np.int64), ticks)
-            return units + rest / ticks
+            return self.grid.steps(units + rest / ticks)
         if self.origin:
             values = values.astype(object) - self.origin
-        return np.clip(values.astype(float), -FARTHEST, FARTHEST)
+        return self.grid.steps(np.clip(values.astype(float), -FARTHEST, FARTHEST))
 
     def _from_clock(self, times: np.ndarray) -> np.ndarray:
         return as_times(times, None, "M", self.zone) if self.local else times
@@ -64,10 +71,10 @@ class Axis:
         return int(np.array(1, f"m8[{self.unit}]").astype(dtype.str.replace("M", "m")).view("i8"))
 
     def values(self, positions: np.ndarray) -> np.ndarray:
-        """The nearest value to each position."""
+        """The value at each position, or the nearest that the dtype has."""
         low, high = self.positions(self.extent)
-        positions = np.rint(positions) if self.whole else positions
-        dtype = self.extent.dtype
+        inside = (positions >= low) & (positions <= high)
+        positions, dtype = self.grid.numbers(positions), self.extent.dtype
         if self.unit:
             ticks = self._ticks(dtype)
             units, rest = np.divmod(np.clip(positions, -9.2e18 / ticks, 9.2e18 / ticks), 1)
@@ -82,7 +89,6 @@ class Axis:
         else:
             values = np.clip(np.rint(positions), -9.2e18, 9.2e18).astype(dtype)
         # Rounding must not carry a value out of the range seen.
-        inside = (positions >= low) & (positions <= high)
         return np.where(inside, np.clip(values, self.extent[0], self.extent[1]), values)
 
     def from_mean(self, mean: float) -> Any:
@@ -94,8 +100,8 @@ class Axis:
 
     def to_json(self) -> dict[str, Any]:
         extent = stored.values_to_json(self.extent)
-        record = {"extent": extent, "whole": self.whole, "unit": self.unit, "zone": self.zone}
-        return record | {"local": True} if self.local else record
+        plain = {"whole": self.whole, "unit": self.unit, "zone": self.zone, "local": self.local}
+        return {"extent": extent, "grid": list(self.grid), **plain}
 
     @classmethod
     def from_json(cls, record: Any) -> "Axis":
@@ -107,4 +113,4 @@ class Axis:
         whole, zone = stored.field(record, "whole", bool), stored.zone_field(record, extent)
         local = bool(stored.field(record, "local", bool, type(None)))
         stored.require(zone or not local, "'local'")
-        return cls(extent, whole, unit, zone, local)
+        return cls(extent, whole, unit, zone, local, Grid.from_json(record))

@@ -1,7 +1,8 @@
 """Choosing the codes of a numeric column, and the density within each.
 
 A code is a spike, or a bin. A bin is cut into pieces of constant density, which cost the circuit
-nothing. Beyond the outermost pieces lie two tails.
+nothing. Beyond the outermost pieces lie two tails. A value that repeats far more often than its
+neighbours is a spike too, within its bin if it is too light for a code.
 """
 
 from collections.abc import Callable
@@ -16,6 +17,9 @@ from xpc.columns.column import weighted_means
 
 _SPIKE_SHARE = 0.05
 _ENOUGH_ROWS = 5  # for a spike, or for a piece that is not empty
+_MAX_SPIKES = 1000
+# The evidence that a value outweighs its neighbours, in nats: some four standard errors.
+_SPIKE_EVIDENCE, _NEIGHBOURS = 8, 8
 _MAX_PIECES = 8  # of one bin
 _PRIOR_ROWS = 0.5  # in each piece and tail, so that no value is impossible
 
@@ -28,6 +32,7 @@ class Bins:
     scales: np.ndarray  # (2,) of the tails
     spikes: np.ndarray  # sorted point masses; among whole numbers a spike is a piece instead
     spike_codes: np.ndarray
+    spike_shares: np.ndarray  # within their codes
     centres: np.ndarray  # (cardinality,) the training mean of each code
 
     def to_json(self) -> dict[str, Any]:
@@ -42,7 +47,10 @@ class Bins:
         spikes = stored.array_field(record, "spikes", float, 0 if whole else None)
         spike_codes = stored.array_field(record, "spike_codes", np.int64, len(spikes))
         codes = np.append(owners, spike_codes)
-        stored.require_shares(codes, np.append(shares, np.ones(len(spikes))))
+        spike_shares = np.ones(len(spikes))
+        if "spike_shares" in record:
+            spike_shares = stored.array_field(record, "spike_shares", float, len(spikes))
+        stored.require_shares(codes, np.append(shares, spike_shares))
         centres = stored.array_field(record, "centres", float, codes.max() + 1)
         for points in (edges, spikes, centres):
             stored.require((np.abs(points) <= 2 * FARTHEST).all(), "position")
@@ -51,19 +59,27 @@ class Bins:
         stored.require((np.diff(spikes) > 0).all(), "'spikes'")
         stored.require(((scales > 0) & (scales >= whole) & (scales <= FARTHEST)).all(), "'scales'")
         stored.require(whole or np.isin(owners, owners[1:-1]).all(), "'owners'")
-        return cls(edges, owners, shares, scales, spikes, spike_codes, centres)
+        return cls(edges, owners, shares, scales, spikes, spike_codes, spike_shares, centres)
 
 
 def find_bins(x: np.ndarray, counts: np.ndarray, whole: bool, max_bins: int) -> Bins:
     """Bins for sorted, distinct positions."""
     margin = 0.5 if whole else max(abs(x[0]) * 1e-3, 1e-300) if len(x) == 1 else 0.0
     low, high = x[0] - margin, x[-1] + margin
-    wanted, is_spike = int(np.ceil(2 * counts.sum() ** (1 / 3))), _spikes(counts, max_bins // 2)
-    spikes, x, counts = x[is_spike], x[~is_spike], counts[~is_spike]
-    cuts = _bin_cuts(x, counts, min(wanted, max_bins - len(spikes)))
+    wanted, has_code = int(np.ceil(2 * counts.sum() ** (1 / 3))), _heavy(counts, max_bins // 2)
+    is_light = find_spikes(x, counts, whole)[~has_code]
+    heavy, x, counts = x[has_code], x[~has_code], counts[~has_code]
+    cuts = _bin_cuts(x, counts, min(wanted, max_bins - len(heavy)))
     bounds = np.unique([low, *_between(x[cuts - 1], x[cuts], whole), high])
     n_bins, homes = len(bounds) - 1, _homes(bounds, x)
+    means = weighted_means(homes, counts, x, n_bins) if len(x) else [low / 2 + high / 2]
+    centres = np.concatenate([means, heavy])
+    codes = np.argsort(np.argsort(centres, kind="stable"))
 
+    spikes = np.append(heavy, x[is_light])
+    spike_owners = np.append(n_bins + np.arange(len(heavy)), homes[is_light])
+    spike_masses = np.append(np.ones(len(heavy)), counts[is_light])
+    x, counts, homes = x[~is_light], counts[~is_light], homes[~is_light]
     all_edges = [bounds, spikes - 0.5, spikes + 0.5] if whole else [bounds]
     starts = np.searchsorted(homes, np.arange(n_bins + 1))
     for code in range(n_bins):
@@ -76,15 +92,47 @@ def find_bins(x: np.ndarray, counts: np.ndarray, whole: bool, max_bins: int) -> 
     # A tail starts at no more than half the density of the piece beside it.
     scales = 4 * _PRIOR_ROWS * np.diff(edges)[[0, -1]] / masses[[1, -2]]
     scales = np.clip(scales, max((high - low) / 20, 1.0 if whole else 1e-307), FARTHEST)
-    means = weighted_means(homes, counts, x, n_bins) if len(x) else [low / 2 + high / 2]
-    centres = np.concatenate([means, spikes])
-    codes = np.argsort(np.argsort(centres, kind="stable"))
+    points = np.argsort(spikes)
     if whole:
-        owners[_homes(edges, spikes) + 1] = n_bins + np.arange(len(spikes))
-        spikes = spikes[:0]
-    shares = masses / np.bincount(owners, masses)[owners]
-    spike_codes = codes[n_bins:][: len(spikes)]
-    return Bins(edges, codes[owners], shares, scales, spikes, spike_codes, np.sort(centres))
+        pieces, points = _homes(edges, spikes) + 1, points[:0]
+        owners[pieces], masses[pieces] = spike_owners, spike_masses
+    spikes, spike_owners, spike_masses = spikes[points], spike_owners[points], spike_masses[points]
+    totals = np.bincount(np.append(owners, spike_owners), np.append(masses, spike_masses))
+    shares, spike_shares = masses / totals[owners], spike_masses / totals[spike_owners]
+    return Bins(
+        edges, codes[owners], shares, scales, spikes, codes[spike_owners], spike_shares,
+        np.sort(centres),
+    )  # fmt: skip
+
+
+def find_spikes(x: np.ndarray, counts: np.ndarray, whole: bool) -> np.ndarray:
+    """A mask of the values that repeat more than their neighbours can explain."""
+    rows = counts
+    if not whole:
+        # Off a grid, any repeat stands out. But where all values are heavy, that is their weight.
+        rows = counts / max(1.0, float(np.quantile(counts, 0.1)))
+    evidence = np.where(rows >= _ENOUGH_ROWS, rows + _SPIKE_EVIDENCE, 0.0) * (not whole)
+    expected = rows
+    for _ in range(3 * whole):
+        # Spikes among the neighbours would hide one another, so each round leaves them out.
+        plain = np.where(evidence > _SPIKE_EVIDENCE, np.minimum(rows, expected), rows)
+        expected = np.maximum(_side_density(x, plain), _side_density(-x[::-1], plain[::-1])[::-1])
+        excess = rows * np.log(np.maximum(rows / expected, 1)) - np.maximum(rows - expected, 0)
+        evidence = excess * (rows >= np.maximum(_ENOUGH_ROWS, 1.5 * expected))
+    return _largest(evidence, evidence > _SPIKE_EVIDENCE, _MAX_SPIKES)
+
+
+def _side_density(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The rows for each whole number, among the values just below each."""
+    places, below = np.arange(len(x)), np.append(0, np.cumsum(rows))
+    first = np.maximum(places - _NEIGHBOURS, 0)
+    return np.maximum((below[places] - below[first]) / np.maximum(x - x[first], 1), 1e-9)
+
+
+def _largest(scores: np.ndarray, allowed: np.ndarray, limit: int) -> np.ndarray:
+    found, mask = np.flatnonzero(allowed), np.zeros(len(scores), bool)
+    mask[found[np.argsort(-scores[found], kind="stable")[:limit]]] = True
+    return mask
 
 
 def _homes(edges: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -96,15 +144,12 @@ def _between(left: np.ndarray, right: np.ndarray, whole: bool) -> np.ndarray:
     return np.floor(middle) + 0.5 if whole else np.where(middle > left, middle, right)
 
 
-def _spikes(counts: np.ndarray, limit: int) -> np.ndarray:
-    """A mask of the values that hold many rows, and are no mere ties of rounding."""
+def _heavy(counts: np.ndarray, limit: int) -> np.ndarray:
+    """A mask of the values that get a code: heavy, and no mere ties of rounding."""
     least = max(_SPIKE_SHARE * counts.sum(), _ENOUGH_ROWS) if len(counts) > 1 else 0
     if len(counts) > 1 / _SPIKE_SHARE:
         least = max(least, 4 * float(np.median(counts)))
-    heavy = np.flatnonzero(counts >= least)
-    is_spike = np.zeros(len(counts), bool)
-    is_spike[heavy[np.argsort(-counts[heavy], kind="stable")[:limit]]] = True
-    return is_spike
+    return _largest(counts, counts >= least, limit)
 
 
 def _cut_greedily(

@@ -1,8 +1,8 @@
 """Columns of numbers, dates and durations, with a density within each code.
 
 A tail of scale s has the share (1 + d / s) ** -2 beyond the distance d. It falls slowly enough
-that any float has a finite score, and fast enough to have a mean. A whole number has the mass
-within half a unit of it.
+that any float has a finite score, and fast enough to have a mean. A number on a grid has the
+mass within half a step of it, and its density is that mass over the step.
 """
 
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from xpc.columns import stored
 from xpc.columns.axis import FARTHEST, Axis
 from xpc.columns.binning import Bins, find_bins
 from xpc.columns.column import COMPARISONS, Column, Label, Selection, greatest, pick, weighted_means
+from xpc.columns.grid import UNIT
 from xpc.io.values import Factorised, as_objects, require_finite
 
 
@@ -44,7 +45,7 @@ class NumericColumn(Column):
     def fit(
         cls, name: Label, values: np.ndarray, counts: np.ndarray, zone: str | None, max_bins: int
     ) -> "NumericColumn":
-        axis = Axis.fit(values, zone)
+        axis = Axis.fit(values, zone).on_grid(values)
         x, index = np.unique(axis.positions(values), return_inverse=True)
         return cls(name, axis, find_bins(x, np.bincount(index, counts), axis.whole, max_bins), zone)
 
@@ -62,15 +63,17 @@ class NumericColumn(Column):
         x = self._snap(self.axis.positions(values))
         if self.axis.whole:
             x = np.floor(x) if self.axis.unit else np.rint(x)
-        return self._locate(x)
+        codes, logs = self._locate(x)
+        return codes, logs - np.log(self.axis.grid.step)
 
     def _snap(self, x: np.ndarray) -> np.ndarray:
         """Move to a spike what differs from it only as a float32 or printed copy would."""
-        span = self.bins.edges[-1] - self.bins.edges[0]
-        for spike in self.bins.spikes:
-            is_close = np.abs(x - spike) <= min(1e-7 * abs(spike), 1e-4 * span)
-            x = np.where(is_close & ~np.isin(x, self.bins.spikes), spike, x)
-        return x
+        spikes, span = self.bins.spikes, self.bins.edges[-1] - self.bins.edges[0]
+        if not len(spikes):
+            return x
+        nearest = spikes[np.searchsorted(spikes[:-1] / 2 + spikes[1:] / 2, x)]
+        is_close = np.abs(x - nearest) <= np.minimum(1e-7 * np.abs(nearest), 1e-4 * span)
+        return np.where(is_close, nearest, x)
 
     @cached_property
     def _log_densities(self) -> np.ndarray:
@@ -89,8 +92,12 @@ class NumericColumn(Column):
             logs[outside] -= 3 * (np.log(stretched) - np.log(scale))
             if self.axis.whole:
                 logs[outside] -= 2 * np.log1p(-((0.5 / stretched) ** 2))
-        for spike, code in zip(bins.spikes, bins.spike_codes, strict=True):
-            codes[x == spike], logs[x == spike] = code, 0.0
+        at_spike = np.isin(x, bins.spikes)
+        spikes = np.searchsorted(bins.spikes, x[at_spike])
+        codes[at_spike], logs[at_spike] = (
+            bins.spike_codes[spikes],
+            np.log(bins.spike_shares[spikes]),
+        )
         return codes, logs
 
     def categories(self) -> np.ndarray:
@@ -104,7 +111,8 @@ class NumericColumn(Column):
             own = np.flatnonzero(bins.owners[1:-1] == code)
             ends[:, code] = bins.edges[[own[0], own[-1] + 1]] if len(own) else bins.edges[[0, -1]]
         ends += [[inset], [-inset]]
-        ends[:, bins.spike_codes] = bins.spikes
+        is_alone = ~np.isin(bins.spike_codes, bins.owners)
+        ends[:, bins.spike_codes[is_alone]] = bins.spikes[is_alone]
         closed = self.axis.whole | (ends[0] == ends[1]) | (ends[1] >= most)
         values = (self.axis.values(np.clip(end, least, most)) for end in ends)
         if self.axis.extent.dtype == "M8[D]":  # an Interval takes Timestamps, but not dates
@@ -117,7 +125,8 @@ class NumericColumn(Column):
         return probabilities
 
     def best(self, probabilities: np.ndarray) -> np.ndarray:
-        return self.axis.values(self._clip(probabilities @ self.bins.centres))
+        means = self._clip(probabilities @ self.bins.centres)
+        return self.axis.values(np.rint(means) if self.axis.whole else means)
 
     def _clip(self, x: np.ndarray) -> np.ndarray:
         return np.clip(x, *self.axis.positions(self.axis.extent))
@@ -159,14 +168,15 @@ class NumericColumn(Column):
             x = np.clip(parts.near + stretch + beyond, -FARTHEST, FARTHEST)
         if self.axis.whole:
             ends = np.sort([parts.near, parts.far], axis=0)
-            x = np.clip(np.rint(x), ends[0] + 0.5, ends[1] - 0.5)
+            x = np.where(ends[0] < ends[1], np.clip(np.rint(x), ends[0] + 0.5, ends[1] - 0.5), x)
         # A draw from a tail moves to the end of the range seen, unless that is not selected.
         seen = self._clip(x)
         return self.axis.values(np.where(selection.contains(seen), seen, x) if selection else seen)
 
     def spike_heights(self) -> np.ndarray:
         # A spike is at least as narrow as the narrowest bin.
-        heights, spikes = np.zeros(self.cardinality), self.bins.spike_codes
+        heights = np.zeros(self.cardinality)
+        spikes = np.setdiff1d(self.bins.spike_codes, self.bins.owners)
         heights[spikes] = np.delete(self.modes()[1], spikes).max(initial=-np.inf)
         return np.nan_to_num(heights, neginf=0)
 
@@ -179,9 +189,9 @@ class NumericColumn(Column):
             owners, logs = self._locate(x)
         else:
             x, owners = np.append(x, bins.spikes), np.append(bins.owners[1:-1], bins.spike_codes)
-            logs = np.append(self._log_densities[1:-1], np.zeros(len(bins.spikes)))
+            logs = np.append(self._log_densities[1:-1], np.log(bins.spike_shares))
         top = greatest(owners, logs)
-        return self.axis.values(x[top]), logs[top]
+        return self.axis.values(x[top]), logs[top] - np.log(self.axis.grid.step)
 
     def entropies(self) -> np.ndarray:
         bins = self.bins
@@ -193,7 +203,9 @@ class NumericColumn(Column):
             ratio = bins.scales[side] / (bins.scales[side] + steps)
             surprises[side] = ratio**2 * (surprises[side] + 1.5 - 3 * np.log(ratio))
             surprises[side] -= np.exp(logs) @ logs / bins.shares[side]
-        return np.bincount(bins.owners, bins.shares * surprises, self.cardinality)
+        terms = np.append(bins.shares * surprises, -bins.spike_shares * np.log(bins.spike_shares))
+        within = np.bincount(np.append(bins.owners, bins.spike_codes), terms, self.cardinality)
+        return within + np.log(self.axis.grid.step)
 
     def means(self, selection: Any = None) -> np.ndarray:
         parts = self.parts(selection)
@@ -202,7 +214,7 @@ class NumericColumn(Column):
         x += parts.reach * ((1 - ratios) / (1 + ratios))
         if self.axis.whole:
             x += np.sign(parts.reach) * _rounding_shift(parts)
-        x += float(self.axis.origin)
+        x = self.axis.grid.numbers(x) + float(self.axis.origin)
         return weighted_means(parts.owners, parts.masses, x, self.cardinality)
 
     def from_mean(self, mean: float) -> Any:
@@ -216,7 +228,9 @@ class NumericColumn(Column):
             if self.axis.whole:
                 x = np.floor(x) + 0.5 if op in ("<=", ">") else np.ceil(x) - 0.5
             return Ranges(self, x, at, np.array([below, not below]))
-        if not self.axis.whole:
+        # A number between the steps of a grid has no mass, but can be given by its density.
+        is_between = self.axis.grid != UNIT and not (x == np.rint(x)).any()
+        if not self.axis.whole or is_between:
             return Ranges(self, x, np.ones(len(x), bool), np.zeros(len(x) + 1, bool))
         x = x[(x == np.rint(x)) & (np.abs(x) < 2**52)]
         cuts = np.union1d(x - 0.5, x + 0.5)

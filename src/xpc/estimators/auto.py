@@ -11,7 +11,7 @@ from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.estimators.chunked import sample_rows
 from xpc.io.sources import as_partitioned
 from xpc.learn.auto import EFFORTS, learn_auto
-from xpc.learn.trees import Training
+from xpc.learn.training import Training
 
 
 class AutoCircuit(CircuitModel):

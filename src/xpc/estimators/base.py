@@ -26,8 +26,9 @@ from xpc.formats.model_file import SavedModel, write_model
 from xpc.io.partitioned import Chunk
 from xpc.io.sources import as_partitioned
 from xpc.kernels.packing import Rows, frozen
-from xpc.learn.em import learn_with_gaps, refine
-from xpc.learn.trees import Training
+from xpc.learn.em import refine
+from xpc.learn.gaps import learn_with_gaps
+from xpc.learn.training import Training
 
 DEFAULT_BINS = 32
 

@@ -7,8 +7,9 @@ from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.columns.schema import Schema
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
-from xpc.learn.random_circuit import MAX_DEPTH, learn_empirical, learn_random_circuit
-from xpc.learn.trees import Training
+from xpc.learn.full_table import learn_empirical
+from xpc.learn.random_circuit import MAX_DEPTH, learn_random_circuit
+from xpc.learn.training import Training
 
 
 class RandomCircuit(CircuitModel):
@@ -68,4 +69,4 @@ class EmpiricalCircuit(CircuitModel):
         self._keep(locals())
 
     def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
-        return learn_empirical(training)
+        return learn_empirical(training).circuit(schema.cardinalities)

@@ -16,9 +16,10 @@ from xpc.columns.schema import Schema
 from xpc.errors import InputError, NotTractableError, XPCWarning
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.kernels.regions import Growth
-from xpc.learn.em import learn_with_gaps
-from xpc.learn.trees import Training, learn_tree
-from xpc.learn.xpcs import MAX_CONJUNCTION_LENGTH, MAX_REGIONS, Recipe, Skeleton, learn_xpcs
+from xpc.learn.gaps import learn_with_gaps
+from xpc.learn.training import Training
+from xpc.learn.trees import learn_tree
+from xpc.learn.xpcs import MAX_CONJUNCTION_LENGTH, MAX_REGIONS, Skeleton, XPCOptions, learn_xpcs
 
 DEFAULT_LEAF_ROWS = 128
 # A region has few rows for tables that grow with the square of the bins.
@@ -89,7 +90,7 @@ class _RegionLearner(CircuitModel):
     def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
         return self._grow(training, _recipe(self, schema), workers)
 
-    def _grow(self, training: Training, recipe: Recipe, workers: Workers) -> Circuit:
+    def _grow(self, training: Training, recipe: XPCOptions, workers: Workers) -> Circuit:
         raise NotImplementedError
 
     def _learned(self) -> dict[str, Any]:
@@ -166,7 +167,7 @@ class XPC(_RegionLearner):
     ) -> None:
         self._keep(locals())
 
-    def _grow(self, training: Training, recipe: Recipe, workers: Workers) -> Circuit:
+    def _grow(self, training: Training, recipe: XPCOptions, workers: Workers) -> Circuit:
         rng = _options.generator(self.random_state)
         (piece,), self._skeleton = learn_xpcs(training, recipe, 1, rng, workers)
         return piece.circuit(training.rows.cardinalities)
@@ -209,7 +210,7 @@ class EXPC(_RegionLearner):
     ) -> None:
         self._keep(locals())
 
-    def _grow(self, training: Training, recipe: Recipe, workers: Workers) -> Circuit:
+    def _grow(self, training: Training, recipe: XPCOptions, workers: Workers) -> Circuit:
         sizes = training.rows.cardinalities
         count = _options.whole_number("n_estimators", self.n_estimators, 1, MAX_MEMBERS)
         recipe = replace(recipe, bootstrap=_options.switch("bootstrap", self.bootstrap))
@@ -230,7 +231,7 @@ class EXPC(_RegionLearner):
         return mix(members, shares).circuit(sizes, is_ensemble=True)
 
 
-def _recipe(options: Any, schema: Schema) -> Recipe:
+def _recipe(options: Any, schema: Schema) -> XPCOptions:
     length = _options.whole_number(
         "conjunction_length", options.conjunction_length, 1, MAX_CONJUNCTION_LENGTH
     )
@@ -247,7 +248,7 @@ def _recipe(options: Any, schema: Schema) -> Recipe:
         _options.whole_number("n_split_candidates", options.n_split_candidates, 1, 1000),
     )
     structured = _options.switch("structured", options.structured)
-    return Recipe(
+    return XPCOptions(
         growth,
         _options.smoothing(options.alpha),
         _options.switch("deterministic", options.deterministic),

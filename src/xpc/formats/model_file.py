@@ -20,7 +20,7 @@ from xpc.errors import InputError
 from xpc.kernels.graph import normalise
 from xpc.kernels.packing import frozen
 
-VERSION = 1
+VERSION = 2
 MAX_UNPACKED_BYTES = 1 << 31
 MAX_HEADER_BYTES = 1 << 27
 _HEADER, _SEAL_LENGTH = "model.json", 64
@@ -89,9 +89,9 @@ def read_model(content: bytes) -> SavedModel:
         raise InputError(f"its header is not valid JSON: {error}") from error
     if stored.field(header, "format", str) != "xpc":
         raise InputError("it is not an xpc model file")
-    if (version := stored.field(header, "version", int)) != VERSION:
+    if not 1 <= (version := stored.field(header, "version", int)) <= VERSION:
         raise InputError(
-            f"it has format version {version}, and this xpc reads version {VERSION}; upgrade xpc"
+            f"it has format version {version}, and this xpc reads 1 to {VERSION}; upgrade xpc"
         )
     schema = Schema.from_json(stored.field(header, "schema", dict))
     structure = Structure(

@@ -62,15 +62,16 @@ def _weight_digits(count: int, weights: np.ndarray) -> np.ndarray:
             max(heaviest, weights[row]),
             whole and weights[row] == np.rint(weights[row]),
         )
-    scale = 1.0 if whole and heaviest < 2**30 else (2**_WEIGHT_DIGITS - 1) / heaviest
+    # The heaviest row weighs `top`. Its reciprocal could overflow, so weights are divided by it.
+    top = heaviest if whole and heaviest < 2**30 else 2.0**_WEIGHT_DIGITS - 1
     places = 1
-    while 2**places <= heaviest * scale + 0.5:
+    while 2**places <= top:
         places += 1
     digits = np.zeros((places, words), np.uint64)
     for word in range(words if len(weights) == 0 else 0):
         digits[0, word] = present(count, word)
     for row in range(min(count, len(weights))):
-        rounded = np.uint64(weights[row] * scale + 0.5)
+        rounded = np.uint64(weights[row] / heaviest * top + 0.5)
         for place in range(places):
             digits[place, row >> 6] |= (rounded >> np.uint64(place) & ONE) << np.uint64(row & 63)
     return digits

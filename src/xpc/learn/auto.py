@@ -4,23 +4,25 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import Bounds, minimize
 from scipy.special import logsumexp
 
-from xpc._parallel import Workers
+from xpc._parallel import Workers, one_blas_thread
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, log_likelihoods
 from xpc.circuit.pieces import Piece, mix
-from xpc.learn.candidates import Candidate, Ground, first_candidates
-from xpc.learn.em import fill_gaps
+from xpc.learn.full_table import fills_its_table, learn_full_table
+from xpc.learn.recipes import BASE_TREE, Recipe, SearchRows, first_recipes
+from xpc.learn.training import Training
 from xpc.learn.tree_mixtures import thin
-from xpc.learn.trees import Training
 
 
 class Effort(NamedTuple):
     """The limits of one search."""
 
     work: float
-    work_per_cell: float  # small tables get less than `work`
+    work_per_cell: float  # small tables get less than `work`,
+    least_work: float  # but enough to try every kind
     parameters: float
     rounds: int
     members: int  # of one kind
@@ -28,14 +30,16 @@ class Effort(NamedTuple):
 
 
 EFFORTS = {
-    "fast": Effort(1.0e9, 1e4, 2e6, 1, 8, 50_000),
-    "default": Effort(1.0e10, 5e4, 8e6, 3, 32, 200_000),
-    "best": Effort(1.8e10, 1e5, 1.6e7, 4, 48, 500_000),
+    "fast": Effort(1.0e9, 1e4, 2e8, 2e6, 1, 8, 50_000),
+    "default": Effort(1.0e10, 5e4, 4e8, 8e6, 3, 32, 200_000),
+    "best": Effort(1.8e10, 1e5, 8e8, 1.6e7, 4, 48, 500_000),
 }
 _MAX_CELLS = 1e8
 _HELD_OUT_SHARE, _HELD_OUT_ROWS = 0.15, 5000
 # A kind with this much weight earns a trial of the next size; below the other it is dropped.
 _PROMISING, _NEGLIGIBLE = 0.2, 0.02
+# The base tree starts with this many validation rows, so that a few cannot overrule it by luck.
+_BASE_TREE_ROWS = 2.0
 
 
 class Member(NamedTuple):
@@ -53,18 +57,20 @@ def learn_auto(
     workers: Workers,
 ) -> tuple[Circuit, list[dict[str, Any]]]:
     """The mixture, and a line on each kind of member in it."""
-    training = _merged(training)
+    training = training.merged()
+    if fills_its_table(training):
+        table = mix([learn_full_table(training, workers)], np.array([training.total_weight]))
+        report = [{"kind": "contingency table", "members": 1, "weight": 1.0}]
+        return table.circuit(training.rows.cardinalities, True), report
     most_rows = min(effort.rows, _MAX_CELLS / len(training.rows.cardinalities))
     training, _ = _part(training, most_rows / len(training.rows), rng)
     held_out = None
     if given_valid is None:
         share = 1 - min(_HELD_OUT_SHARE, _HELD_OUT_ROWS / len(training.rows))
         training, held_out = _part(training, share, rng)
-    valid = held_out or training if given_valid is None else _merged(given_valid)
+    valid = held_out or training if given_valid is None else given_valid.merged()
     valid, _ = _part(valid, _HELD_OUT_ROWS / len(valid.rows), rng)
-    search = _Search(
-        Ground(training, fill_gaps(training, workers.quiet()), valid), effort, rng, workers
-    )
+    search = _Search(SearchRows(training, valid, workers.quiet()), effort, rng, workers)
     weights = search.run()
 
     kinds = sorted(weights, key=lambda kind: -weights[kind])
@@ -77,64 +83,55 @@ def learn_auto(
     if held_out is not None:
         more = count_rows(circuit, held_out.rows, held_out.weights, workers)
         circuit = circuit.with_counts(circuit.counts + more)
-    report = zip(kinds, sizes, strict=True)
-    return circuit, [{"kind": str(k), "members": n, "weight": weights[k]} for k, n in report]
-
-
-def _merged(training: Training) -> Training:
-    """Distinct rows in a fixed order: less work, and the same for weights as for repeats."""
-    firsts, groups = training.rows.distinct()
-    rows, weights = training.rows.take(firsts), np.bincount(groups, training.weights).astype(float)
-    order = np.lexsort([*rows.bits.T, *(() if rows.gaps is None else rows.gaps.T)])
-    return Training(rows.take(order), weights[order], training.is_ordered)
+    kept = zip(kinds, sizes, strict=True)
+    return circuit, [{"kind": str(k), "members": n, "weight": weights[k]} for k, n in kept]
 
 
 def _part(
     training: Training, share: float, rng: np.random.Generator
 ) -> tuple[Training, Training | None]:
     """A random share of the rows, and the rest. If either would be empty, all and None."""
-    assert training.weights is not None
-    kept = training.weights if share >= 1 else thin(training.weights, share, rng)
-    sides = kept, training.weights - kept
+    weights = training.row_weights
+    kept = weights if share >= 1 else thin(weights, share, rng)
+    sides = kept, weights - kept
     if not all(side.any() for side in sides):
         return training, None
-    first, second = (
-        Training(training.rows.take(w > 0), w[w > 0], training.is_ordered) for w in sides
-    )
+    first, second = (training.take(side > 0, side[side > 0]) for side in sides)
     return first, second
 
 
 class _Search:
     def __init__(
-        self, ground: Ground, effort: Effort, rng: np.random.Generator, workers: Workers
+        self, rows: SearchRows, effort: Effort, rng: np.random.Generator, workers: Workers
     ) -> None:
-        self.ground, self.effort, self.rng, self.workers = ground, effort, rng, workers
-        self.budget = min(effort.work, effort.work_per_cell * ground.rows * ground.values / 2 + 2e7)
+        self.rows, self.effort, self.rng, self.workers = rows, effort, rng, workers
+        by_size = effort.work_per_cell * rows.distinct * rows.values / 2
+        self.budget = min(effort.work, max(effort.least_work, by_size))
         self.left = self.budget
-        self.members: dict[Candidate, list[Member]] = defaultdict(list)
+        self.members: dict[Recipe, list[Member]] = defaultdict(list)
 
-    def run(self) -> dict[Candidate, float]:
+    def run(self) -> dict[Recipe, float]:
         """The weight of each kind that is kept."""
-        first = first_candidates(self.ground, self.budget / 4)
+        first = first_recipes(self.rows, self.budget / 4)
         self._learn([kind for kind in first for _ in range(kind.first_members)])
         for rounds_left in range(self.effort.rounds, 0, -1):
             self._learn(self._plan(self._weigh(list(self.members)), self.left / rounds_left))
         weights = self._weigh(list(self.members))
         return self._weigh([kind for kind in weights if weights[kind] >= _NEGLIGIBLE])
 
-    def _price(self, kind: Candidate) -> float:
+    def _price(self, kind: Recipe) -> float:
         """Parameters are paid for in work too, so that the budget also bounds the model's size."""
         return max(
-            kind.work(self.ground),
-            kind.parameters(self.ground) / self.effort.parameters * self.effort.work,
+            kind.work(self.rows),
+            kind.parameters(self.rows) / self.effort.parameters * self.effort.work,
         )
 
-    def _plan(self, weights: dict[Candidate, float], allowance: float) -> list[Candidate]:
+    def _plan(self, weights: dict[Recipe, float], allowance: float) -> list[Recipe]:
         """Trials of the next size of what does well, then more members by weight."""
-        plan, left = list[Candidate](), self.left
+        plan, left = list[Recipe](), self.left
         for kind in sorted(weights, key=lambda kind: -weights[kind]):
-            larger = kind.larger(self.ground) if weights[kind] >= _PROMISING else None
-            if larger is not None and larger not in weights and larger not in plan:
+            larger = kind.larger(self.rows) if weights[kind] >= _PROMISING else None
+            if larger and larger.suits(self.rows) and larger not in [*weights, *plan]:
                 price = larger.first_members * self._price(larger)
                 if price <= left * (0.3 + 0.6 * weights[kind]):
                     plan += [larger] * larger.first_members
@@ -143,7 +140,9 @@ class _Search:
         while open_kinds := [
             kind
             for kind in counts
-            if counts[kind] < self.effort.members and self._price(kind) <= allowance
+            if kind.is_random
+            and counts[kind] < self.effort.members
+            and self._price(kind) <= allowance
         ]:
             # The gain from one more member falls with about the square of their number.
             kind = max(open_kinds, key=lambda k: weights[k] / (counts[k] ** 2 * self._price(k)))
@@ -152,14 +151,14 @@ class _Search:
             allowance -= self._price(kind)
         return plan
 
-    def _learn(self, plan: list[Candidate]) -> None:
-        ground = self.ground
+    def _learn(self, plan: list[Recipe]) -> None:
+        rows = self.rows
 
-        def learn(task: tuple[Candidate, np.random.Generator]) -> Member:
-            piece = task[0].learn(ground, task[1])
-            return Member(piece, log_likelihoods(piece.circuit(ground.sizes), ground.valid.rows))
+        def learn(task: tuple[Recipe, np.random.Generator]) -> Member:
+            piece = task[0].learn(rows, task[1])
+            return Member(piece, log_likelihoods(piece.circuit(rows.sizes), rows.valid.rows))
 
-        plan.sort(key=lambda kind: -kind.work(ground))
+        plan.sort(key=lambda kind: -kind.work(rows))
         seeds = self.rng.integers(2**63, size=len(plan))
         tasks = list(zip(plan, map(np.random.default_rng, seeds), strict=True))
         for kind, member in zip(
@@ -168,8 +167,8 @@ class _Search:
             self.members[kind].append(member)
             self.left -= self._price(kind)
 
-    def _weigh(self, kinds: list[Candidate]) -> dict[Candidate, float]:
-        """Weights by EM on the validation rows. A kind has one, to limit overfitting."""
+    def _weigh(self, kinds: list[Recipe]) -> dict[Recipe, float]:
+        """The likeliest weights on the validation rows. A kind has one, to limit overfitting."""
         logs = np.array(
             [
                 logsumexp([member.scores for member in self.members[kind]], axis=0)
@@ -177,10 +176,23 @@ class _Search:
                 for kind in kinds
             ]
         )
-        likelihoods, weights = np.exp(logs - logs.max(axis=0)), np.full(len(kinds), 1 / len(kinds))
-        for _ in range(100):
-            shares = weights[:, None] * likelihoods
-            weights = np.average(
-                shares / shares.sum(axis=0), axis=1, weights=self.ground.valid.weights
-            )
+        valid, trust = self.rows.valid, _BASE_TREE_ROWS * np.equal(kinds, BASE_TREE)
+        seen = valid.row_weights / valid.total_weight * valid.observations
+        # The base tree's head start is a row that it alone explains.
+        likelihoods = np.column_stack([np.exp(logs - logs.max(axis=0)), np.eye(len(kinds))])
+        weights = _mixing_weights(likelihoods, np.append(seen, trust))
         return dict(zip(kinds, weights.tolist(), strict=True))
+
+
+def _mixing_weights(likelihoods: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """EM would stall where most rows say little, as among many gaps, so this is quasi-Newton."""
+    shares, start = rows / rows.sum(), np.full(len(likelihoods), 1 / len(likelihoods))
+
+    # At its least, the weights sum to 1 without a constraint.
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        mixed = weights @ likelihoods
+        return weights.sum() - shares @ np.log(mixed), 1 - likelihoods @ (shares / mixed)
+
+    with one_blas_thread():
+        weights = minimize(loss, start, jac=True, bounds=Bounds(1e-6), tol=1e-12).x
+    return weights / weights.sum()

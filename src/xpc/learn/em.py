@@ -1,22 +1,18 @@
-"""Expectation-maximisation, and learning from rows that have gaps."""
-
-from collections.abc import Callable
+"""Expectation-maximisation."""
 
 import numpy as np
 
 from xpc._parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.evaluate import complete, count_rows, log_likelihoods, pass_nanoseconds
-from xpc.circuit.pieces import Piece, independent_slots
-from xpc.kernels.graph import TREE
-from xpc.kernels.packing import Rows, pack_codes
-from xpc.learn.trees import NO_CHILDREN, Training, learn_tree
+from xpc.circuit.evaluate import count_rows, log_likelihoods, pass_nanoseconds
+from xpc.learn.training import Training
 
 _LEAST_GAIN, _PATIENCE = 1e-5, 2
-_GAP_STEPS, _GAP_NANOSECONDS = 20, 1e9
-# Settled: a step moves less than this share of the counts.
-_GAP_TOLERANCE = 2e-3
-_FILLING_ALPHA = 0.1
+_MOST_CYCLES = 30
+# What a step costs in Python, in nanoseconds.
+_STEP_WORK = 3e5
+# Converged: a cycle raises the log-likelihood of all rows together by less than this.
+_LEAST_NATS = 0.1
 
 
 def refine(
@@ -42,60 +38,37 @@ def mean_score(circuit: Circuit, rows: Training, workers: Workers = SERIAL) -> f
     return float(np.average(log_likelihoods(circuit, rows.rows, workers), weights=rows.weights))
 
 
-def learn_with_gaps(
-    training: Training, learn: Callable[[Training], Circuit], workers: Workers
-) -> Circuit:
-    """Learn a structure with gaps filled from a tree, then parameters by EM on the true rows."""
+def converge(circuit: Circuit, training: Training, workers: Workers, work: float = 1e9) -> Circuit:
+    """EM on the rows that have gaps, in cycles of two steps and a leap along their curve.
+
+    Plain EM moves by the observed share of the way in each step, which is slow where most cells
+    are missing. The leap is SQUAREM (Varadhan and Roland, 2008). `work` is in nanoseconds.
+    """
     if training.rows.gaps is None:
-        return learn(training)
-    return _settle(learn(fill_gaps(training, workers)), training, workers)
+        return circuit
+    quiet, incomplete = workers.quiet(), training.rows.incomplete()
+    whole, partial = (training.take(m, training.row_weights[m]) for m in (~incomplete, incomplete))
+    settled = count_rows(circuit, whole.rows, whole.weights, quiet)
 
+    def step(start: Circuit) -> Circuit:
+        return start.with_counts(settled + count_rows(start, partial.rows, partial.weights, quiet))
 
-def fill_gaps(training: Training, workers: Workers) -> Training:
-    """The rows with each gap drawn from the posterior of a Chow-Liu tree."""
-    if training.rows.gaps is None:
-        return training
-    rough = _draw_gaps(_independent(training), training, workers)
-    tree = learn_tree(rough, _FILLING_ALPHA).circuit(training.rows.cardinalities)
-    return _draw_gaps(_settle(tree, training, workers.quiet()), training, workers)
-
-
-def _independent(training: Training) -> Circuit:
-    sizes = training.rows.cardinalities
-    counts = np.concatenate(training.marginals)
-    slots = independent_slots(np.arange(len(sizes)))
-    nodes, prior = np.array([[TREE, len(sizes)]]), np.zeros(len(counts))
-    return Piece(nodes, NO_CHILDREN, slots, counts, prior).circuit(sizes)
-
-
-def _draw_gaps(circuit: Circuit, training: Training, workers: Workers) -> Training:
-    rows = training.rows
-    codes, _ = complete(circuit, rows, _content_keys(rows), workers.quiet())
-    return Training(pack_codes(codes, rows.cardinalities), training.weights, training.is_ordered)
-
-
-def _content_keys(rows: Rows) -> np.ndarray:
-    """Equal rows get equal keys, so that a weight of 2 is the same as a repeat."""
-    keys = np.zeros(len(rows), np.uint64)
-    for word in (*rows.bits.T, *rows.gap_words().T):
-        keys = (keys ^ (keys >> 29) ^ word) * np.uint64(0x9E3779B97F4A7C15)
-    return keys.view(np.int64)
-
-
-def _settle(circuit: Circuit, training: Training, workers: Workers) -> Circuit:
-    """EM on the rows that have gaps. The complete rows are counted once."""
-    incomplete, weights = training.rows.incomplete(), training.weights
-    whole, partial = (
-        (training.rows.take(chosen), None if weights is None else weights[chosen])
-        for chosen in (~incomplete, incomplete)
-    )
-    # The filled rows gave a good start, so a large circuit can do with few steps.
-    steps = int(np.clip(_GAP_NANOSECONDS / pass_nanoseconds(circuit, partial[0]), 1, _GAP_STEPS))
-    settled = count_rows(circuit, *whole, workers.quiet())
-    for _ in workers.track(range(steps), steps, "Learning from gaps"):
-        counts = settled + count_rows(circuit, *partial, workers.quiet())
-        moved = np.abs(counts - circuit.counts).sum() / counts.sum()
-        circuit = circuit.with_counts(counts)
-        if moved < _GAP_TOLERANCE:
+    # The start is good already, so a large circuit can do with one step.
+    passes = work / (_STEP_WORK + pass_nanoseconds(circuit, partial.rows))
+    circuit, score, cycles = step(circuit), -np.inf, int(min(passes / 3, _MOST_CYCLES))
+    for _ in workers.track(range(cycles), cycles, "Learning from gaps"):
+        second = step(first := step(circuit))
+        leapt = step(circuit.with_counts(_leap(circuit.counts, first.counts, second.counts)))
+        scores = [mean_score(own, training, quiet) for own in (second, leapt)]
+        circuit = leapt if scores[1] > scores[0] else second
+        if (max(scores) - score) * training.observations < _LEAST_NATS:
             break
+        score = max(scores)
     return circuit
+
+
+def _leap(start: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    slope, bend = first - start, second - 2 * first + start
+    length = np.sqrt((slope**2).sum() / max((bend**2).sum(), 1e-300)).clip(1, 1e4)
+    leapt = start + 2 * length * slope + length**2 * bend
+    return np.where(leapt * second > 0, leapt, second / 10)

@@ -11,7 +11,8 @@ from xpc.circuit.structure import Structure
 from xpc.kernels.graph import TREE, normalise
 from xpc.kernels.packing import Rows, frozen
 from xpc.learn.em import mean_score
-from xpc.learn.trees import NO_CHILDREN, Training
+from xpc.learn.training import Training
+from xpc.learn.trees import NO_CHILDREN
 
 BATCH_ROWS = 256
 _FIRST_RATE, _LAST_RATE = 0.9, 0.05
@@ -92,7 +93,7 @@ def _batches(
     training: Training, count: int, rng: np.random.Generator
 ) -> Iterator[tuple[Rows, np.ndarray]]:
     """Batches whose weights stand for all the rows. A heavy row is in every one."""
-    weights = np.ones(len(training.rows)) if training.weights is None else training.weights
+    weights = training.row_weights
     is_heavy = (weights > training.total_weight / BATCH_ROWS) | (len(weights) <= BATCH_ROWS)
     heavy, light = np.flatnonzero(is_heavy), np.flatnonzero(~is_heavy)
     per_epoch = max(1, round(len(light) / BATCH_ROWS))

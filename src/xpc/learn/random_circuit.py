@@ -1,4 +1,4 @@
-"""The coreset paper's circuits: random ones (appendix C.1) and product-free ones (section 3.1)."""
+"""The coreset paper's random circuits (appendix C.1)."""
 
 import numpy as np
 
@@ -6,15 +6,14 @@ from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows
 from xpc.circuit.pieces import Piece, independent_slots
-from xpc.circuit.structure import check_parameter_count
 from xpc.errors import InputError
 from xpc.kernels.graph import PRODUCT, SUM, TREE
 from xpc.kernels.regions import split_in_two
-from xpc.learn.trees import NO_CHILDREN, Training
+from xpc.learn.training import Training
+from xpc.learn.trees import NO_CHILDREN
 
 MAX_DEPTH = 60
 MAX_RANDOM_NODES = 500_000
-MAX_DISTINCT_ROWS = 100_000
 
 
 def learn_random_circuit(
@@ -79,22 +78,3 @@ def learn_random_circuit(
     prior, slots = alpha * np.concatenate(entries), independent_slots(np.concatenate(scopes))
     empty = Piece(np.array(nodes), np.array(children, int), slots, 0 * prior, prior).circuit(sizes)
     return empty.with_counts(count_rows(empty, training.rows, training.weights, workers))
-
-
-def learn_empirical(training: Training) -> Circuit:
-    """A sum with one leaf for each distinct row."""
-    firsts, groups = training.rows.distinct()
-    sizes, count = training.rows.cardinalities, len(firsts)
-    if count > MAX_DISTINCT_ROWS:
-        raise InputError(
-            f"X has {count:,} distinct rows, and EmpiricalCircuit's limit is {MAX_DISTINCT_ROWS:,}"
-        )
-    check_parameter_count(count * sizes.sum())
-    weights = np.bincount(groups, training.weights).astype(float)
-    tables = np.zeros((count, sizes.sum()))
-    cells = np.cumsum(sizes) - sizes + training.rows.take(firsts).codes()
-    np.put_along_axis(tables, cells, weights[:, None], axis=1)
-    nodes = np.array([(TREE, len(sizes))] * count + [(SUM, count)])
-    slots = independent_slots(np.tile(np.arange(len(sizes)), count))
-    counts = np.append(tables, weights)
-    return Piece(nodes, np.arange(count), slots, counts, 0 * counts).circuit(sizes)

@@ -10,10 +10,11 @@ from xpc.kernels.mixtures import list_entries, mixture_step
 from xpc.kernels.orderings import span_matrix
 from xpc.kernels.packing import plane_starts
 from xpc.kernels.shrinkage import shrink_trees
-from xpc.learn.trees import Training, information
+from xpc.learn.training import Training
+from xpc.learn.trees import information
 
 _SOFT, _LIKELIEST, _GIVEN = range(3)
-_HARD_STEPS = 6
+HARD_STEPS = 6
 # Members that each see only a share of the rows differ more, and mix better.
 _BAG_SHARE = 0.8
 _FLOOR_COUNT = 1e-3
@@ -72,7 +73,7 @@ class Components:
 
 
 def learn_mixture(
-    filled: Training,
+    training: Training,
     independent: Components,
     codes: np.ndarray | None,
     count: int,
@@ -85,13 +86,13 @@ def learn_mixture(
     Random cells are sharpened by hard steps on independent columns. The tree is that of the
     dependence left within the cells.
     """
-    rows, sizes = len(filled.rows), filled.rows.cardinalities
-    weights = np.ones(rows) if filled.weights is None else np.array(filled.weights)
+    rows, sizes = len(training.rows), training.rows.cardinalities
+    weights = np.array(training.row_weights)
     bag, owners = thin(weights, _BAG_SHARE, rng), rng.integers(count, size=rows)
-    independent.fit([bag] * (_HARD_STEPS + 1), owners, count, _LIKELIEST, shrinkage)
+    independent.fit([bag] * (HARD_STEPS + 1), owners, count, _LIKELIEST, shrinkage)
     components = independent
     if codes is not None:
-        components = Components(codes, sizes, _tree_within_cells(filled, owners, bag > 0))
+        components = Components(codes, sizes, _tree_within_cells(training, owners, bag > 0))
     masses, counts, prior = components.fit(
         [bag] * steps + [weights], owners, count, _SOFT, shrinkage
     )

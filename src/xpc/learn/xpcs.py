@@ -14,7 +14,8 @@ from xpc.kernels.leaves import Sample, Slices, Smoothing
 from xpc.kernels.orderings import order_greedily
 from xpc.kernels.packing import frozen
 from xpc.kernels.regions import Growth, Regions, grow_regions
-from xpc.learn.trees import OWN_TREES, Training, fit_trees, information, shared_tree
+from xpc.learn.training import Training
+from xpc.learn.trees import OWN_TREES, fit_trees, information, shared_tree
 
 MAX_CONJUNCTION_LENGTH = 8
 MAX_REGIONS = 10_000
@@ -30,7 +31,7 @@ class Skeleton(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class XPCOptions:
     """The options of an XPC."""
 
     growth: Growth
@@ -44,15 +45,17 @@ class Recipe:
 
 
 def learn_xpcs(
-    training: Training, recipe: Recipe, count: int, rng: np.random.Generator, workers: Workers
+    training: Training, options: XPCOptions, count: int, rng: np.random.Generator, workers: Workers
 ) -> tuple[list[Piece], Skeleton | None]:
     """`count` XPCs. If structured, they share one ordering and one tree, and so one vtree."""
     seeds = rng.integers(np.iinfo(np.int64).max, size=count).tolist()
-    grower = _Grower(training, recipe)
+    grower = _Grower(training, options)
     grower.choose_ordering(rng, workers)
-    skeleton = recipe.skeleton or (grower.share_tree(seeds, workers) if recipe.structured else None)
+    skeleton = options.skeleton or (
+        grower.share_tree(seeds, workers) if options.structured else None
+    )
     shared = OWN_TREES if skeleton is None else frozen(skeleton.tree, np.int64)
-    smoothing = training.smoothing(recipe.alpha, not recipe.deterministic, recipe.shrinkage)
+    smoothing = training.smoothing(options.alpha, not options.deterministic, options.shrinkage)
     if count == 1:
         return [grower.learn(smoothing, shared, 1, workers, seeds[0])], skeleton
     learn = partial(grower.learn, smoothing, shared, count, SERIAL)
@@ -62,15 +65,15 @@ def learn_xpcs(
 class _Grower:
     """Grows region graphs along one ordering."""
 
-    def __init__(self, training: Training, recipe: Recipe) -> None:
-        self.training, self.recipe, self.ordering = training, recipe, _NO_ORDERING
+    def __init__(self, training: Training, options: XPCOptions) -> None:
+        self.training, self.options, self.ordering = training, options, _NO_ORDERING
         self.planes = training.planes
 
     def grow(self, seed: int) -> tuple[Sample, Regions, Slices]:
         training = self.training
-        sample = training.resample(seed) if self.recipe.bootstrap else training.sample
+        sample = training.resample(seed) if self.options.bootstrap else training.sample
         regions, *slices = grow_regions(
-            sample, self.planes, training.is_ordered, self.ordering, self.recipe.growth, seed
+            sample, self.planes, training.is_ordered, self.ordering, self.options.growth, seed
         )
         return sample, regions, Slices(*slices)
 
@@ -82,23 +85,23 @@ class _Grower:
         check_parameter_count(count * slices.allowed.size)
         trees = fit_trees(sample, slices, smoothing, shared, workers)
         check_parameter_count(count * len(trees.counts))
-        *structure, counts, is_open = assemble_regions(regions, self.recipe.deterministic)
+        *structure, counts, is_open = assemble_regions(regions, self.options.deterministic)
         # Sums and conjunctions have no counterpart in the whole, so they lean toward even shares.
-        alpha = self.recipe.alpha + self.recipe.shrinkage / 16
+        alpha = self.options.alpha + self.options.shrinkage / 16
         return join([trees, Piece._make([*structure, counts, alpha * is_open])])
 
     def choose_ordering(self, rng: np.random.Generator, workers: Workers) -> None:
-        recipe, cardinalities = self.recipe, self.training.rows.cardinalities
+        options, cardinalities = self.options, self.training.rows.cardinalities
         usable = np.flatnonzero(cardinalities > 1)
-        if not isinstance(recipe.ordering, str):
-            self.ordering = frozen([c for c in recipe.ordering if cardinalities[c] > 1], np.int64)
-        elif recipe.ordering == "greedy":
+        if not isinstance(options.ordering, str):
+            self.ordering = frozen([c for c in options.ordering if cardinalities[c] > 1], np.int64)
+        elif options.ordering == "greedy":
             matrix = information(self.training.sample, self.training.whole(), workers)
-            length = recipe.growth.conjunction_length
-            wanted = length * recipe.growth.max_regions
+            length = options.growth.conjunction_length
+            wanted = length * options.growth.max_regions
             self.ordering = frozen(order_greedily(matrix, cardinalities, length, wanted))
-        elif recipe.structured:
-            can_split = self.training.total_weight >= 2 * recipe.growth.min_weight
+        elif options.structured:
+            can_split = self.training.total_weight >= 2 * options.growth.min_weight
             for seed in range(_ORDERING_DRAWS if can_split else 1):
                 self.ordering = frozen(rng.permutation(usable))
                 if len(self.grow(seed)[2].allowed) > 1:

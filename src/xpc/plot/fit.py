@@ -70,8 +70,8 @@ def _densities(
     axes: Axes, column: NumericColumn, modelled: np.ndarray, observed: np.ndarray
 ) -> None:
     bins = column.bins
-    edges, owners = bins.edges + column.axis.origin, bins.owners[1:-1]
-    within = 1 / np.bincount(owners, np.diff(bins.edges))[owners]
+    edges, owners = column.axis.grid.numbers(bins.edges) + column.axis.origin, bins.owners[1:-1]
+    within = 1 / np.bincount(owners, np.diff(edges))[owners]
     axes.stairs(observed[owners] * within, edges, fill=True, color=DATA_COLOUR, label="data")
     axes.stairs(modelled[owners] * within, edges, color=MODEL_COLOUR, linewidth=1.3, label="model")
     axes.locator_params(nbins=5)

@@ -6,6 +6,7 @@ import numpy as np
 
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, log_likelihoods, unobserved
+from xpc.circuit.structure import all_assignments
 from xpc.errors import InputError, NotTractableError
 from xpc.kernels.graph import TREE
 from xpc.kernels.packing import pack_codes
@@ -100,8 +101,4 @@ def _is_small(circuit: Circuit) -> bool:
 
 def _all_scores(circuit: Circuit) -> np.ndarray:
     sizes = circuit.structure.cardinalities
-    left = np.arange(sizes.prod())
-    codes = np.empty((len(left), len(sizes)), np.int16)
-    for column, size in enumerate(sizes):
-        left, codes[:, column] = np.divmod(left, size)
-    return log_likelihoods(circuit, pack_codes(codes, sizes))
+    return log_likelihoods(circuit, pack_codes(all_assignments(sizes), sizes))

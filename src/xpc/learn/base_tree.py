@@ -1,0 +1,59 @@
+"""A Chow-Liu tree that trusts each pair of columns as far as its observed rows bear out."""
+
+import numpy as np
+from scipy.special import softmax
+
+from xpc._parallel import Workers
+from xpc.circuit.pieces import Piece
+from xpc.kernels.graph import TREE
+from xpc.kernels.observed_pairs import observed_information
+from xpc.kernels.orderings import span_matrix
+from xpc.kernels.packing import pack_codes
+from xpc.kernels.pairs import C_LOG_C
+from xpc.learn.em import converge
+from xpc.learn.training import Training
+from xpc.learn.trees import NO_CHILDREN, learn_tree
+
+# The pseudo-rows that may pull a conditional toward its marginal: from a rule to independence.
+_PULLS = 4.0 ** np.arange(-1, 9)
+
+
+def learn_base_tree(training: Training, workers: Workers) -> Piece:
+    """The tree of rows that may have gaps, with each table's smoothing chosen for it."""
+    sizes, codes = training.rows.cardinalities, training.rows.codes().T + 1
+    slots, codes = _shape(training, codes), np.ascontiguousarray(codes)
+    tables, priors = [], []
+    for column, parent, _ in slots.tolist():
+        size = sizes[column] + 1
+        marginal = np.bincount(codes[column], training.weights, size)[1:] + 0.5
+        marginal /= marginal.sum()
+        above = slots[parent, 0]
+        given, rows = (1, 2) if parent < 0 else (codes[above].astype(np.intp), sizes[above] + 1)
+        pairs = np.bincount(given * size + codes[column], training.weights, rows * size)
+        pairs = pairs.reshape(rows, size)[1:, 1:].astype(float)
+        prior = np.full(size - 1, 0.5) if parent < 0 else best_pull(pairs, marginal) * marginal
+        tables.append(pairs.ravel())
+        priors.append(np.tile(prior, len(pairs)))
+    nodes = np.array([[TREE, len(slots)]])
+    tree = Piece(nodes, NO_CHILDREN, slots, np.concatenate(tables), np.concatenate(priors))
+    # Observed pairs alone would be biased where gaps depend on other columns.
+    return tree._replace(counts=converge(tree.circuit(sizes), training, workers).counts)
+
+
+def _shape(training: Training, codes: np.ndarray) -> np.ndarray:
+    if training.rows.gaps is None:
+        return learn_tree(training, 1.0).slots
+    rows = pack_codes(codes.T, training.rows.cardinalities + 1)
+    sample = Training(rows, training.weights, training.is_ordered).sample
+    matrix = observed_information(sample, training.observations, C_LOG_C)
+    order, parents = span_matrix(matrix, np.arange(len(codes)))
+    return np.column_stack([order, parents, np.zeros_like(order)])
+
+
+def best_pull(pairs: np.ndarray, marginal: np.ndarray) -> float:
+    """The pulls averaged by how well each predicts every row from the others."""
+    rows, values = np.nonzero(pairs)
+    counts, totals = pairs[rows, values], pairs.sum(axis=1)[rows]
+    left_out, pulls = np.minimum(counts, 1), _PULLS[:, None]
+    shares = (counts - left_out + pulls * marginal[values]) / (totals - left_out + pulls)
+    return float(np.exp(softmax(np.log(shares) @ counts) @ np.log(_PULLS)))

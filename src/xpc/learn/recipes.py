@@ -1,0 +1,278 @@
+"""The kinds of member that AutoCircuit tries, each with its size and the work that it takes.
+
+Work is a formula of the data's shape, in about a nanosecond of one core. It is never measured,
+so a seed fixes the result on any machine. The factors of each formula were fitted to timings.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from xpc._parallel import SERIAL, Workers
+from xpc.circuit.pieces import Piece
+from xpc.kernels.lanes import LANES
+from xpc.kernels.regions import Growth
+from xpc.learn.base_tree import learn_base_tree
+from xpc.learn.em import converge
+from xpc.learn.gaps import fill_gaps
+from xpc.learn.hidden_trees import BATCH_ROWS, learn_hidden_tree
+from xpc.learn.training import Training
+from xpc.learn.tree_mixtures import HARD_STEPS, Components, learn_mixture
+from xpc.learn.xpcs import MAX_REGIONS, XPCOptions, learn_xpcs
+
+# What any member, and any step of its learning, costs in Python however small it is.
+_MEMBER_WORK, _STEP_WORK = 3e6, 1e5
+# Trees within components learn from drawn gaps, which misleads if more rows than this have any.
+_MOSTLY_COMPLETE = 0.25
+# The fewest rows for each component of a mixture, and for each hidden state.
+_COMPONENT_ROWS, _STATE_ROWS = 8, 16
+# A table of fewer columns is narrow.
+_NARROW = 16
+
+
+class SearchRows:
+    """The rows that members learn from and are judged on, in the forms that they share."""
+
+    def __init__(self, training: Training, valid: Training, workers: Workers) -> None:
+        self.training, self.valid = training, valid
+        self.base_tree = learn_base_tree(training, workers)
+        self.filled = fill_gaps(training, self.base_tree, workers)
+        self.sizes, self.distinct = training.rows.cardinalities, len(training.rows)
+        self.independent = Components.independent(training.rows.codes(), self.sizes)
+        self.columns, self.values = len(self.sizes), int(self.sizes.sum())
+        self.tree_entries = float(np.sum(self.sizes**2))
+        self.incomplete = int(training.rows.incomplete().sum())
+        self.unusual_cells = len(self.independent.entries)
+
+    @cached_property
+    def filled_codes(self) -> np.ndarray:
+        """The codes of the rows with their gaps drawn."""
+        return self.filled.rows.codes()
+
+    @cached_property
+    def filled_independent(self) -> Components:
+        """As `independent`, with the gaps drawn."""
+        if not self.incomplete:
+            return self.independent
+        return Components.independent(self.filled_codes, self.sizes)
+
+    def pair_work(self, trees: float) -> float:
+        """The work of finding the shapes of this many trees, which share the rows."""
+        return (self.values - self.columns) ** 2 * (trees + len(self.filled.rows) / 2000)
+
+    def scoring_work(self, trees: int, parameters: float) -> float:
+        """Rows with gaps take the general pass, and will again when the user imputes them."""
+        lookups = trees * (0.1 * self.columns + 2 * np.sum(self.sizes > 2))
+        return float(len(self.valid.rows) * lookups + 0.7 * self.incomplete * parameters)
+
+
+class Recipe(ABC):
+    """A kind of member, with its settings."""
+
+    first_members: ClassVar[int] = 2
+    is_random: ClassVar[bool] = True  # a further member would differ from the first
+
+    @abstractmethod
+    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Piece:
+        """One member."""
+
+    @abstractmethod
+    def work(self, rows: SearchRows) -> float:
+        """The work of learning and scoring one member."""
+
+    @abstractmethod
+    def parameters(self, rows: SearchRows) -> float:
+        """About how many parameters one member has."""
+
+    def suits(self, rows: SearchRows) -> bool:
+        """Whether there are rows enough."""
+        return True
+
+    def larger(self, rows: SearchRows) -> "Recipe | None":
+        """What to try next if this does well."""
+        return None
+
+
+@dataclass(frozen=True)
+class BaseTree(Recipe):
+    """The tree that every search starts from, and falls back on."""
+
+    first_members, is_random = 1, False
+
+    def __str__(self) -> str:
+        return "Chow-Liu tree"
+
+    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Piece:
+        return rows.base_tree
+
+    def work(self, rows: SearchRows) -> float:
+        return _MEMBER_WORK
+
+    def parameters(self, rows: SearchRows) -> float:
+        return len(rows.base_tree.counts)
+
+
+@dataclass(frozen=True)
+class TreeMixture(Recipe):
+    """A soft mixture of trees, or of independent columns."""
+
+    components: int
+    has_edges: bool = True
+
+    def __str__(self) -> str:
+        return (
+            f"mixture of {self.components} {'trees' if self.has_edges else 'independent classes'}"
+        )
+
+    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Piece:
+        # Wide rows sit firmly in one component, where they would be learned by heart. Among few
+        # columns there is little to learn by heart, and pseudo-rows would only blur the rules.
+        shrinkage = float(np.clip(np.sqrt(rows.columns) / 4, 2, 8))
+        shrinkage *= min(1, rows.columns / _NARROW) ** 4
+        source = rows.training, rows.independent, None
+        if self.has_edges:
+            source = rows.filled, rows.filled_independent, rows.filled_codes  # type: ignore[assignment]
+        return learn_mixture(*source, self.components, self._steps(rows), shrinkage, rng)
+
+    def _steps(self, rows: SearchRows) -> int:
+        # Narrow rows are shared among components, and take many steps to settle.
+        cheap = 5 * _MEMBER_WORK / self._step_work(rows, self.has_edges)
+        most = np.clip(cheap, 40, 150) if rows.columns < _NARROW else 40
+        return int(np.clip(1000 / rows.columns, 5, most))
+
+    def _step_work(self, rows: SearchRows, has_edges: bool) -> float:
+        cells = min(rows.unusual_cells * (1 + has_edges), rows.distinct * rows.columns)
+        passes = (3 * cells + 30 * rows.distinct) * -(-self.components // LANES)
+        entries = rows.tree_entries if has_edges else rows.values
+        return _STEP_WORK + passes + 25 * entries * self.components
+
+    def work(self, rows: SearchRows) -> float:
+        work = (HARD_STEPS + 1) * self._step_work(rows, False)
+        work += self._steps(rows) * self._step_work(rows, self.has_edges)
+        if self.has_edges:
+            work += rows.pair_work(self.components) + 4 * rows.distinct * rows.columns
+        return _MEMBER_WORK + work + rows.scoring_work(self.components, self.parameters(rows))
+
+    def parameters(self, rows: SearchRows) -> float:
+        return self.components * (rows.tree_entries if self.has_edges else rows.values)
+
+    def suits(self, rows: SearchRows) -> bool:
+        if self.has_edges and rows.incomplete > _MOSTLY_COMPLETE * rows.distinct:
+            return False
+        # On complete binary rows, a tree within each component always did better than none.
+        if not self.has_edges and rows.sizes.max() <= 2 and not rows.incomplete:
+            return False
+        # A component starts from some of the distinct rows.
+        most = min(rows.training.observations / _COMPONENT_ROWS, 4 * rows.distinct)
+        return self.components <= most
+
+    def larger(self, rows: SearchRows) -> Recipe:
+        return replace(self, components=4 * self.components)
+
+
+@dataclass(frozen=True)
+class Conditioning(Recipe):
+    """A deterministic XPC with shrinkage."""
+
+    leaf_rows: int
+    regions: int
+    first_members = 4
+
+    def __str__(self) -> str:
+        return f"XPC with min_samples_leaf={self.leaf_rows}, max_regions={self.regions}"
+
+    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Piece:
+        growth = Growth(
+            conjunction_length=3, arity=8, min_weight=self.leaf_rows * 1.0, max_regions=self.regions
+        )
+        options = XPCOptions(growth, 0.01, True, False, "random", shrinkage=2.0)
+        (piece,), _ = learn_xpcs(rows.filled, options, 1, rng, SERIAL)
+        if not rows.incomplete:
+            return piece
+        circuit = converge(piece.circuit(rows.sizes), rows.training, SERIAL, self._em_work(rows))
+        return piece._replace(counts=circuit.counts)
+
+    def _em_work(self, rows: SearchRows) -> float:
+        """One step is part of the scoring work. A small table can afford some more."""
+        return 10 * _MEMBER_WORK if rows.incomplete else 0
+
+    def _trees(self, rows: SearchRows) -> float:
+        # Sparse columns seldom allow a split, and a tree takes some 2.5 regions.
+        density = rows.unusual_cells / (rows.distinct * rows.columns)
+        possible = rows.training.total_weight / self.leaf_rows * min(0.5, 4 * density)
+        return max(1.0, min(self.regions / 2.5, possible, len(rows.filled.rows)))
+
+    def work(self, rows: SearchRows) -> float:
+        trees, parameters = self._trees(rows), self.parameters(rows)
+        counting = len(rows.filled.rows) * (rows.columns * 0.15 + 2 * np.sum(rows.sizes > 2))
+        work = rows.pair_work(trees) + trees * counting + 40 * parameters + self._em_work(rows)
+        # A row with gaps reaches about a dozen trees.
+        return _MEMBER_WORK + work + rows.scoring_work(1, parameters * min(1, 12 / trees))
+
+    def parameters(self, rows: SearchRows) -> float:
+        return self._trees(rows) * rows.tree_entries
+
+    def larger(self, rows: SearchRows) -> Recipe | None:
+        deeper = replace(self, regions=4 * self.regions)
+        is_new = deeper._trees(rows) > 1.5 * self._trees(rows)
+        return deeper if deeper.regions <= MAX_REGIONS and is_new else None
+
+
+@dataclass(frozen=True)
+class HiddenTree(Recipe):
+    """A Chow-Liu tree over hidden states."""
+
+    states: int
+    batches: int
+    first_members = 1
+
+    def __str__(self) -> str:
+        return f"tree with {self.states} hidden states"
+
+    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Piece:
+        tree = rows.base_tree.slots[:, :2]
+        return learn_hidden_tree(
+            rows.training, rows.valid, tree, self.states, self._batches(rows), rng
+        )
+
+    def _batches(self, rows: SearchRows) -> int:
+        """At most 60 passes over the rows, beyond the steps that any table needs."""
+        return int(min(self.batches, 24 + 60 * rows.training.observations / BATCH_ROWS))
+
+    def work(self, rows: SearchRows) -> float:
+        batches = self._batches(rows)
+        passed = batches * min(BATCH_ROWS, rows.distinct + LANES) + 3 * len(rows.valid.rows)
+        per_row = 0.3 * self.parameters(rows) + 10 * rows.columns
+        return _MEMBER_WORK + _STEP_WORK * batches + passed * per_row
+
+    def parameters(self, rows: SearchRows) -> float:
+        return self.states * (self.states * rows.columns + rows.values)
+
+    def larger(self, rows: SearchRows) -> Recipe | None:
+        fits = 2 * self.states <= min(128, rows.distinct / _STATE_ROWS)
+        return HiddenTree(2 * self.states, int(1.3 * self.batches)) if fits else None
+
+
+BASE_TREE = BaseTree()
+# Few components suit wide or short tables, and many suit narrow, long ones.
+FEW_TREES, MANY_TREES = TreeMixture(8), TreeMixture(32)
+# Without edges a component is cheap, and learns from gaps as they are.
+FEW_CLASSES, MANY_CLASSES = TreeMixture(8, False), TreeMixture(64, False)
+# Small regions pay once tables lean on the whole. Among many gaps they hold few observed cells.
+SMALL_REGIONS, LARGE_REGIONS = Conditioning(16, 600), Conditioning(128, 200)
+# From the best to the cheapest: the first that is affordable is tried.
+HIDDEN_TREES = HiddenTree(16, 300), HiddenTree(16, 150), HiddenTree(8, 150), HiddenTree(8, 75)
+
+
+def first_recipes(rows: SearchRows, affordable: float) -> list[Recipe]:
+    """What to try first. The base tree and one mixture are tried whatever they cost."""
+    mixtures = [FEW_CLASSES, MANY_CLASSES, FEW_TREES, MANY_TREES]
+    suited: list[Recipe] = [recipe for recipe in mixtures if recipe.suits(rows)]
+    has_many_gaps = rows.incomplete > _MOSTLY_COMPLETE * rows.distinct
+    others = [*suited[1:], LARGE_REGIONS if has_many_gaps else SMALL_REGIONS]
+    others += [tree for tree in HIDDEN_TREES if tree.work(rows) <= affordable][:1]
+    cheap = [recipe for recipe in others if recipe.first_members * recipe.work(rows) <= affordable]
+    return [BASE_TREE, *suited[:1], *cheap]

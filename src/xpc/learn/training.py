@@ -1,0 +1,91 @@
+"""The rows that a learner is given."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from xpc.circuit.evaluate import UNIT_WEIGHTS
+from xpc.kernels.leaves import Sample, Slices, Smoothing
+from xpc.kernels.packing import Rows, frozen, plane_starts
+from xpc.kernels.planes import planes_by_column, planes_by_word
+
+
+@dataclass(frozen=True)
+class Training:
+    """Rows to learn from. Learners of structure need them complete."""
+
+    rows: Rows
+    weights: np.ndarray | None
+    is_ordered: np.ndarray  # by column: whether neighbouring codes are neighbouring values
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The rows as kernels take them."""
+        return Sample(self.rows.bits, _padded(self.weights), plane_starts(self.rows.cardinalities))
+
+    @cached_property
+    def planes(self) -> np.ndarray:
+        """The bit planes of every row, by column."""
+        return frozen(planes_by_column(self.rows.bits, self.sample.plane_start[-1]))
+
+    @cached_property
+    def total_weight(self) -> float:
+        """The number of rows that the weights stand for."""
+        return float(len(self.rows) if self.weights is None else self.weights.sum())
+
+    @cached_property
+    def row_weights(self) -> np.ndarray:
+        """The weights, or ones."""
+        return np.ones(len(self.rows)) if self.weights is None else self.weights
+
+    @cached_property
+    def observations(self) -> float:
+        """The rows that a model can rest on: slight weights still stand for a row each."""
+        return max(self.total_weight, len(self.rows))
+
+    @cached_property
+    def marginals(self) -> list[np.ndarray]:
+        """Each column's share of each value among its observed cells, none of them zero."""
+        tallies = (
+            np.bincount(codes + 1, self.weights, size + 1)[1:] + 0.1
+            for codes, size in zip(self.rows.codes().T.copy(), self.rows.cardinalities, strict=True)
+        )
+        return [tally / tally.sum() for tally in tallies]
+
+    def merged(self) -> "Training":
+        """Distinct rows in a fixed order: less work, and the same for weights as for repeats."""
+        firsts, groups = self.rows.distinct()
+        rows, weights = self.rows.take(firsts), np.bincount(groups, self.weights).astype(float)
+        order = np.lexsort([*rows.bits.T, *(() if rows.gaps is None else rows.gaps.T)])
+        return replace(self, rows=rows.take(order), weights=weights[order])
+
+    def take(self, which: np.ndarray, weights: np.ndarray) -> "Training":
+        """The rows at some positions or a mask, with new weights."""
+        return replace(self, rows=self.rows.take(which), weights=weights)
+
+    def smoothing(self, alpha: float, noisy: bool = False, shrinkage: float = 0.0) -> Smoothing:
+        """The smoothing of trees on parts of these rows."""
+        planes = planes_by_word(self.rows.bits) if shrinkage else np.empty((0, 0), np.uint64)
+        return Smoothing(alpha, noisy, shrinkage, planes)
+
+    def whole(self) -> Slices:
+        """One leaf that holds everything."""
+        allowed = np.ones((1, self.rows.cardinalities.sum()), bool)
+        return Slices(np.arange(len(self.rows)), np.array([0, len(self.rows)]), allowed)
+
+    def resample(self, seed: int) -> Sample:
+        """A bootstrap sample, as weights. Whole weights draw as repeated rows would."""
+        count, total = len(self.rows), self.total_weight
+        draws = int(np.clip(total, count, max(count, 1e7)))
+        chosen: np.ndarray = np.random.default_rng(seed).random(draws) * total
+        if self.weights is not None:
+            chosen = np.searchsorted(np.cumsum(self.weights)[:-1], chosen, side="right")
+        times = np.bincount(chosen.astype(np.intp), minlength=count)
+        return self.sample._replace(weights=_padded(times * (total / draws)))
+
+
+def _padded(weights: np.ndarray | None) -> np.ndarray:
+    if weights is None:
+        return UNIT_WEIGHTS
+    return frozen(np.concatenate([weights, np.zeros(-len(weights) % 64)]))
