@@ -5,7 +5,7 @@ from examples import build, random_circuit, random_rows
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xpc.circuit.evaluate import complete, count_rows, log_likelihoods, random_keys
+from xpc.circuit.evaluate import count_rows, fill_codes, log_likelihoods, random_keys
 from xpc.kernels.graph import TREE
 from xpc.kernels.packing import pack_codes
 
@@ -37,7 +37,7 @@ def test_draws_follow_the_posterior(seed, alike):
     sizes, (codes, probabilities) = circuit.structure.cardinalities, oracle.joint(circuit)
     evidence = np.where(np.arange(4) == seed % 5, codes[probabilities.argmax()], -1)
     rows = pack_codes(np.tile(evidence, (20_000, 1)), sizes)
-    drawn, _ = complete(circuit, rows, random_keys(np.random.default_rng(0), 20_000), alike=alike)
+    drawn, _ = fill_codes(circuit, rows, random_keys(np.random.default_rng(0), 20_000), alike=alike)
     posterior = probabilities * oracle.agrees(codes, evidence)
     assert oracle.fits_frequencies(oracle.tally(drawn, sizes), posterior)
 

@@ -12,7 +12,7 @@ from xpc.circuit.vtree import Vtree, find_vtree
 from xpc.errors import InputError, NotTractableError
 from xpc.kernels.graph import SUM, Support, find_support, normalise
 from xpc.kernels.packing import frozen
-from xpc.kernels.passes import Model
+from xpc.kernels.passes import Arrays
 
 
 class Mixture(NamedTuple):
@@ -47,7 +47,7 @@ class Circuit:
         self.support = Support(*map(frozen, find_support(structure.graph, self.probabilities)))
         with np.errstate(divide="ignore"):
             self.log_probabilities = frozen(np.log(self.probabilities))
-        self.model = Model(
+        self.arrays = Arrays(
             structure.graph,
             self.support,
             self.probabilities,
@@ -120,14 +120,14 @@ class Circuit:
     @cached_property
     def is_deterministic(self) -> bool:
         """Whether no complete row is possible under two children of a sum."""
-        return is_deterministic(self.structure, self.model, self.structure.root)
+        return is_deterministic(self.structure, self.arrays, self.structure.root)
 
     @cached_property
     def has_deterministic_members(self) -> bool:
         """Whether the circuit is deterministic, or an ensemble of circuits that are."""
         if not self.is_ensemble:
             return self.is_deterministic
-        return is_deterministic(self.structure, self.model, self.structure.root - 1)
+        return is_deterministic(self.structure, self.arrays, self.structure.root - 1)
 
     @property
     def is_structured(self) -> bool:

@@ -16,25 +16,25 @@ from xpc.circuit.recursion import solve
 from xpc.circuit.structure import Structure, all_assignments
 from xpc.kernels.graph import PRODUCT, SUM, TREE
 from xpc.kernels.packing import MISSING, frozen, pack_codes
-from xpc.kernels.passes import NO_FACTORS, Model, score_rows
+from xpc.kernels.passes import NO_FACTORS, Arrays, score_rows
 
 MAX_ENUMERATED = 1 << 16
 MAX_PAIRS = 2_000_000
 _ROWS_PER_CALL = 1024
 
 
-def is_deterministic(structure: Structure, model: Model, last: int) -> bool:
+def is_deterministic(structure: Structure, arrays: Arrays, last: int) -> bool:
     """Whether nodes up to `last` are deterministic. Hidden states never are."""
     if structure.hides[: last + 1].any():
         return False
-    prover = _Prover(structure, model)
+    prover = _Prover(structure, arrays)
     sums = np.flatnonzero(structure.graph.kind[: last + 1] == SUM)
     return all(prover.proves(node) or prover.enumerates(node) for node in sums[::-1].tolist())
 
 
 class _Prover:
-    def __init__(self, structure: Structure, model: Model) -> None:
-        self.structure, self.model, self.support = structure, model, model.support
+    def __init__(self, structure: Structure, arrays: Arrays) -> None:
+        self.structure, self.arrays, self.support = structure, arrays, arrays.support
         self.kinds = structure.graph.kind.tolist()
         self.scopes = structure.scopes()
         self.known: dict[tuple[int, int], bool] = {}
@@ -48,7 +48,7 @@ class _Prover:
     def branches(self, node: int) -> list[int]:
         children = self.structure.children_of(node)
         if self.kinds[node] == SUM:
-            children = children[self.model.probabilities[self.structure.parameters_of(node)] > 0]
+            children = children[self.arrays.probabilities[self.structure.parameters_of(node)] > 0]
         return children.tolist()
 
     @cached_property
@@ -124,7 +124,7 @@ class _Prover:
             for child in self.branches(node):
                 part, weight = frozen([[structure.lowest[child], child]]), frozen([0.0])
                 score_rows(
-                    self.model, part, weight, rows.bits, rows.gap_words(), NO_FACTORS, scores
+                    self.arrays, part, weight, rows.bits, rows.gap_words(), NO_FACTORS, scores
                 )
                 if np.any(covered & (scores > -np.inf)):
                     return False

@@ -8,7 +8,7 @@ from xpc._parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit, Mixture
 from xpc.kernels.complete import FLOOR, count_complete, score_complete
 from xpc.kernels.packing import MISSING, Rows, frozen, pack_codes
-from xpc.kernels.passes import NO_FACTORS, Model, complete_rows, flow_rows, score_rows
+from xpc.kernels.passes import NO_FACTORS, Arrays, fill_rows, flow_rows, score_rows
 
 UNIT_WEIGHTS = frozen(np.empty(0))
 NO_COUNTS, NO_MARGINALS = np.empty(0), np.empty((0, 0))
@@ -33,9 +33,9 @@ def complete_block_size(rows: Rows) -> int:
     return _whole_words(max(512, _PLANE_WORDS / rows.bits.shape[1]), 4096)
 
 
-def pass_block_size(model: Model, nodes: int) -> int:
+def pass_block_size(arrays: Arrays, nodes: int) -> int:
     """Rows in one call of a general pass over this many nodes."""
-    entries = len(model.probabilities) * min(1, nodes / len(model.graph.kind))
+    entries = len(arrays.probabilities) * min(1, nodes / len(arrays.graph.kind))
     interruptible = _ENTRIES_PER_CALL / entries
     return _whole_words(min(_NODE_VALUES / nodes, interruptible), 1024)
 
@@ -55,7 +55,7 @@ def log_likelihoods(circuit: Circuit, rows: Rows, workers: Workers = SERIAL) -> 
         shares = _shares(plain)
     else:
         nanoseconds = pass_nanoseconds(circuit, rows)
-        size = min(size, 2 * pass_block_size(circuit.model, circuit.structure.root + 1))
+        size = min(size, 2 * pass_block_size(circuit.arrays, circuit.structure.root + 1))
     # A row's score does not depend on its block, so blocks may follow the threads.
     least_blocks = -(-workers.threads_for(nanoseconds) // len(shares))
     size = min(size, 64 * -(-count // (64 * least_blocks)))
@@ -95,7 +95,7 @@ def _log_sum(logs: tuple[np.ndarray, ...]) -> np.ndarray:
 def _score_block(circuit: Circuit, plain: Mixture, rows: Rows) -> np.ndarray:
     hidden = circuit.hidden_terms
     if not len(plain.parts):
-        return score_terms(circuit.model, hidden, rows)
+        return score_terms(circuit.arrays, hidden, rows)
     scores = np.empty(len(rows))
     # Gaps read as zeros here. Scoring them along with the rest is cheaper than parting them.
     again = score_complete(
@@ -105,23 +105,23 @@ def _score_block(circuit: Circuit, plain: Mixture, rows: Rows) -> np.ndarray:
     if rows.gaps is not None:
         again = np.union1d(again, np.flatnonzero(rows.incomplete()))
     if len(again):
-        scores[again] = score_terms(circuit.model, plain, rows.take(again))
+        scores[again] = score_terms(circuit.arrays, plain, rows.take(again))
     return (
-        np.logaddexp(scores, score_terms(circuit.model, hidden, rows))
+        np.logaddexp(scores, score_terms(circuit.arrays, hidden, rows))
         if len(hidden.parts)
         else scores
     )
 
 
 def score_terms(
-    model: Model, terms: Mixture, rows: Rows, factors: np.ndarray = NO_FACTORS
+    arrays: Arrays, terms: Mixture, rows: Rows, factors: np.ndarray = NO_FACTORS
 ) -> np.ndarray:
     """Log-probabilities by the general pass. `factors` weigh each value, row by row."""
     scores = np.empty(len(rows))
     span = np.max(terms.parts[:, 1] - terms.parts[:, 0]) + 1
-    for block in blocks(len(rows), pass_block_size(model, span)):
+    for block in blocks(len(rows), pass_block_size(arrays, span)):
         gaps = rows.gap_words()[block]
-        score_rows(model, *terms, rows.bits[block], gaps, factors[block], scores[block])
+        score_rows(arrays, *terms, rows.bits[block], gaps, factors[block], scores[block])
     return scores
 
 
@@ -182,24 +182,24 @@ def _count_member(
         general[plain[block][forked]] = True
     if general.any():
         chosen_weights = weights[general] if len(weights) else np.ones(general.sum())
-        add_expected_counts(circuit.model, first, root, rows.take(general), chosen_weights, counts)
+        add_expected_counts(circuit.arrays, first, root, rows.take(general), chosen_weights, counts)
     return counts
 
 
 def add_expected_counts(
-    model: Model, first: int, root: int, rows: Rows, weights: np.ndarray, counts: np.ndarray
+    arrays: Arrays, first: int, root: int, rows: Rows, weights: np.ndarray, counts: np.ndarray
 ) -> np.ndarray:
     """Add to `counts`, which start at node `first`, by the general pass; return the scores."""
     scores, weights = np.empty(len(rows)), frozen(weights)
-    for block in blocks(len(rows), pass_block_size(model, 2 * (root - first + 1))):
+    for block in blocks(len(rows), pass_block_size(arrays, 2 * (root - first + 1))):
         flow_rows(
-            model, first, root, rows.bits[block], rows.gap_words()[block], NO_FACTORS,
+            arrays, first, root, rows.bits[block], rows.gap_words()[block], NO_FACTORS,
             weights[block], counts, NO_MARGINALS, scores[block],
         )  # fmt: skip
     return scores
 
 
-def complete(
+def fill_codes(
     circuit: Circuit,
     rows: Rows,
     keys: np.ndarray | None,
@@ -217,15 +217,15 @@ def complete(
     scores = np.empty(len(rows))
     maximise, keys = keys is None, frozen(np.zeros(len(rows)) if keys is None else keys, np.int64)
 
-    def complete_block(block: slice) -> None:
-        complete_rows(
-            circuit.model, rows.bits[block], rows.gap_words()[block], factors, maximise, alike,
+    def fill_block(block: slice) -> None:
+        fill_rows(
+            circuit.arrays, rows.bits[block], rows.gap_words()[block], factors, maximise, alike,
             keys[block], codes[block], scores[block],
         )  # fmt: skip
 
-    size = 4096 if alike else pass_block_size(circuit.model, circuit.structure.root + 1)
+    size = 4096 if alike else pass_block_size(circuit.arrays, circuit.structure.root + 1)
     nanoseconds = 3.0 * codes.size + (0 if alike else pass_nanoseconds(circuit, rows))
-    finish(workers.map(complete_block, blocks(len(rows), size), "Completing", nanoseconds))
+    finish(workers.map(fill_block, blocks(len(rows), size), "Filling", nanoseconds))
     return codes, scores
 
 
@@ -242,5 +242,5 @@ def unobserved(count: int, cardinalities: np.ndarray) -> Rows:
 
 
 def random_keys(rng: np.random.Generator, count: int) -> np.ndarray:
-    """A key for each row of `complete`."""
+    """A key for each row of `fill_codes`."""
     return rng.integers(np.iinfo(np.int64).max, size=count)

@@ -12,7 +12,7 @@ from xpc.circuit.evaluate import blocks, complete_block_size, count_rows, finish
 from xpc.errors import InputError
 from xpc.kernels.complete import score_complete
 from xpc.kernels.packing import Rows, frozen
-from xpc.kernels.passes import Model
+from xpc.kernels.passes import Arrays
 from xpc.kernels.paths import list_edges, longest_paths
 
 MAX_LISTED_EDGES = 1 << 29
@@ -126,25 +126,25 @@ class Incidence:
 
     def _slope(self, entries: np.ndarray) -> np.ndarray:
         """Expected counts are the derivatives of a row's score by the log-parameters."""
-        model, step = self.circuit.model, _NUDGE / max(np.abs(entries).max(), 1e-300)
+        arrays, step = self.circuit.arrays, _NUDGE / max(np.abs(entries).max(), 1e-300)
         change = step * entries
-        nudged = model._replace(
-            probabilities=frozen(model.probabilities * (1 + change)),
-            log_probabilities=frozen(model.log_probabilities + change),
+        nudged = arrays._replace(
+            probabilities=frozen(arrays.probabilities * (1 + change)),
+            log_probabilities=frozen(arrays.log_probabilities + change),
         )
         return (self._member_scores(nudged) - self._forking_scores) / step
 
     @cached_property
     def _forking_scores(self) -> np.ndarray:
-        return self._member_scores(self.circuit.model)
+        return self._member_scores(self.circuit.arrays)
 
-    def _member_scores(self, model: Model) -> np.ndarray:
+    def _member_scores(self, arrays: Arrays) -> np.ndarray:
         rows = self.rows.take(self._kinds[1])
 
         def score_member(member: Mixture) -> np.ndarray:
             # A row that a member rules out is not counted there.
-            return np.nan_to_num(score_terms(model, member, rows), neginf=0.0)
+            return np.nan_to_num(score_terms(arrays, member, rows), neginf=0.0)
 
-        nanoseconds = 0.1 * len(rows) * len(model.probabilities)
+        nanoseconds = 0.1 * len(rows) * len(arrays.probabilities)
         scores = self.workers.map(score_member, self._members, "Scoring", nanoseconds)
         return sum(scores, np.zeros(len(rows)))

@@ -19,7 +19,7 @@ from xpc.columns.schema import Schema
 from xpc.errors import InputError, XPCWarning
 from xpc.estimators.chunked import survey
 from xpc.estimators.event_queries import EventQueries
-from xpc.estimators.row_queries import RowQueries
+from xpc.estimators.operations import Operations
 from xpc.estimators.stored_options import options_to_json
 from xpc.formats.foreign import READERS, write_foreign
 from xpc.formats.model_file import SavedModel, write_model
@@ -33,7 +33,7 @@ from xpc.learn.training import Training
 DEFAULT_BINS = 32
 
 
-class CircuitModel(RowQueries, EventQueries, DensityMixin, BaseEstimator):
+class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
     """A circuit over the codes of a table. Subclasses say how to learn it."""
 
     column_types: dict[Any, str] | None

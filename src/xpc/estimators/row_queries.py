@@ -1,4 +1,4 @@
-"""Queries about the rows of a table: posteriors and completions."""
+"""Queries about the rows of a table: posteriors and fills."""
 
 import warnings
 from typing import Any
@@ -7,11 +7,10 @@ import numpy as np
 import scipy.sparse
 
 from xpc import _options
-from xpc.circuit.evaluate import complete, finish, random_keys
-from xpc.errors import InputError, NotTractableError, XPCWarning, warn
+from xpc.circuit.evaluate import fill_codes, finish, random_keys
+from xpc.errors import InputError, XPCWarning, warn
 from xpc.estimators.fitted import Fitted
-from xpc.kernels.packing import Rows, frozen
-from xpc.kernels.passes import NO_FACTORS
+from xpc.kernels.packing import Rows
 from xpc.queries.posterior import map_posteriors, posteriors, value_ranges
 
 
@@ -27,7 +26,7 @@ class RowQueries(Fitted):
         """For each column, the (rows, categories) posterior given each row's observed cells."""
         schema, rows = self._fitted_schema(), self._encode(X).rows
         found, scores = posteriors(self.circuit_, rows, self._workers())
-        _require_possible(scores)
+        require_possible_rows(scores)
         if schema.is_binary:
             return dict(
                 zip(schema.names, found.reshape(-1, 2, len(rows)).swapaxes(1, 2), strict=True)
@@ -74,20 +73,6 @@ class RowQueries(Fitted):
             lambda chunk: model._impute(chunk.data, strategy, state_of(chunk)), self._workers()
         )
 
-    def most_likely(self, X: Any, approximate: bool = False) -> Any:
-        """A copy of `X` with each row's missing cells at their jointly most likely values.
-
-        This is exact on a deterministic circuit. On others, `approximate=True` gives the values
-        along the single likeliest path, which may be less likely than the best.
-        """
-        table, model = self._chunks(X)
-        if not _options.switch("approximate", approximate) and not self.circuit_.is_deterministic:
-            raise NotTractableError(
-                "most_likely is exact only on a deterministic circuit: fit XPC with "
-                "deterministic=True or ChowLiuTree, or pass approximate=True"
-            )
-        return table.map_rows(lambda chunk: model._most_likely(chunk.data), self._workers())
-
     def _impute(self, X: Any, strategy: str, random_state: Any) -> Any:
         schema, rng = self._schema, _options.generator(random_state)
         rows, positions = self._incomplete(X)
@@ -95,31 +80,14 @@ class RowQueries(Fitted):
             return schema.fill(X, positions, {})
         if strategy == "best":
             return schema.fill(X, positions, self._best_values(rows, positions))
-        codes, scores = complete(self.circuit_, rows, random_keys(rng, len(rows)), self._workers())
-        _require_possible(scores, positions)
+        codes, scores = fill_codes(
+            self.circuit_, rows, random_keys(rng, len(rows)), self._workers()
+        )
+        require_possible_rows(scores, positions)
         if schema.is_binary:
             return schema.fill(X, positions, codes)
         values = {j: schema.column(j).draw(codes[:, j], rng) for j in rows.columns_with_gaps()}
         return schema.fill(X, positions, values)
-
-    def _most_likely(self, X: Any) -> Any:
-        schema = self._schema
-        rows, positions = self._incomplete(X)
-        if not len(rows):
-            return schema.fill(X, positions, {})
-        modes = (
-            [] if schema.is_binary else [schema.column(j).modes() for j in range(len(schema.names))]
-        )
-        # A code is as likely as its likeliest value.
-        peaks = [np.exp(np.maximum(logs - logs.max(), -300)) for _, logs in modes]
-        factors = frozen(np.concatenate(peaks)[None]) if peaks else NO_FACTORS
-        codes, scores = complete(self.circuit_, rows, None, self._workers(), factors)
-        _require_possible(scores, positions)
-        if schema.is_binary:
-            return schema.fill(X, positions, codes)
-        return schema.fill(
-            X, positions, {j: modes[j][0][codes[:, j]] for j in rows.columns_with_gaps()}
-        )
 
     def _incomplete(self, X: Any) -> tuple[Rows, np.ndarray]:
         rows = self._encode(X).rows
@@ -132,7 +100,7 @@ class RowQueries(Fitted):
             codes = np.empty((len(rows), len(schema.names)), np.int16)
 
             def choose_bits(block: slice, found: np.ndarray, scores: np.ndarray) -> None:
-                _require_possible(scores, positions[block])
+                require_possible_rows(scores, positions[block])
                 codes[block] = (found[1::2] > found[::2]).T
 
             finish(map_posteriors(self.circuit_, rows, choose_bits, self._workers()))
@@ -140,14 +108,15 @@ class RowQueries(Fitted):
         columns, ranges = rows.columns_with_gaps(), value_ranges(schema.cardinalities)
 
         def choose(block: slice, found: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
-            _require_possible(scores, positions[block])
+            require_possible_rows(scores, positions[block])
             return [schema.column(j).best(found[ranges[j]].T) for j in columns]
 
         parts = zip(*map_posteriors(self.circuit_, rows, choose, self._workers()), strict=True)
         return dict(zip(columns, map(np.concatenate, parts), strict=True))
 
 
-def _require_possible(scores: np.ndarray, positions: np.ndarray | None = None) -> None:
+def require_possible_rows(scores: np.ndarray, positions: np.ndarray | None = None) -> None:
+    """Refuse rows that the model rules out."""
     if scores.min() == -np.inf:
         row = np.argmin(scores) if positions is None else positions[np.argmin(scores)]
         raise InputError(f"row {row} is impossible: it has probability 0 under the model")

@@ -10,7 +10,7 @@ import numpy as np
 from xpc import _options
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.pieces import mix
+from xpc.circuit.fragments import mix
 from xpc.columns import stored
 from xpc.columns.schema import Schema
 from xpc.errors import InputError, NotTractableError, XPCWarning
@@ -169,8 +169,8 @@ class XPC(_RegionLearner):
 
     def _grow(self, training: Training, recipe: XPCOptions, workers: Workers) -> Circuit:
         rng = _options.generator(self.random_state)
-        (piece,), self._skeleton = learn_xpcs(training, recipe, 1, rng, workers)
-        return piece.circuit(training.rows.cardinalities)
+        (fragment,), self._skeleton = learn_xpcs(training, recipe, 1, rng, workers)
+        return fragment.circuit(training.rows.cardinalities)
 
 
 class EXPC(_RegionLearner):

@@ -42,8 +42,8 @@ NO_FACTORS = frozen(np.empty((0, 0)))
 _NEGLIGIBLE = 1e-18
 
 
-class Model(NamedTuple):
-    """A circuit with its parameters."""
+class Arrays(NamedTuple):
+    """A circuit with its parameters, as kernels take it."""
 
     graph: Graph
     support: Support
@@ -149,19 +149,19 @@ def _combine_children(
 
 
 @helper
-def _ascend(model: Model, first: int, root: int, block: Block, maximise: bool) -> None:
+def _ascend(arrays: Arrays, first: int, root: int, block: Block, maximise: bool) -> None:
     """Fill `block.values` for a part."""
-    graph, whole, values = model.graph, block.whole, block.values
-    tables, count = model.probabilities, len(block.bits)
+    graph, whole, values = arrays.graph, block.whole, block.values
+    tables, count = arrays.probabilities, len(block.bits)
     find_possible(
-        graph, model.support, tables, first, root, whole.planes, whole.gap_planes, count,
+        graph, arrays.support, tables, first, root, whole.planes, whole.gap_planes, count,
         block.possible,
     )  # fmt: skip
     find_live(graph, tables, first, root, block.possible, block.live, block.live[-1])
     for node in range(first, root + 1):
         own, live = values[node - first], block.live[node - first]
-        _combine_children(graph, model.log_probabilities, first, node, live, values, maximise)
-        if graph.kind[node] != TREE or (model.support.certain[node] and len(whole.soft) == 0):
+        _combine_children(graph, arrays.log_probabilities, first, node, live, values, maximise)
+        if graph.kind[node] != TREE or (arrays.support.certain[node] and len(whole.soft) == 0):
             continue
         slots, found = graph.slot_start[node + 1] - graph.slot_start[node], block.tree_values
         is_binary = not maximise and len(whole.soft) == 0 and is_binary_tree(graph, node)
@@ -188,7 +188,7 @@ def _ascend(model: Model, first: int, root: int, block: Block, maximise: bool) -
 
 @kernel
 def score_rows(
-    model: Model,
+    arrays: Arrays,
     parts: np.ndarray,
     log_weights: np.ndarray,
     bits: np.ndarray,
@@ -200,18 +200,18 @@ def score_rows(
     span = 0
     for part in range(len(parts)):
         span = max(span, parts[part, 1] - parts[part, 0] + 1)
-    block = _open_block(bits, gaps, soft, span, model.most_states)
+    block = _open_block(bits, gaps, soft, span, arrays.most_states)
     tops, masses = np.full(block.values.shape[1], FLOOR), np.zeros(block.values.shape[1])
     for part in range(len(parts)):
         first, root = parts[part, 0], parts[part, 1]
-        _ascend(model, first, root, block, False)
+        _ascend(arrays, first, root, block, False)
         mix_in(tops, masses, block.values[root - first], log_weights[part])
     finish_mix(tops, masses, out)
 
 
 @kernel
 def flow_rows(
-    model: Model,
+    arrays: Arrays,
     first: int,
     root: int,
     bits: np.ndarray,
@@ -227,11 +227,11 @@ def flow_rows(
     Expected counts are added to `counts`, which start at node `first`, and the posterior of
     each value to `marginals`: (values, rows padded to whole words). Either may be empty.
     """
-    graph, tables = model.graph, model.probabilities
+    graph, tables = arrays.graph, arrays.probabilities
     # Flows share the values' allocation: two would be given back and faulted in on every call.
     span = root - first + 1
-    block = _open_block(bits, gaps, soft, 2 * span, model.most_states)
-    _ascend(model, first, root, block, False)
+    block = _open_block(bits, gaps, soft, 2 * span, arrays.most_states)
+    _ascend(arrays, first, root, block, False)
     values, width = block.values, block.values.shape[1]
     flows, counts_at = values[span:], graph.parameter_start[first]
     flows[:] = 0.0
@@ -242,7 +242,7 @@ def flow_rows(
     for node in range(root, first - 1, -1):
         own, live = flows[node - first], block.live[node - first]
         if graph.kind[node] != TREE:
-            _pass_flows(model, first, node, live, values, flows, counts)
+            _pass_flows(arrays, first, node, live, values, flows, counts)
             continue
         for at in range(0, width, LANES):
             felt = above(load(own, at) - load(flows[root - first], at) * _NEGLIGIBLE, 0.0)
@@ -283,7 +283,7 @@ def _show_observed(
 
 @loop
 def _pass_flows(
-    model: Model,
+    arrays: Arrays,
     first: int,
     node: int,
     live: np.ndarray,
@@ -291,7 +291,7 @@ def _pass_flows(
     flows: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    graph = model.graph
+    graph = arrays.graph
     for at in range(0, values.shape[1], LANES):
         if not _lanes_of(live, at):
             continue
@@ -300,7 +300,7 @@ def _pass_flows(
             line, passed = graph.children[graph.child_start[node] + edge] - first, flow
             if graph.kind[node] == SUM:
                 parameter = graph.parameter_start[node] + edge
-                share = exp(load(values[line], at) + model.log_probabilities[parameter] - value)
+                share = exp(load(values[line], at) + arrays.log_probabilities[parameter] - value)
                 passed = where(above(flow, 0.0), flow * share, 0.0)
                 if len(counts):
                     counts[parameter - graph.parameter_start[first]] += total(passed)
@@ -308,8 +308,8 @@ def _pass_flows(
 
 
 @kernel
-def complete_rows(
-    model: Model,
+def fill_rows(
+    arrays: Arrays,
     bits: np.ndarray,
     gaps: np.ndarray,
     soft: np.ndarray,
@@ -324,21 +324,21 @@ def complete_rows(
     `alike` says that all rows hold the same evidence. A row's key fixes its draw. Impossible
     rows are left as they are.
     """
-    graph, count, root = model.graph, len(bits), len(model.graph.kind) - 1
+    graph, count, root = arrays.graph, len(bits), len(arrays.graph.kind) - 1
     known = 1 if alike else count
-    judged = _open_block(bits[:known], gaps[:known], soft, root + 1, model.most_states)
-    _ascend(model, 0, root, judged, maximise)
-    block = _open_block(bits, gaps, soft, 0, model.most_states)
+    judged = _open_block(bits[:known], gaps[:known], soft, root + 1, arrays.most_states)
+    _ascend(arrays, 0, root, judged, maximise)
+    block = _open_block(bits, gaps, soft, 0, arrays.most_states)
     reached = np.zeros((root + 1, words_for(count)), np.uint64)
     rows = np.empty(count, np.int64)
-    chosen = np.empty((model.most_states, LANES), np.int64)
+    chosen = np.empty((arrays.most_states, LANES), np.int64)
     for row in range(count):
         out[row] = judged.values[root, min(row, known - 1)]
         if out[row] > -np.inf:
             reached[root, row >> 6] |= ONE << np.uint64(row & 63)
     for node in range(root, -1, -1):
         if graph.kind[node] == TREE:
-            evidence, tables = _gather(block, reached[node]), model.probabilities
+            evidence, tables = _gather(block, reached[node]), arrays.probabilities
             beliefs, scratch = block.beliefs, block.scratch
             for at in range(0, len(evidence.rows), LANES):
                 if at == 0 or not alike:
@@ -354,7 +354,7 @@ def complete_rows(
                 for word in range(reached.shape[1]):
                     reached[child, word] |= reached[node, word]
             continue
-        weights = model.log_probabilities[graph.parameter_start[node] :]
+        weights = arrays.log_probabilities[graph.parameter_start[node] :]
         for row in rows[: list_rows(reached[node], rows)]:
             chance = -1.0 if maximise else uniform(keys[row], -1 - node)
             child = _choose(judged.values, min(row, known - 1), node, children, weights, chance)

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from xpc._parallel import Workers, one_blas_thread
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, log_likelihoods
-from xpc.circuit.pieces import Piece, mix
+from xpc.circuit.fragments import Fragment, mix
 from xpc.learn.full_table import fills_its_table, learn_full_table
 from xpc.learn.recipes import BASE_TREE, Recipe, SearchRows, first_recipes
 from xpc.learn.training import Training
@@ -45,7 +45,7 @@ _BASE_TREE_ROWS = 2.0
 class Member(NamedTuple):
     """A learned member, and its scores of the validation rows."""
 
-    piece: Piece
+    fragment: Fragment
     scores: np.ndarray
 
 
@@ -74,12 +74,14 @@ def learn_auto(
     weights = search.run()
 
     kinds = sorted(weights, key=lambda kind: -weights[kind])
-    pieces = [member.piece for kind in kinds for member in search.members[kind]]
+    fragments = [member.fragment for kind in kinds for member in search.members[kind]]
     sizes = [len(search.members[kind]) for kind in kinds]
     shares = np.repeat(
         [weights[kind] / size for kind, size in zip(kinds, sizes, strict=True)], sizes
     )
-    circuit = mix(pieces, shares * training.total_weight).circuit(training.rows.cardinalities, True)
+    circuit = mix(fragments, shares * training.total_weight).circuit(
+        training.rows.cardinalities, True
+    )
     if held_out is not None:
         more = count_rows(circuit, held_out.rows, held_out.weights, workers)
         circuit = circuit.with_counts(circuit.counts + more)
@@ -155,8 +157,8 @@ class _Search:
         rows = self.rows
 
         def learn(task: tuple[Recipe, np.random.Generator]) -> Member:
-            piece = task[0].learn(rows, task[1])
-            return Member(piece, log_likelihoods(piece.circuit(rows.sizes), rows.valid.rows))
+            fragment = task[0].learn(rows, task[1])
+            return Member(fragment, log_likelihoods(fragment.circuit(rows.sizes), rows.valid.rows))
 
         plan.sort(key=lambda kind: -kind.work(rows))
         seeds = self.rng.integers(2**63, size=len(plan))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from xpc._parallel import Workers
-from xpc.circuit.pieces import Piece
+from xpc.circuit.fragments import Fragment
 from xpc.kernels.graph import TREE
 from xpc.kernels.observed_pairs import observed_information
 from xpc.kernels.orderings import span_matrix
@@ -18,7 +18,7 @@ from xpc.learn.trees import NO_CHILDREN, learn_tree
 _PULLS = 4.0 ** np.arange(-1, 9)
 
 
-def learn_base_tree(training: Training, workers: Workers) -> Piece:
+def learn_base_tree(training: Training, workers: Workers) -> Fragment:
     """The tree of rows that may have gaps, with each table's smoothing chosen for it."""
     sizes, codes = training.rows.cardinalities, training.rows.codes().T + 1
     slots, codes = _shape(training, codes), np.ascontiguousarray(codes)
@@ -35,7 +35,7 @@ def learn_base_tree(training: Training, workers: Workers) -> Piece:
         tables.append(pairs.ravel())
         priors.append(np.tile(prior, len(pairs)))
     nodes = np.array([[TREE, len(slots)]])
-    tree = Piece(nodes, NO_CHILDREN, slots, np.concatenate(tables), np.concatenate(priors))
+    tree = Fragment(nodes, NO_CHILDREN, slots, np.concatenate(tables), np.concatenate(priors))
     # Observed pairs alone would be biased where gaps depend on other columns.
     return tree._replace(counts=converge(tree.circuit(sizes), training, workers).counts)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from xpc._parallel import Workers
 from xpc.circuit.evaluate import count_rows, log_likelihoods
-from xpc.circuit.pieces import Piece, independent_slots
+from xpc.circuit.fragments import Fragment, independent_slots
 from xpc.circuit.structure import all_assignments, check_parameter_count
 from xpc.errors import InputError
 from xpc.kernels.graph import SUM, TREE
@@ -19,7 +19,7 @@ MAX_DISTINCT_ROWS = 100_000
 _MOST_CELLS, _ROWS_PER_CELL = 1024, 4
 
 
-def learn_empirical(training: Training) -> Piece:
+def learn_empirical(training: Training) -> Fragment:
     """A sum with one leaf for each distinct row."""
     firsts, groups = training.rows.distinct()
     if (count := len(firsts)) > MAX_DISTINCT_ROWS:
@@ -37,7 +37,7 @@ def fills_its_table(training: Training) -> bool:
     return cells <= min(_MOST_CELLS, float(complete) / _ROWS_PER_CELL)
 
 
-def learn_full_table(training: Training, workers: Workers) -> Piece:
+def learn_full_table(training: Training, workers: Workers) -> Fragment:
     """Every possible row, leaning on the base tree as far as that predicts rows left out."""
     sizes, codes = training.rows.cardinalities, all_assignments(training.rows.cardinalities)
     tree = learn_base_tree(training, workers).circuit(sizes)
@@ -49,7 +49,9 @@ def learn_full_table(training: Training, workers: Workers) -> Piece:
     return table._replace(counts=converge(table.circuit(sizes), training, workers).counts)
 
 
-def _listing(codes: np.ndarray, sizes: np.ndarray, counts: np.ndarray, prior: np.ndarray) -> Piece:
+def _listing(
+    codes: np.ndarray, sizes: np.ndarray, counts: np.ndarray, prior: np.ndarray
+) -> Fragment:
     count = len(codes)
     check_parameter_count(count * sizes.sum())
     marks = np.zeros((count, sizes.sum()))
@@ -57,4 +59,4 @@ def _listing(codes: np.ndarray, sizes: np.ndarray, counts: np.ndarray, prior: np
     nodes = np.array([(TREE, len(sizes))] * count + [(SUM, count)])
     slots = independent_slots(np.tile(np.arange(len(sizes)), count))
     counts, prior = (np.append(marks * own[:, None], own) for own in (counts, prior))
-    return Piece(nodes, np.arange(count), slots, counts, prior)
+    return Fragment(nodes, np.arange(count), slots, counts, prior)

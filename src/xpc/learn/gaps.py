@@ -7,8 +7,8 @@ import numpy as np
 
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.evaluate import complete, random_keys
-from xpc.circuit.pieces import Piece
+from xpc.circuit.evaluate import fill_codes, random_keys
+from xpc.circuit.fragments import Fragment
 from xpc.kernels.packing import pack_codes
 from xpc.learn.base_tree import learn_base_tree
 from xpc.learn.em import converge
@@ -28,7 +28,7 @@ def learn_with_gaps(
     return converge(learn(filled), training, workers)
 
 
-def fill_gaps(training: Training, tree: Piece, workers: Workers) -> Training:
+def fill_gaps(training: Training, tree: Fragment, workers: Workers) -> Training:
     """The rows with each gap drawn from the tree's posterior.
 
     A heavy row is drawn many times: one draw for all its weight would invent a dependence.
@@ -40,5 +40,5 @@ def fill_gaps(training: Training, tree: Piece, workers: Workers) -> Training:
     draws = 1 + (further * min(1, _MOST_FURTHER_DRAWS / max(further.sum(), 1))).astype(np.intp)
     spread = training.take(np.arange(len(draws)).repeat(draws), (weights / draws).repeat(draws))
     keys = random_keys(np.random.default_rng(0), len(spread.rows))
-    codes, _ = complete(tree.circuit(sizes), spread.rows, keys, workers.quiet())
+    codes, _ = fill_codes(tree.circuit(sizes), spread.rows, keys, workers.quiet())
     return replace(spread, rows=pack_codes(codes, sizes))

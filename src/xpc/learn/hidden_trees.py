@@ -6,7 +6,7 @@ import numpy as np
 
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import add_expected_counts
-from xpc.circuit.pieces import Piece
+from xpc.circuit.fragments import Fragment
 from xpc.circuit.structure import Structure
 from xpc.kernels.graph import TREE, normalise
 from xpc.kernels.packing import Rows, frozen
@@ -27,7 +27,7 @@ def learn_hidden_tree(
     states: int,
     batches: int,
     rng: np.random.Generator,
-) -> Piece:
+) -> Fragment:
     """The tree of (column, parent) rows with `states` for each column, stopped early on `valid`."""
     sizes = training.rows.cardinalities
     nodes, slots = (
@@ -38,14 +38,14 @@ def learn_hidden_tree(
     start, prior = _starting_point(training, tree, states, rng)
     counts = start * training.total_weight / states
     circuit = Circuit.from_counts(structure, counts, prior)
-    model, prior = circuit.model, circuit.prior
+    arrays, prior = circuit.arrays, circuit.prior
     best, best_counts, misses = -np.inf, counts, 0
     for step, (rows, weights) in enumerate(_batches(training, batches, rng), 1):
         seen = np.zeros(len(counts))
-        add_expected_counts(model, 0, 0, rows, weights, seen)
+        add_expected_counts(arrays, 0, 0, rows, weights, seen)
         rate = _FIRST_RATE * (_LAST_RATE / _FIRST_RATE) ** (step / batches)
         counts = frozen(counts + rate * (seen - counts))
-        model = model._replace(
+        arrays = arrays._replace(
             probabilities=frozen(normalise(structure.group_start, counts, prior, prior))
         )
         if step * _CHECKS % batches < _CHECKS:
@@ -55,7 +55,7 @@ def learn_hidden_tree(
             )
             if misses > _PATIENCE:
                 break
-    return Piece(nodes, NO_CHILDREN, slots, best_counts, prior)
+    return Fragment(nodes, NO_CHILDREN, slots, best_counts, prior)
 
 
 def _starting_point(

@@ -5,7 +5,7 @@ import numpy as np
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows
-from xpc.circuit.pieces import Piece, independent_slots
+from xpc.circuit.fragments import Fragment, independent_slots
 from xpc.errors import InputError
 from xpc.kernels.graph import PRODUCT, SUM, TREE
 from xpc.kernels.regions import split_in_two
@@ -76,5 +76,7 @@ def learn_random_circuit(
     everything = np.packbits(present, bitorder="little").view("<u8")
     grow_sum(everything, np.ones(len(owners), bool), np.arange(len(sizes)), 0)
     prior, slots = alpha * np.concatenate(entries), independent_slots(np.concatenate(scopes))
-    empty = Piece(np.array(nodes), np.array(children, int), slots, 0 * prior, prior).circuit(sizes)
+    empty = Fragment(np.array(nodes), np.array(children, int), slots, 0 * prior, prior).circuit(
+        sizes
+    )
     return empty.with_counts(count_rows(empty, training.rows, training.weights, workers))

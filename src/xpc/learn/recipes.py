@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from xpc._parallel import SERIAL, Workers
-from xpc.circuit.pieces import Piece
+from xpc.circuit.fragments import Fragment
 from xpc.kernels.lanes import LANES
 from xpc.kernels.regions import Growth
 from xpc.learn.base_tree import learn_base_tree
@@ -76,7 +76,7 @@ class Recipe(ABC):
     is_random: ClassVar[bool] = True  # a further member would differ from the first
 
     @abstractmethod
-    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Piece:
+    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Fragment:
         """One member."""
 
     @abstractmethod
@@ -105,7 +105,7 @@ class BaseTree(Recipe):
     def __str__(self) -> str:
         return "Chow-Liu tree"
 
-    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Piece:
+    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Fragment:
         return rows.base_tree
 
     def work(self, rows: SearchRows) -> float:
@@ -127,7 +127,7 @@ class TreeMixture(Recipe):
             f"mixture of {self.components} {'trees' if self.has_edges else 'independent classes'}"
         )
 
-    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Piece:
+    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Fragment:
         # Wide rows sit firmly in one component, where they would be learned by heart. Among few
         # columns there is little to learn by heart, and pseudo-rows would only blur the rules.
         shrinkage = float(np.clip(np.sqrt(rows.columns) / 4, 2, 8))
@@ -184,16 +184,16 @@ class Conditioning(Recipe):
     def __str__(self) -> str:
         return f"XPC with min_samples_leaf={self.leaf_rows}, max_regions={self.regions}"
 
-    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Piece:
+    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Fragment:
         growth = Growth(
             conjunction_length=3, arity=8, min_weight=self.leaf_rows * 1.0, max_regions=self.regions
         )
         options = XPCOptions(growth, 0.01, True, False, "random", shrinkage=2.0)
-        (piece,), _ = learn_xpcs(rows.filled, options, 1, rng, SERIAL)
+        (fragment,), _ = learn_xpcs(rows.filled, options, 1, rng, SERIAL)
         if not rows.incomplete:
-            return piece
-        circuit = converge(piece.circuit(rows.sizes), rows.training, SERIAL, self._em_work(rows))
-        return piece._replace(counts=circuit.counts)
+            return fragment
+        circuit = converge(fragment.circuit(rows.sizes), rows.training, SERIAL, self._em_work(rows))
+        return fragment._replace(counts=circuit.counts)
 
     def _em_work(self, rows: SearchRows) -> float:
         """One step is part of the scoring work. A small table can afford some more."""
@@ -232,7 +232,7 @@ class HiddenTree(Recipe):
     def __str__(self) -> str:
         return f"tree with {self.states} hidden states"
 
-    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Piece:
+    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Fragment:
         tree = rows.base_tree.slots[:, :2]
         return learn_hidden_tree(
             rows.training, rows.valid, tree, self.states, self._batches(rows), rng

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xpc.circuit.pieces import Piece, independent_slots
+from xpc.circuit.fragments import Fragment, independent_slots
 from xpc.kernels.graph import SUM, TREE
 from xpc.kernels.lanes import LANES
 from xpc.kernels.leaves import Slices
@@ -80,7 +80,7 @@ def learn_mixture(
     steps: int,
     shrinkage: float,
     rng: np.random.Generator,
-) -> Piece:
+) -> Fragment:
     """A mixture of `count` trees over the complete `codes`; without them, of independent columns.
 
     Random cells are sharpened by hard steps on independent columns. The tree is that of the
@@ -97,7 +97,7 @@ def learn_mixture(
         [bag] * steps + [weights], owners, count, _SOFT, shrinkage
     )
     kept = np.flatnonzero(masses >= min(0.5, masses.max()))
-    return Piece(
+    return Fragment(
         np.array([(TREE, len(sizes))] * len(kept) + [(SUM, len(kept))]),
         np.arange(len(kept)),
         np.tile(components.slots, (len(kept), 1)),

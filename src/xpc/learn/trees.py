@@ -4,7 +4,7 @@ import numpy as np
 
 from xpc._parallel import SERIAL, Workers
 from xpc.circuit.evaluate import finish
-from xpc.circuit.pieces import Piece, join
+from xpc.circuit.fragments import Fragment, join
 from xpc.kernels.graph import TREE
 from xpc.kernels.leaves import Sample, Slices, Smoothing, fit_leaves, sum_information
 from xpc.kernels.orderings import span_matrix
@@ -18,7 +18,7 @@ NO_CHILDREN = np.empty(0, np.int64)
 _CALL_NANOSECONDS = 2e5
 
 
-def learn_tree(training: Training, alpha: float) -> Piece:
+def learn_tree(training: Training, alpha: float) -> Fragment:
     """The Chow-Liu tree of all the rows."""
     return fit_trees(training.sample, training.whole(), training.smoothing(alpha))
 
@@ -29,16 +29,16 @@ def fit_trees(
     smoothing: Smoothing,
     shared: np.ndarray = OWN_TREES,
     workers: Workers = SERIAL,
-) -> Piece:
+) -> Fragment:
     """A tree for each slice: its own Chow-Liu tree, or its part of `shared`."""
 
-    def fit_range(leaves: tuple[int, int]) -> Piece:
+    def fit_range(leaves: tuple[int, int]) -> Fragment:
         sizes, slots, counts, prior = fit_leaves(
             sample, slices, *leaves, shared, smoothing, C_LOG_C
         )
         nodes = np.empty((len(sizes), 2), np.int64)
         nodes[:, 0], nodes[:, 1] = TREE, sizes
-        return Piece(nodes, NO_CHILDREN, slots, counts, prior)
+        return Fragment(nodes, NO_CHILDREN, slots, counts, prior)
 
     ranges, nanoseconds = _leaf_ranges(sample, slices, pairwise=len(shared) == 0)
     return join(list(workers.map(fit_range, ranges, "Fitting trees", nanoseconds)))

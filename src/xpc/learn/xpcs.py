@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xpc._parallel import SERIAL, Workers
-from xpc.circuit.pieces import Piece, join
+from xpc.circuit.fragments import Fragment, join
 from xpc.circuit.structure import check_parameter_count
 from xpc.kernels.assembly import assemble_regions
 from xpc.kernels.leaves import Sample, Slices, Smoothing
@@ -46,7 +46,7 @@ class XPCOptions:
 
 def learn_xpcs(
     training: Training, options: XPCOptions, count: int, rng: np.random.Generator, workers: Workers
-) -> tuple[list[Piece], Skeleton | None]:
+) -> tuple[list[Fragment], Skeleton | None]:
     """`count` XPCs. If structured, they share one ordering and one tree, and so one vtree."""
     seeds = rng.integers(np.iinfo(np.int64).max, size=count).tolist()
     grower = _Grower(training, options)
@@ -79,7 +79,7 @@ class _Grower:
 
     def learn(
         self, smoothing: Smoothing, shared: np.ndarray, count: int, workers: Workers, seed: int
-    ) -> Piece:
+    ) -> Fragment:
         """One of `count` members."""
         sample, regions, slices = self.grow(seed)
         check_parameter_count(count * slices.allowed.size)
@@ -88,7 +88,7 @@ class _Grower:
         *structure, counts, is_open = assemble_regions(regions, self.options.deterministic)
         # Sums and conjunctions have no counterpart in the whole, so they lean toward even shares.
         alpha = self.options.alpha + self.options.shrinkage / 16
-        return join([trees, Piece._make([*structure, counts, alpha * is_open])])
+        return join([trees, Fragment._make([*structure, counts, alpha * is_open])])
 
     def choose_ordering(self, rng: np.random.Generator, workers: Workers) -> None:
         options, cardinalities = self.options, self.training.rows.cardinalities

@@ -36,7 +36,7 @@ def map_posteriors(
     circuit.require_marginals()
     root, values = circuit.structure.root, int(rows.cardinalities.sum())
     size = min(
-        pass_block_size(circuit.model, 2 * root + 2), 64 * max(4, _BLOCK_VALUES // values // 64)
+        pass_block_size(circuit.arrays, 2 * root + 2), 64 * max(4, _BLOCK_VALUES // values // 64)
     )
     ones = frozen(np.ones(size))
 
@@ -44,7 +44,7 @@ def map_posteriors(
         count = block.stop - block.start
         found, scores = np.zeros((values, count + -count % 64)), np.empty(count)
         flow_rows(
-            circuit.model, 0, root, rows.bits[block], rows.gap_words()[block], factors[block],
+            circuit.arrays, 0, root, rows.bits[block], rows.gap_words()[block], factors[block],
             ones, NO_COUNTS, found, scores,
         )  # fmt: skip
         return use(block, found[:, :count], scores)

@@ -7,7 +7,7 @@ from scipy.special import logsumexp, softmax, xlogy
 
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit, Mixture
-from xpc.circuit.evaluate import blocks, complete, random_keys, score_terms, unobserved
+from xpc.circuit.evaluate import blocks, fill_codes, random_keys, score_terms, unobserved
 from xpc.errors import InputError
 from xpc.kernels.packing import frozen
 from xpc.kernels.passes import NO_FACTORS
@@ -34,7 +34,7 @@ def log_masses(circuit: Circuit, boxes: list[Box]) -> np.ndarray:
     whole = Mixture(frozen([[0, circuit.structure.root]]), frozen([0.0]))
     sizes = circuit.structure.cardinalities
     scores = (
-        score_terms(circuit.model, whole, unobserved(len(factors), sizes), factors)
+        score_terms(circuit.arrays, whole, unobserved(len(factors), sizes), factors)
         for factors in _factors(circuit, boxes)
     )
     return np.concatenate([[], *scores])
@@ -65,7 +65,7 @@ def draw_within(
     """The codes of `count` rows drawn given a box."""
     rows, keys = unobserved(count, circuit.structure.cardinalities), random_keys(rng, count)
     factors = next(_factors(circuit, [box])) if box.selections else NO_FACTORS
-    return complete(circuit, rows, keys, workers, factors, alike=True)[0]
+    return fill_codes(circuit, rows, keys, workers, factors, alike=True)[0]
 
 
 def code_shares(circuit: Circuit, boxes: list[Box], j: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from xpc.circuit.structure import Structure, check_parameter_count
 from xpc.kernels.graph import SUM
 
 
-class Piece(NamedTuple):
+class Fragment(NamedTuple):
     """The arrays of a `Structure`, with counts and a prior."""
 
     nodes: np.ndarray
@@ -25,13 +25,17 @@ class Piece(NamedTuple):
         return Circuit.from_counts(structure, self.counts, self.prior, is_ensemble)
 
 
-def join(pieces: Sequence[Piece]) -> Piece:
+def join(fragments: Sequence[Fragment]) -> Fragment:
     """One run from several, whose children already count from the start of the first."""
-    check_parameter_count(sum(len(piece.counts) for piece in pieces))
-    return pieces[0] if len(pieces) == 1 else Piece(*map(np.concatenate, zip(*pieces, strict=True)))
+    check_parameter_count(sum(len(fragment.counts) for fragment in fragments))
+    return (
+        fragments[0]
+        if len(fragments) == 1
+        else Fragment(*map(np.concatenate, zip(*fragments, strict=True)))
+    )
 
 
-def mix(members: Sequence[Piece], counts: np.ndarray, prior: float = 0.0) -> Piece:
+def mix(members: Sequence[Fragment], counts: np.ndarray, prior: float = 0.0) -> Fragment:
     """A sum over whole circuits, with `counts` on its edges."""
     ends = np.cumsum([len(member.nodes) for member in members])
     moved = [
@@ -39,7 +43,7 @@ def mix(members: Sequence[Piece], counts: np.ndarray, prior: float = 0.0) -> Pie
         for member, end in zip(members, ends, strict=True)
     ]
     nodes, no_slots = np.array([[SUM, len(members)]]), np.empty((0, 3), np.int64)
-    return join([*moved, Piece(nodes, ends - 1, no_slots, counts, np.full(len(counts), prior))])
+    return join([*moved, Fragment(nodes, ends - 1, no_slots, counts, np.full(len(counts), prior))])
 
 
 def independent_slots(columns: np.ndarray) -> np.ndarray:
