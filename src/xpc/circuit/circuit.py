@@ -1,14 +1,17 @@
 """A structure with its parameters."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpc.circuit.determinism import is_deterministic
+from xpc.circuit.leaves.base import Leaf
 from xpc.circuit.size import expanded_size
 from xpc.circuit.structure import Structure
 from xpc.circuit.vtree import Vtree, find_vtree
+from xpc.columns.column import Nesting
 from xpc.errors import InputError, NotTractableError
 from xpc.kernels.graph import SUM, Support, find_support, normalise
 from xpc.kernels.packing import frozen
@@ -23,7 +26,7 @@ class Mixture(NamedTuple):
 
 
 class Circuit:
-    """An immutable probabilistic circuit: sums and products over trees.
+    """An immutable probabilistic circuit: sums and products over trees and leaves.
 
     Learned probabilities are `counts + prior`, normalised. In an ensemble the root's children
     are members: each is counted on every row, and their weights stay as they are.
@@ -36,12 +39,13 @@ class Circuit:
         counts: np.ndarray,
         prior: np.ndarray,
         is_ensemble: bool = False,
+        leaves: Sequence[Leaf] = (),
     ) -> None:
         if not len(probabilities) == len(counts) == len(prior) == structure.n_parameters:
             raise InputError("the number of parameters does not fit the structure")
         if is_ensemble and structure.graph.kind[-1] != SUM:
             raise InputError("the root of an ensemble must be a sum")
-        self.structure, self.is_ensemble = structure, is_ensemble
+        self.structure, self.is_ensemble, self.leaves = structure, is_ensemble, tuple(leaves)
         self.probabilities = frozen(probabilities, np.float64)
         self.counts, self.prior = frozen(counts, np.float64), frozen(prior, np.float64)
         self.support = Support(*map(frozen, find_support(structure.graph, self.probabilities)))
@@ -58,23 +62,57 @@ class Circuit:
 
     @classmethod
     def from_counts(
-        cls, structure: Structure, counts: np.ndarray, prior: np.ndarray, is_ensemble: bool = False
+        cls,
+        structure: Structure,
+        counts: np.ndarray,
+        prior: np.ndarray,
+        is_ensemble: bool = False,
+        leaves: Sequence[Leaf] = (),
     ) -> "Circuit":
         """The circuit of these counts. No distribution may be without counts and prior."""
         counts, prior = frozen(counts), frozen(prior)
         probabilities = normalise(structure.group_start, counts, prior, counts)
-        return cls(structure, probabilities, counts, prior, is_ensemble)
+        return cls(structure, probabilities, counts, prior, is_ensemble, leaves)
 
     def with_counts(self, counts: np.ndarray, alpha: float | None = None) -> "Circuit":
-        """The same structure with other counts, and with `alpha` for a prior if it is given."""
-        prior = self.prior
+        """The same structure with other `statistics`, and with `alpha` for a prior if given."""
+        prior, (counts, *statistics) = self.prior, self.split_statistics(counts)
+        leaves = [
+            leaf.with_statistics(own) for leaf, own in zip(self.leaves, statistics, strict=True)
+        ]
         if alpha is not None:
             prior = alpha * ((self.probabilities > 0) | (prior > 0))
             if self.is_ensemble:
                 prior[self.structure.parameters_of(self.structure.root)] = 0
         counts, prior = frozen(counts), frozen(prior)
         probabilities = normalise(self.structure.group_start, counts, prior, self.probabilities)
-        return Circuit(self.structure, probabilities, counts, prior, self.is_ensemble)
+        return Circuit(self.structure, probabilities, counts, prior, self.is_ensemble, leaves)
+
+    def with_leaves(self, leaves: Sequence[Leaf]) -> "Circuit":
+        """The same with other leaves, of the same scopes."""
+        arrays = self.probabilities, self.counts, self.prior
+        return Circuit(self.structure, *arrays, self.is_ensemble, leaves) if leaves else self
+
+    @property
+    def statistics(self) -> np.ndarray:
+        """The counts, then the statistics of each leaf: what `count_rows` gives."""
+        return np.concatenate([self.counts, *(leaf.statistics for leaf in self.leaves)])
+
+    @cached_property
+    def statistics_start(self) -> np.ndarray:
+        """Where the statistics of each leaf start, then the number of all."""
+        return np.cumsum([len(self.counts), *(len(leaf.statistics) for leaf in self.leaves)])
+
+    def split_statistics(self, statistics: np.ndarray) -> list[np.ndarray]:
+        """Views of the counts, and of each leaf's part."""
+        return np.split(statistics, self.statistics_start[:-1]) if self.leaves else [statistics]
+
+    def nesting(self, j: int) -> Nesting:
+        """The fine codes of a column. Without leaves, they are its codes."""
+        if self.leaves:
+            return self.leaves[0].columns[j].nesting
+        size = self.structure.cardinalities[j]
+        return Nesting(np.arange(size), np.ones(size))
 
     @property
     def members(self) -> list[tuple[int, int]]:
@@ -86,19 +124,24 @@ class Circuit:
     @property
     def n_nodes(self) -> int:
         """The number of nodes, with trees expanded to sums, products and one-column leaves."""
-        return self._size[0]
+        return self._size[0] + sum(leaf.n_parts for leaf in self.leaves)
 
     @property
     def n_edges(self) -> int:
-        """The number of edges of the expanded circuit: its size, as the XPC paper counts it."""
-        return self._size[1]
+        """The number of edges of the expanded circuit: its size, as the XPC paper counts it.
+
+        A leaf counts one for each parameter.
+        """
+        return self._size[1] + sum(leaf.n_parameters for leaf in self.leaves)
 
     @cached_property
     def edges(self) -> np.ndarray:
         """The parameters that are sum edges: all but zeros, and the ones of indicators."""
         structure, positive = self.structure, self.probabilities > 0
-        sizes = np.diff(structure.group_start)
-        has_choice = np.repeat(np.add.reduceat(positive, structure.group_start[:-1]) > 1, sizes)
+        starts = structure.group_start
+        has_choice = np.repeat(
+            np.diff(np.append(0, np.cumsum(positive))[starts]) > 1, np.diff(starts)
+        )
         of_sum = np.repeat(structure.graph.kind == SUM, np.diff(structure.graph.parameter_start))
         return frozen(np.flatnonzero(positive & (has_choice | of_sum)))
 
@@ -137,7 +180,7 @@ class Circuit:
     @cached_property
     def vtree(self) -> Vtree | None:
         """The vtree of a structured circuit; otherwise None."""
-        return find_vtree(self.structure) if self.is_decomposable else None
+        return find_vtree(self.structure) if self.is_decomposable and not self.leaves else None
 
     def require_marginals(self) -> None:
         """Refuse a circuit on which a pass does not give probabilities."""
@@ -183,7 +226,7 @@ class Circuit:
 
     def __reduce__(self) -> tuple[Any, ...]:
         arrays = self.probabilities, self.counts, self.prior
-        return Circuit, (self.structure, *arrays, self.is_ensemble)
+        return Circuit, (self.structure, *arrays, self.is_ensemble, self.leaves)
 
     def __repr__(self) -> str:
         columns = len(self.structure.cardinalities)

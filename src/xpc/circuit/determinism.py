@@ -16,7 +16,7 @@ from xpc.circuit.recursion import solve
 from xpc.circuit.structure import Structure, all_assignments
 from xpc.kernels.graph import PRODUCT, SUM, TREE
 from xpc.kernels.packing import MISSING, frozen, pack_codes
-from xpc.kernels.passes import NO_FACTORS, Arrays, score_rows
+from xpc.kernels.passes import NO_FACTORS, NO_LEAVES, Arrays, score_rows
 
 MAX_ENUMERATED = 1 << 16
 MAX_PAIRS = 2_000_000
@@ -24,7 +24,7 @@ _ROWS_PER_CALL = 1024
 
 
 def is_deterministic(structure: Structure, arrays: Arrays, last: int) -> bool:
-    """Whether nodes up to `last` are deterministic. Hidden states never are."""
+    """Whether nodes up to `last` are deterministic. Hidden states and leaves never are."""
     if structure.hides[: last + 1].any():
         return False
     prover = _Prover(structure, arrays)
@@ -124,7 +124,14 @@ class _Prover:
             for child in self.branches(node):
                 part, weight = frozen([[structure.lowest[child], child]]), frozen([0.0])
                 score_rows(
-                    self.arrays, part, weight, rows.bits, rows.gap_words(), NO_FACTORS, scores
+                    self.arrays,
+                    part,
+                    weight,
+                    rows.bits,
+                    rows.gap_words(),
+                    NO_FACTORS,
+                    NO_LEAVES,
+                    scores,
                 )
                 if np.any(covered & (scores > -np.inf)):
                     return False

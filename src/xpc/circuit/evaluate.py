@@ -1,4 +1,4 @@
-"""Scoring, counting and completing rows: the choice of kernel, in blocks, on threads."""
+"""Scoring, counting and filling rows: the choice of kernel, in blocks, on threads."""
 
 from collections.abc import Iterator
 
@@ -6,9 +6,12 @@ import numpy as np
 
 from xpc._parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit, Mixture
+from xpc.circuit.leaf_pass import LeafPass, leaf_block_size
+from xpc.circuit.leaves.base import Factors
+from xpc.columns.column import greatest, pick
 from xpc.kernels.complete import FLOOR, count_complete, score_complete
-from xpc.kernels.packing import MISSING, Rows, frozen, pack_codes
-from xpc.kernels.passes import NO_FACTORS, Arrays, fill_rows, flow_rows, score_rows
+from xpc.kernels.packing import MISSING, Detail, Rows, frozen, pack_codes
+from xpc.kernels.passes import NO_FACTORS, NO_LEAVES, Arrays, fill_rows, flow_rows, score_rows
 
 UNIT_WEIGHTS = frozen(np.empty(0))
 NO_COUNTS, NO_MARGINALS = np.empty(0), np.empty((0, 0))
@@ -36,13 +39,14 @@ def complete_block_size(rows: Rows) -> int:
 def pass_block_size(arrays: Arrays, nodes: int) -> int:
     """Rows in one call of a general pass over this many nodes."""
     entries = len(arrays.probabilities) * min(1, nodes / len(arrays.graph.kind))
-    interruptible = _ENTRIES_PER_CALL / entries
+    interruptible = _ENTRIES_PER_CALL / max(entries, 1)
     return _whole_words(min(_NODE_VALUES / nodes, interruptible), 1024)
 
 
 def pass_nanoseconds(circuit: Circuit, rows: Rows) -> float:
     """Roughly how long a general pass takes."""
-    return 0.1 * len(rows) * circuit.structure.n_parameters
+    parameters = circuit.structure.n_parameters + sum(leaf.n_parameters for leaf in circuit.leaves)
+    return 0.1 * len(rows) * parameters
 
 
 def log_likelihoods(circuit: Circuit, rows: Rows, workers: Workers = SERIAL) -> np.ndarray:
@@ -56,6 +60,7 @@ def log_likelihoods(circuit: Circuit, rows: Rows, workers: Workers = SERIAL) -> 
     else:
         nanoseconds = pass_nanoseconds(circuit, rows)
         size = min(size, 2 * pass_block_size(circuit.arrays, circuit.structure.root + 1))
+        size = min(size, leaf_block_size(circuit))
     # A row's score does not depend on its block, so blocks may follow the threads.
     least_blocks = -(-workers.threads_for(nanoseconds) // len(shares))
     size = min(size, 64 * -(-count // (64 * least_blocks)))
@@ -93,9 +98,9 @@ def _log_sum(logs: tuple[np.ndarray, ...]) -> np.ndarray:
 
 
 def _score_block(circuit: Circuit, plain: Mixture, rows: Rows) -> np.ndarray:
-    hidden = circuit.hidden_terms
+    hidden, leaves = circuit.hidden_terms, LeafPass(circuit, rows).lines
     if not len(plain.parts):
-        return score_terms(circuit.arrays, hidden, rows)
+        return score_terms(circuit.arrays, hidden, rows, leaves=leaves)
     scores = np.empty(len(rows))
     # Gaps read as zeros here. Scoring them along with the rest is cheaper than parting them.
     again = score_complete(
@@ -107,22 +112,33 @@ def _score_block(circuit: Circuit, plain: Mixture, rows: Rows) -> np.ndarray:
     if len(again):
         scores[again] = score_terms(circuit.arrays, plain, rows.take(again))
     return (
-        np.logaddexp(scores, score_terms(circuit.arrays, hidden, rows))
+        np.logaddexp(scores, score_terms(circuit.arrays, hidden, rows, leaves=leaves))
         if len(hidden.parts)
         else scores
     )
 
 
 def score_terms(
-    arrays: Arrays, terms: Mixture, rows: Rows, factors: np.ndarray = NO_FACTORS
+    arrays: Arrays,
+    terms: Mixture,
+    rows: Rows,
+    factors: np.ndarray = NO_FACTORS,
+    leaves: np.ndarray = NO_LEAVES,
 ) -> np.ndarray:
     """Log-probabilities by the general pass. `factors` weigh each value, row by row."""
     scores = np.empty(len(rows))
+    _require_lines(arrays, terms.parts, leaves)
     span = np.max(terms.parts[:, 1] - terms.parts[:, 0]) + 1
     for block in blocks(len(rows), pass_block_size(arrays, span)):
-        gaps = rows.gap_words()[block]
-        score_rows(arrays, *terms, rows.bits[block], gaps, factors[block], scores[block])
+        gaps, lines = rows.gap_words()[block], leaves[:, block].copy()
+        score_rows(arrays, *terms, rows.bits[block], gaps, factors[block], lines, scores[block])
     return scores
+
+
+def _require_lines(arrays: Arrays, parts: np.ndarray, leaves: np.ndarray) -> None:
+    """Kernels check no bounds."""
+    starts = arrays.graph.leaf_start
+    assert len(leaves) == starts[-1] or (starts[parts[:, 0]] == starts[parts[:, 1] + 1]).all()
 
 
 def count_rows(
@@ -132,7 +148,7 @@ def count_rows(
     workers: Workers = SERIAL,
     jointly: bool = False,
 ) -> np.ndarray:
-    """The weight of the rows that use each parameter.
+    """The weight of the rows that use each parameter, then the statistics of each leaf.
 
     Where a row could take several paths, it is shared among them by its posterior. A row that
     the circuit rules out counts nowhere. Each member of an ensemble counts every row, unless
@@ -141,7 +157,7 @@ def count_rows(
     circuit.require_marginals()
     structure = circuit.structure
     members = [(0, structure.root)] if jointly else circuit.members
-    starts, counts = structure.graph.parameter_start, np.zeros(structure.n_parameters)
+    counts = np.zeros(circuit.statistics_start[-1])
     is_general = jointly or rows.gaps is not None or structure.hides[-1]
     size = 2048 if is_general else 8 * complete_block_size(rows)
     # Fixed blocks, added in order, keep the sums the same for any number of threads.
@@ -157,7 +173,9 @@ def count_rows(
         nanoseconds = pass_nanoseconds(circuit, rows)
     results = workers.map(count_task, tasks, "Counting", nanoseconds)
     for ((first, root), _), result in zip(tasks, results, strict=True):
-        counts[starts[first] : starts[root + 1]] += result
+        of_nodes, of_leaves = _spans(circuit, first, root)
+        counts[of_nodes] += result[: of_nodes.stop - of_nodes.start]
+        counts[of_leaves] += result[of_nodes.stop - of_nodes.start :]
     if circuit.is_ensemble and not jointly:
         shares = structure.parameters_of(structure.root)
         total = len(rows) if weights is None else weights.sum()
@@ -165,10 +183,39 @@ def count_rows(
     return counts
 
 
+def _spans(circuit: Circuit, first: int, root: int) -> tuple[slice, slice]:
+    """Where a part's counts lie, and where its leaves' statistics."""
+    graph, ends = circuit.structure.graph, [first, root + 1]
+    return slice(*graph.parameter_start[ends]), slice(
+        *circuit.statistics_start[graph.leaf_start[ends]]
+    )
+
+
+def _count_with_leaves(
+    circuit: Circuit, first: int, root: int, rows: Rows, weights: np.ndarray
+) -> np.ndarray:
+    of_nodes, of_leaves = _spans(circuit, first, root)
+    counts, statistics = (np.zeros(own.stop - own.start) for own in (of_nodes, of_leaves))
+    by_leaf = np.split(statistics, (circuit.statistics_start[1:] - of_leaves.start).clip(0))
+    weights = weights if len(weights) else frozen(np.ones(len(rows)))
+    size = min(leaf_block_size(circuit), pass_block_size(circuit.arrays, 2 * (root - first + 1)))
+    for block in blocks(len(rows), size):
+        own = rows.take(block)
+        leaves = LeafPass(circuit, own, (), first, root)
+        flow_rows(
+            circuit.arrays, first, root, own.bits, own.gap_words(), NO_FACTORS, leaves.lines,
+            weights[block], counts, NO_MARGINALS, np.empty(len(own)),
+        )  # fmt: skip
+        leaves.add_statistics(by_leaf)
+    return np.append(counts, statistics)
+
+
 def _count_member(
     circuit: Circuit, first: int, root: int, rows: Rows, weights: np.ndarray
 ) -> np.ndarray:
     structure = circuit.structure
+    if structure.graph.leaf_start[first] < structure.graph.leaf_start[root + 1]:
+        return _count_with_leaves(circuit, first, root, rows, weights)
     starts = structure.graph.parameter_start
     counts = np.zeros(starts[root + 1] - starts[first])
     general = rows.incomplete() | structure.hides[root] | circuit.support.entangled[root]
@@ -191,10 +238,11 @@ def add_expected_counts(
 ) -> np.ndarray:
     """Add to `counts`, which start at node `first`, by the general pass; return the scores."""
     scores, weights = np.empty(len(rows)), frozen(weights)
+    _require_lines(arrays, np.array([[first, root]]), NO_LEAVES)
     for block in blocks(len(rows), pass_block_size(arrays, 2 * (root - first + 1))):
         flow_rows(
             arrays, first, root, rows.bits[block], rows.gap_words()[block], NO_FACTORS,
-            weights[block], counts, NO_MARGINALS, scores[block],
+            NO_LEAVES, weights[block], counts, NO_MARGINALS, scores[block],
         )  # fmt: skip
     return scores
 
@@ -206,27 +254,68 @@ def fill_codes(
     workers: Workers = SERIAL,
     factors: np.ndarray = NO_FACTORS,
     alike: bool = False,
+    box: Factors | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Codes for every cell, and each row's value at the root.
+    """Fine codes for every cell, and each row's value at the root. See `Schema.fine`.
 
     With a random key for each row, cells are drawn from the posterior; without, by max-product.
-    `factors` is one row of weights on the values. Impossible rows come back as MISSING.
+    `factors` is one row of weights on the values, and `box` the same for leaves, if the rows are
+    `alike`. Impossible rows come back as MISSING.
     """
     circuit.require_marginals()
     codes = np.full((len(rows), len(rows.cardinalities)), MISSING, np.int16)
     scores = np.empty(len(rows))
     maximise, keys = keys is None, frozen(np.zeros(len(rows)) if keys is None else keys, np.int64)
+    shared = LeafPass(circuit, rows.take(slice(1)), [box] if box else ()) if alike else None
 
     def fill_block(block: slice) -> None:
+        own = rows.take(block)
+        leaves = shared or LeafPass(circuit, own)
+        marks = leaves.lines + np.zeros(len(own))
         fill_rows(
-            circuit.arrays, rows.bits[block], rows.gap_words()[block], factors, maximise, alike,
+            circuit.arrays, own.bits, own.gap_words(), factors, marks, maximise, alike,
             keys[block], codes[block], scores[block],
         )  # fmt: skip
+        if circuit.leaves:
+            rng = None if maximise else np.random.default_rng(keys[block.start])
+            _refine_codes(circuit, codes[block], box or {}, rng)
+            leaves.fill(marks, rng, codes[block])
 
-    size = 4096 if alike else pass_block_size(circuit.arrays, circuit.structure.root + 1)
+    size = min(
+        leaf_block_size(circuit), pass_block_size(circuit.arrays, circuit.structure.root + 1)
+    )
+    size = (1 << 16 if circuit.leaves else 4096) if alike else size
     nanoseconds = 3.0 * codes.size + (0 if alike else pass_nanoseconds(circuit, rows))
     finish(workers.map(fill_block, blocks(len(rows), size), "Filling", nanoseconds))
     return codes, scores
+
+
+def _refine_codes(
+    circuit: Circuit, codes: np.ndarray, box: Factors, rng: np.random.Generator | None
+) -> None:
+    """Replace the codes that trees chose with fine codes within them."""
+    for j in np.flatnonzero((codes >= 0).any(axis=0)).tolist():
+        (owners, shares, _), own = circuit.nesting(j), codes[:, j] >= 0
+        if rng is None:
+            codes[own, j] = greatest(owners, shares)[codes[own, j]]
+        else:
+            shares = shares * box[j].factor if j in box else shares
+            codes[own, j] = pick(owners, shares, codes[own, j], rng)
+
+
+def drawn_rows(circuit: Circuit, count: int, workers: Workers = SERIAL) -> Rows:
+    """Rows drawn from a circuit, always the same. Positions are left unknown."""
+    sizes, keys = circuit.structure.cardinalities, random_keys(np.random.default_rng(0), count)
+    return rows_of(
+        circuit, fill_codes(circuit, unobserved(count, sizes), keys, workers, alike=True)[0]
+    )
+
+
+def rows_of(circuit: Circuit, fine: np.ndarray) -> Rows:
+    """The complete rows of these fine codes."""
+    codes = np.column_stack([circuit.nesting(j).codes[own] for j, own in enumerate(fine.T)])
+    detail = Detail(frozen(fine, np.int16), np.full(fine.shape, np.nan)) if circuit.leaves else None
+    return pack_codes(codes, circuit.structure.cardinalities, detail)
 
 
 def finish(steps: Iterator[None]) -> None:

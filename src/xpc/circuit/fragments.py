@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from xpc.circuit.circuit import Circuit
+from xpc.circuit.leaves.base import Leaf
 from xpc.circuit.structure import Structure, check_parameter_count
-from xpc.kernels.graph import SUM
+from xpc.kernels.graph import LEAF, SUM
 
 
 class Fragment(NamedTuple):
@@ -18,21 +19,28 @@ class Fragment(NamedTuple):
     slots: np.ndarray
     counts: np.ndarray
     prior: np.ndarray
+    leaves: tuple[Leaf, ...] = ()
 
     def circuit(self, cardinalities: np.ndarray, is_ensemble: bool = False) -> Circuit:
         """The circuit whose root is the last node."""
-        structure = Structure(cardinalities, self.nodes, self.children, self.slots)
-        return Circuit.from_counts(structure, self.counts, self.prior, is_ensemble)
+        scopes = [leaf.scope for leaf in self.leaves]
+        structure = Structure(cardinalities, self.nodes, self.children, self.slots, scopes)
+        return Circuit.from_counts(structure, self.counts, self.prior, is_ensemble, self.leaves)
+
+    @classmethod
+    def of_leaf(cls, leaf: Leaf) -> "Fragment":
+        """One LEAF node."""
+        none, no_slots = np.empty(0), np.empty((0, 3), np.int64)
+        return cls(np.array([[LEAF, 0]]), none.astype(np.int64), no_slots, none, none, (leaf,))
 
 
 def join(fragments: Sequence[Fragment]) -> Fragment:
     """One run from several, whose children already count from the start of the first."""
     check_parameter_count(sum(len(fragment.counts) for fragment in fragments))
-    return (
-        fragments[0]
-        if len(fragments) == 1
-        else Fragment(*map(np.concatenate, zip(*fragments, strict=True)))
-    )
+    if len(fragments) == 1:
+        return fragments[0]
+    *arrays, leaves = zip(*fragments, strict=True)
+    return Fragment._make([*map(np.concatenate, arrays), sum(leaves, ())])
 
 
 def mix(members: Sequence[Fragment], counts: np.ndarray, prior: float = 0.0) -> Fragment:

@@ -1,5 +1,6 @@
 """The shape of a circuit: flat, immutable and checked, since kernels check nothing."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from xpc.errors import InputError
 from xpc.kernels.graph import (
     FAULTS,
+    LEAF,
     MAX_COLUMNS,
     MAX_STATES,
     PRODUCT,
@@ -44,29 +46,38 @@ class Structure:
 
     `nodes` has rows of (kind, size), where the size counts a sum's or product's entries in
     `children`, or a tree's in `slots`. `slots` has rows of (column, parent, hidden states).
+    A LEAF has size 0, and its columns in `leaf_scopes`.
     """
 
     def __init__(
-        self, cardinalities: np.ndarray, nodes: np.ndarray, children: np.ndarray, slots: np.ndarray
+        self,
+        cardinalities: np.ndarray,
+        nodes: np.ndarray,
+        children: np.ndarray,
+        slots: np.ndarray,
+        leaf_scopes: Sequence[np.ndarray] = (),
     ) -> None:
         self.cardinalities = frozen(cardinalities, np.int64)
         self.nodes, self.children = frozen(nodes, np.int64), frozen(children, np.int64)
         slot_fields = frozen(slots.T, np.int64)
-        self.slots = slot_fields.T
+        self.slots, self.leaf_scopes = slot_fields.T, tuple(leaf_scopes)
         self._check_sizes()
         count, (kinds, sizes) = len(nodes), frozen(self.nodes.T)
-        starts = np.zeros((3, count + 1), np.int64)
+        starts = np.zeros((4, count + 1), np.int64)
         tree_sizes = sizes * (kinds == TREE)
         np.cumsum(sizes - tree_sizes, out=starts[0, 1:])
         np.cumsum(tree_sizes, out=starts[1, 1:])
         if starts[0, -1] != len(children) or starts[1, -1] != len(slots):
             raise InputError("the sizes of the nodes do not add up to their children and slots")
+        np.cumsum(kinds == LEAF, out=starts[3, 1:])
+        if starts[3, -1] != len(leaf_scopes):
+            raise InputError("the leaves are not as many as their nodes")
         slot_index = np.empty((3, len(slots)), np.int64)
         lowest, hides = np.empty(count, np.int64), np.empty(count, bool)
-        child_start, slot_start, parameter_start = frozen(starts)
+        child_start, slot_start, parameter_start, leaf_start = frozen(starts)
         self.graph = Graph(
             plane_starts(self.cardinalities), kinds, child_start, self.children, slot_start,
-            parameter_start, *slot_fields, *frozen(slot_index),
+            parameter_start, leaf_start, *slot_fields, *frozen(slot_index),
         )  # fmt: skip
         fault, node, groups, self.most_states = index_graph(
             self.graph, starts[2], slot_index, lowest, hides
@@ -75,13 +86,20 @@ class Structure:
             raise InputError(f"node {node} {FAULTS[fault]}")
         self.n_parameters = int(parameter_start[-1])
         check_parameter_count(self.n_parameters)
-        # By node: its first descendant, and whether it or any descendant has hidden states.
+        # By node: its first descendant, and whether hidden states or a LEAF lie at or below it.
         self.lowest, self.hides = frozen(lowest), frozen(hides)
         self.group_start = frozen(list_groups(self.graph, groups))
-        scopes, self.is_smooth, self.is_decomposable = find_scopes(self.graph)
+        scopes, self.is_smooth, self.is_decomposable = self._find_scopes()
         if np.bitwise_count(scopes[-1]).sum() != len(cardinalities):
             raise InputError("the root of the circuit does not cover every column")
         self.root = count - 1
+
+    def _find_scopes(self) -> tuple[np.ndarray, bool, bool]:
+        scopes = np.zeros((len(self.nodes), (len(self.cardinalities) + 63) // 64), np.uint64)
+        nodes = np.flatnonzero(self.graph.kind == LEAF) if self.leaf_scopes else ()
+        for node, columns in zip(nodes, self.leaf_scopes, strict=True):
+            np.bitwise_or.at(scopes[node], columns >> 6, 1 << columns.astype(np.uint64) % 64)
+        return scopes, *find_scopes(self.graph, scopes)
 
     def _check_sizes(self) -> None:
         columns, count = len(self.cardinalities), len(self.nodes)
@@ -116,17 +134,28 @@ class Structure:
         return np.where(graph.parent < 0, -1, first + graph.parent)
 
     def weight_counted(self, counts: np.ndarray) -> float:
-        """The weight of the rows in `counts`, read from a distribution that every row passes."""
-        node = self.root
-        while self.graph.kind[node] == PRODUCT:
-            node = self.children_of(node)[0]
-        group = np.searchsorted(self.group_start, self.graph.parameter_start[node])
+        """The weight of the rows in `counts`, read from a distribution that every row passes.
+
+        It is infinite if there is none but in leaves.
+        """
+        waiting = [self.root]
+        while waiting and self.graph.kind[waiting[-1]] in (PRODUCT, LEAF):
+            waiting += self.children_of(waiting.pop()).tolist()
+        if not waiting:
+            return np.inf
+        group = np.searchsorted(self.group_start, self.graph.parameter_start[waiting[-1]])
         return float(counts[self.group_start[group] : self.group_start[group + 1]].sum())
 
     def scopes(self) -> list[int]:
         """Each node's columns, as the bits of an integer."""
-        words = find_scopes(self.graph)[0].astype("<u8")
+        words = self._find_scopes()[0].astype("<u8")
         return [int.from_bytes(row.tobytes(), "little") for row in words]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Structure, (self.cardinalities, self.nodes, self.children, self.slots)
+        return Structure, (
+            self.cardinalities,
+            self.nodes,
+            self.children,
+            self.slots,
+            self.leaf_scopes,
+        )

@@ -22,6 +22,9 @@ _MAX_SPIKES = 1000
 _SPIKE_EVIDENCE, _NEIGHBOURS = 8, 8
 _MAX_PIECES = 8  # of one bin
 _PRIOR_ROWS = 0.5  # in each piece and tail, so that no value is impossible
+# A wild value, such as a sentinel, lies so many spreads beyond the other values.
+_WILD_SPREADS, _MOST_WILD = 10, 32
+_WILD_PRIOR = 0.01  # of `_PRIOR_ROWS`, in the empty stretches around wild values
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,8 @@ class Bins:
     spikes: np.ndarray  # sorted point masses; among whole numbers a spike is a piece instead
     spike_codes: np.ndarray
     spike_shares: np.ndarray  # within their codes
-    centres: np.ndarray  # (cardinality,) the training mean of each code
+    centres: np.ndarray  # (cardinality,) the training mean of each code, within `usual`
+    usual: np.ndarray  # (2,) the range of the values that are not wild
 
     def to_json(self) -> dict[str, Any]:
         return {part.name: getattr(self, part.name).tolist() for part in fields(self)}
@@ -52,14 +56,25 @@ class Bins:
             spike_shares = stored.array_field(record, "spike_shares", float, len(spikes))
         stored.require_shares(codes, np.append(shares, spike_shares))
         centres = stored.array_field(record, "centres", float, codes.max() + 1)
-        for points in (edges, spikes, centres):
+        usual = stored.array_field(record, "usual", float, 2) if "usual" in record else edges
+        for points in (edges, spikes, centres, usual):
             stored.require((np.abs(points) <= 2 * FARTHEST).all(), "position")
         stored.require(len(edges) > 1 and (np.diff(edges) > 0).all(), "'edges'")
         stored.require(not whole or (edges % 1 == 0.5).all(), "'edges'")
         stored.require((np.diff(spikes) > 0).all(), "'spikes'")
         stored.require(((scales > 0) & (scales >= whole) & (scales <= FARTHEST)).all(), "'scales'")
         stored.require(whole or np.isin(owners, owners[1:-1]).all(), "'owners'")
-        return cls(edges, owners, shares, scales, spikes, spike_codes, spike_shares, centres)
+        return cls(
+            edges,
+            owners,
+            shares,
+            scales,
+            spikes,
+            spike_codes,
+            spike_shares,
+            centres,
+            usual[[0, -1]],
+        )
 
 
 def find_bins(x: np.ndarray, counts: np.ndarray, whole: bool, max_bins: int) -> Bins:
@@ -67,27 +82,32 @@ def find_bins(x: np.ndarray, counts: np.ndarray, whole: bool, max_bins: int) -> 
     margin = 0.5 if whole else max(abs(x[0]) * 1e-3, 1e-300) if len(x) == 1 else 0.0
     low, high = x[0] - margin, x[-1] + margin
     wanted, has_code = int(np.ceil(2 * counts.sum() ** (1 / 3))), _heavy(counts, max_bins // 2)
-    is_light = find_spikes(x, counts, whole)[~has_code]
+    is_wild = _find_wild(x) & ~has_code
+    usual = x[~is_wild][[0, -1]] + [-margin, margin]
+    is_light = (find_spikes(x, counts, whole) | is_wild)[~has_code]
     heavy, x, counts = x[has_code], x[~has_code], counts[~has_code]
-    cuts = _bin_cuts(x, counts, min(wanted, max_bins - len(heavy)))
+    cuts = _bin_cuts(x.clip(*usual), counts, min(wanted, max_bins - len(heavy)))
     bounds = np.unique([low, *_between(x[cuts - 1], x[cuts], whole), high])
     n_bins, homes = len(bounds) - 1, _homes(bounds, x)
-    means = weighted_means(homes, counts, x, n_bins) if len(x) else [low / 2 + high / 2]
-    centres = np.concatenate([means, heavy])
+    means = weighted_means(homes, counts, x.clip(*usual), n_bins)
+    centres = np.concatenate([means if len(x) else [low / 2 + high / 2], heavy])
     codes = np.argsort(np.argsort(centres, kind="stable"))
 
     spikes = np.append(heavy, x[is_light])
     spike_owners = np.append(n_bins + np.arange(len(heavy)), homes[is_light])
     spike_masses = np.append(np.ones(len(heavy)), counts[is_light])
     x, counts, homes = x[~is_light], counts[~is_light], homes[~is_light]
-    all_edges = [bounds, spikes - 0.5, spikes + 0.5] if whole else [bounds]
+    all_edges = [bounds, usual, *([spikes - 0.5, spikes + 0.5] if whole else [])]
     starts = np.searchsorted(homes, np.arange(n_bins + 1))
     for code in range(n_bins):
         inside = slice(starts[code], starts[code + 1])
-        all_edges.append(_piece_cuts(x[inside], counts[inside], bounds[code : code + 2], whole))
+        ends = bounds[code : code + 2].clip(*usual)
+        all_edges.append(_piece_cuts(x[inside], counts[inside], ends, whole))
     edges = np.unique(np.concatenate(all_edges))
     owners = np.concatenate([[0], _homes(bounds, edges[:-1]), [n_bins - 1]])
-    masses = np.bincount(_homes(edges, x) + 1, counts, len(owners)) + _PRIOR_ROWS
+    lows, highs = np.append(low, edges), np.append(edges, high)
+    prior = _PRIOR_ROWS * np.where((lows < usual[0]) | (highs > usual[1]), _WILD_PRIOR, 1)
+    masses = np.bincount(_homes(edges, x) + 1, counts, len(owners)) + prior
 
     # A tail starts at no more than half the density of the piece beside it.
     scales = 4 * _PRIOR_ROWS * np.diff(edges)[[0, -1]] / masses[[1, -2]]
@@ -101,8 +121,16 @@ def find_bins(x: np.ndarray, counts: np.ndarray, whole: bool, max_bins: int) -> 
     shares, spike_shares = masses / totals[owners], spike_masses / totals[spike_owners]
     return Bins(
         edges, codes[owners], shares, scales, spikes, codes[spike_owners], spike_shares,
-        np.sort(centres),
+        np.sort(centres), usual,
     )  # fmt: skip
+
+
+def _find_wild(x: np.ndarray) -> np.ndarray:
+    if len(x) < 8:
+        return np.zeros(len(x), bool)
+    few = int(np.clip(len(x) // 100, 1, _MOST_WILD))
+    low, high = x[few], x[-1 - few]
+    return np.maximum(low - x, x - high) / _WILD_SPREADS > high - low
 
 
 def find_spikes(x: np.ndarray, counts: np.ndarray, whole: bool) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Columns with a finite list of values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from xpc.columns.column import (
     UNKNOWN,
     Column,
     Label,
+    Nesting,
     Selection,
     greatest,
     pick,
@@ -31,6 +32,9 @@ from xpc.io.values import (
 )
 
 MAX_CATEGORIES = 100_000
+MAX_FINE_CODES = 10_000
+# Numbers with more values than this may be quantities, and a mean this likely shows that they are.
+_FEW_NUMBERS, _LIKELY_MEAN = 12, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +57,21 @@ class CategoricalColumn(Column):
     ) -> "CategoricalColumn":
         if len(values) > MAX_CATEGORIES:
             raise InputError(f"{len(values):,} categories are over the limit, {MAX_CATEGORIES:,}.")
-        codes = np.arange(len(values))
-        if len(values) > max_codes:
-            common = np.sort(np.argsort(-counts, kind="stable")[: max_codes - 1])
-            codes[:] = max_codes - 1
-            codes[common] = np.arange(max_codes - 1)
-        shares = np.maximum(counts / np.bincount(codes, counts)[codes], 1e-300)
-        return cls(name, values, codes, shares, cells.ordered, cells.zone)
+        return cls(name, values, *_pool_rare(counts, max_codes), cells.ordered, cells.zone)
+
+    @cached_property
+    def fine(self) -> "CategoricalColumn":
+        if self.cardinality == len(self.values):
+            return self
+        is_alone = np.bincount(self.codes)[self.codes] == 1
+        codes, shares = _pool_rare(self.shares + is_alone, MAX_FINE_CODES)
+        return replace(self, codes=codes, shares=shares)
+
+    @cached_property
+    def nesting(self) -> Nesting:
+        codes = np.zeros(self.fine.cardinality, np.int64)
+        codes[self.fine.codes] = self.codes
+        return Nesting(codes, np.bincount(self.fine.codes, self.shares))
 
     @property
     def is_ordered(self) -> bool:
@@ -116,7 +128,13 @@ class CategoricalColumn(Column):
 
     def best(self, probabilities: np.ndarray) -> np.ndarray:
         top = greatest(self.codes, self.shares)
-        return self.values[top][np.argmax(probabilities * self.shares[top], axis=1)]
+        chances, values = probabilities * self.shares[top], self.values[top]
+        modes = np.argmax(chances, axis=1)
+        if values.dtype.kind not in "iuf" or len(values) <= _FEW_NUMBERS:
+            return values[modes]
+        nearest = np.abs(values - (probabilities @ values)[:, None]).argmin(axis=1)
+        is_likely = chances[np.arange(len(modes)), nearest] >= _LIKELY_MEAN * chances.max(axis=1)
+        return values[np.where(is_likely, nearest, modes)]
 
     def draw(
         self, codes: np.ndarray, rng: np.random.Generator, selection: Any = None
@@ -179,6 +197,16 @@ class CategoricalColumn(Column):
         stored.require_shares(codes, shares)
         ordered = stored.field(record, "ordered", bool)
         return cls(name, values, codes, shares, ordered, stored.zone_field(record, values))
+
+
+def _pool_rare(counts: np.ndarray, max_codes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's code and its share there. The rarest values share the last code."""
+    codes = np.arange(len(counts))
+    if len(counts) > max_codes:
+        common = np.sort(np.argsort(-counts, kind="stable")[: max_codes - 1])
+        codes[:] = max_codes - 1
+        codes[common] = np.arange(max_codes - 1)
+    return codes, np.maximum(counts / np.bincount(codes, counts)[codes], 1e-300)
 
 
 def _keys(values: np.ndarray) -> list[Any]:

@@ -1,7 +1,8 @@
 """What every column offers. A circuit models the codes; a column models the values within each."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,22 @@ UNKNOWN = -2  # the code of a value that the column does not have
 COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 
 
+class Nesting(NamedTuple):
+    """Fine codes within codes."""
+
+    codes: np.ndarray  # by fine code
+    shares: np.ndarray  # by fine code: its probability within its code
+    steps: int = 0  # so many of the first fine codes are the steps of a lattice
+
+
 class Selection(ABC):
     """A set of one column's values."""
+
+    column: Any
+
+    def fine_shares(self, density: bool = False) -> np.ndarray:
+        """As `shares`, for each fine code."""
+        return replace(self, column=self.column.fine).shares(density)  # type: ignore[type-var]
 
     @abstractmethod
     def __and__(self, other: Any) -> "Selection": ...
@@ -55,6 +70,20 @@ class Column(ABC):
     def is_ordered(self) -> bool:
         """Whether the values have an order, which the codes follow."""
         return True
+
+    @property
+    def fine(self) -> "Column":
+        """The same values in the finer codes that leaves see. Each lies within one code here."""
+        return self
+
+    @property
+    def nesting(self) -> Nesting:
+        """Where the codes of `fine` lie."""
+        return Nesting(np.arange(self.cardinality), np.ones(self.cardinality))
+
+    def positions(self, cells: Factorised) -> np.ndarray:
+        """Each distinct value's place on the column's axis; NaN if it has no axis."""
+        return np.full(len(cells.distinct), np.nan)
 
     @abstractmethod
     def encode(self, cells: Factorised) -> tuple[np.ndarray, np.ndarray]:
@@ -122,7 +151,7 @@ def pick(
     """For each code, the position of a part that it owns, drawn in proportion to the masses."""
     parts = np.flatnonzero(masses > 0)
     parts = parts[np.argsort(owners[parts], kind="stable")]
-    first = np.searchsorted(owners[parts], np.arange(257))
+    first = np.searchsorted(owners[parts], np.arange(owners.max() + 2))
     low, high = first[:-1][codes], first[1:][codes] - 1
     if (high < low).any():
         raise InputError("A code has no value within the selection.")

@@ -5,33 +5,29 @@ that any float has a finite score, and fast enough to have a mean. A number on a
 mass within half a step of it, and its density is that mass over the step.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from xpc.columns import stored
 from xpc.columns.axis import FARTHEST, Axis
 from xpc.columns.binning import Bins, find_bins
-from xpc.columns.column import COMPARISONS, Column, Label, Selection, greatest, pick, weighted_means
+from xpc.columns.column import (
+    COMPARISONS,
+    Column,
+    Label,
+    Nesting,
+    Selection,
+    greatest,
+    pick,
+    weighted_means,
+)
 from xpc.columns.grid import UNIT
+from xpc.columns.lattice import Lattice
+from xpc.columns.ranges import Parts, Ranges
 from xpc.io.values import Factorised, as_objects, require_finite
-
-
-class _Parts(NamedTuple):
-    """Stretches that each lie within one piece or tail, and points, whose ends are equal."""
-
-    owners: np.ndarray
-    masses: np.ndarray
-    near: np.ndarray  # the lower end; in a tail, the end nearer to the pieces
-    far: np.ndarray
-    reach: np.ndarray  # in a tail, the scale of what lies beyond `near`, with its sign; else 0
-
-    def ratios(self) -> np.ndarray:
-        """The root of the share of a tail beyond `near` that lies beyond `far` too."""
-        reach = np.abs(self.reach) + (self.reach == 0)
-        return reach / (reach + np.abs(self.far - self.near))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +36,7 @@ class NumericColumn(Column):
     axis: Axis
     bins: Bins
     zone: str | None = None
+    lattice: Lattice | None = None
 
     @classmethod
     def fit(
@@ -57,12 +54,27 @@ class NumericColumn(Column):
     def kind(self) -> str:
         return {"M": "date", "m": "duration"}.get(self.axis.extent.dtype.kind, "numeric")
 
-    def encode(self, cells: Factorised) -> tuple[np.ndarray, np.ndarray]:
+    @cached_property
+    def fine(self) -> "NumericColumn":
+        return self if self.lattice is None else FineNumbers(self)
+
+    @cached_property
+    def nesting(self) -> Nesting:
+        return self.fine.within if isinstance(self.fine, FineNumbers) else super().nesting
+
+    def positions(self, cells: Factorised) -> np.ndarray:
         values = self.axis.read(cells)
         require_finite(values)
         x = self._snap(self.axis.positions(values))
         if self.axis.whole:
-            x = np.floor(x) if self.axis.unit else np.rint(x)
+            return np.floor(x) if self.axis.unit else np.rint(x)
+        return x
+
+    def encode(self, cells: Factorised) -> tuple[np.ndarray, np.ndarray]:
+        return self.encode_positions(self.positions(cells))
+
+    def encode_positions(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `encode`."""
         codes, logs = self._locate(x)
         return codes, logs - np.log(self.axis.grid.step)
 
@@ -92,12 +104,10 @@ class NumericColumn(Column):
             logs[outside] -= 3 * (np.log(stretched) - np.log(scale))
             if self.axis.whole:
                 logs[outside] -= 2 * np.log1p(-((0.5 / stretched) ** 2))
-        at_spike = np.isin(x, bins.spikes)
-        spikes = np.searchsorted(bins.spikes, x[at_spike])
-        codes[at_spike], logs[at_spike] = (
-            bins.spike_codes[spikes],
-            np.log(bins.spike_shares[spikes]),
-        )
+        spikes = np.searchsorted(bins.spikes, x)
+        at_spike = np.append(bins.spikes, np.inf)[spikes] == x
+        codes[at_spike] = bins.spike_codes[spikes[at_spike]]
+        logs[at_spike] = np.log(bins.spike_shares[spikes[at_spike]])
         return codes, logs
 
     def categories(self) -> np.ndarray:
@@ -124,18 +134,30 @@ class NumericColumn(Column):
     def expand(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities
 
+    @property
+    def centres(self) -> np.ndarray:
+        """The position that each code fills a gap with."""
+        return self.bins.centres
+
     def best(self, probabilities: np.ndarray) -> np.ndarray:
-        means = self._clip(probabilities @ self.bins.centres)
-        return self.axis.values(np.rint(means) if self.axis.whole else means)
+        return self.nearest(probabilities @ self.centres)
+
+    def nearest(self, x: np.ndarray) -> np.ndarray:
+        """The values on the grid and in the range seen that are nearest to these positions."""
+        return self.axis.values(np.rint(self._clip(x)) if self.axis.whole else self._clip(x))
 
     def _clip(self, x: np.ndarray) -> np.ndarray:
         return np.clip(x, *self.axis.positions(self.axis.extent))
 
-    def parts(self, selection: "Ranges | None", density: bool = True) -> _Parts:
+    @property
+    def _edges(self) -> np.ndarray:
+        return self.bins.edges
+
+    def parts(self, selection: Ranges | None, density: bool = True) -> Parts:
         """The selection, cut at the edges of pieces."""
         bins = self.bins
         selection = selection or Ranges(self, np.empty(0), np.empty(0, bool), np.ones(1, bool))
-        cuts = np.concatenate([[-np.inf], np.union1d(bins.edges, selection.cuts), [np.inf]])
+        cuts = np.concatenate([[-np.inf], np.union1d(self._edges, selection.cuts), [np.inf]])
         chosen = selection.just_above(cuts[:-1])
         low, high = cuts[:-1][chosen], cuts[1:][chosen]
         pieces = np.searchsorted(bins.edges, low, side="right")
@@ -144,7 +166,7 @@ class NumericColumn(Column):
         side = np.where(lower, 0, -1)[tail]
         reach, fractions = np.zeros(len(low)), np.empty(len(low))
         reach[tail] = bins.scales[side] + np.abs(near[tail] - bins.edges[side])
-        parts = _Parts(bins.owners[pieces], fractions, near, far, np.where(lower, -reach, reach))
+        parts = Parts(bins.owners[pieces], fractions, near, far, np.where(lower, -reach, reach))
         fractions[tail] = (bins.scales[side] / reach[tail]) ** 2 * (1 - parts.ratios()[tail] ** 2)
         fractions[~tail] = (high - low)[~tail] / np.diff(bins.edges)[pieces[~tail] - 1]
         parts = parts._replace(masses=fractions * bins.shares[pieces])
@@ -152,16 +174,16 @@ class NumericColumn(Column):
         points = bins.spikes[selection.contains(bins.spikes)]
         if density and not (len(low) or len(points)):
             points = selection.cuts[selection.at]
-        codes, logs = self._locate(points)
+        codes, logs = NumericColumn._locate(self, points)
         exact = (codes, np.exp(np.minimum(logs, 700)), points, points, np.zeros(len(points)))
-        return _Parts(*map(np.append, parts, exact))
+        return Parts(*map(np.append, parts, exact))
 
     def draw(
         self, codes: np.ndarray, rng: np.random.Generator, selection: Any = None
     ) -> np.ndarray:
         parts = self.parts(selection)
         chosen = pick(parts.owners, parts.masses, codes, rng)
-        parts, uniform = _Parts(*(part[chosen] for part in parts)), rng.random(len(codes))
+        parts, uniform = Parts(*(part[chosen] for part in parts)), rng.random(len(codes))
         stretch = np.where(parts.reach == 0, parts.far - parts.near, 0) * uniform
         with np.errstate(over="ignore"):
             beyond = parts.reach * ((1 - uniform * (1 - parts.ratios() ** 2)) ** -0.5 - 1)
@@ -171,7 +193,9 @@ class NumericColumn(Column):
             x = np.where(ends[0] < ends[1], np.clip(np.rint(x), ends[0] + 0.5, ends[1] - 0.5), x)
         # A draw from a tail moves to the end of the range seen, unless that is not selected.
         seen = self._clip(x)
-        return self.axis.values(np.where(selection.contains(seen), seen, x) if selection else seen)
+        if selection is None:
+            return self.axis.values(seen)
+        return selection.exactly(np.where(selection.contains(seen), seen, x))
 
     def spike_heights(self) -> np.ndarray:
         # A spike is at least as narrow as the narrowest bin.
@@ -209,19 +233,15 @@ class NumericColumn(Column):
 
     def means(self, selection: Any = None) -> np.ndarray:
         parts = self.parts(selection)
-        ratios = parts.ratios()
-        x = np.where(parts.reach == 0, parts.near / 2 + parts.far / 2, parts.near)
-        x += parts.reach * ((1 - ratios) / (1 + ratios))
-        if self.axis.whole:
-            x += np.sign(parts.reach) * _rounding_shift(parts)
-        x = self.axis.grid.numbers(x) + float(self.axis.origin)
+        x = self.axis.grid.numbers(parts.means(self.axis.whole)) + float(self.axis.origin)
         return weighted_means(parts.owners, parts.masses, x, self.cardinality)
 
     def from_mean(self, mean: float) -> Any:
         return self.axis.from_mean(mean)
 
     def _select(self, op: str, cells: Factorised) -> Selection:
-        x = np.unique(self._snap(self.axis.positions(self.axis.read(cells))))
+        values = self.axis.read(cells)
+        x, firsts = np.unique(self._snap(self.axis.positions(values)), return_index=True)
         if op in COMPARISONS:
             below = op in ("<", "<=")
             at = np.array([not below if self.axis.whole else op in ("<=", ">=")])
@@ -231,14 +251,16 @@ class NumericColumn(Column):
         # A number between the steps of a grid has no mass, but can be given by its density.
         is_between = self.axis.grid != UNIT and not (x == np.rint(x)).any()
         if not self.axis.whole or is_between:
-            return Ranges(self, x, np.ones(len(x), bool), np.zeros(len(x) + 1, bool))
+            at, between = np.ones(len(x), bool), np.zeros(len(x) + 1, bool)
+            return Ranges(self, x, at, between, dict(zip(x, values[firsts], strict=True)))
         x = x[(x == np.rint(x)) & (np.abs(x) < 2**52)]
         cuts = np.union1d(x - 0.5, x + 0.5)
         at = np.isin(cuts, x - 0.5)
         return Ranges(self, cuts, at, np.append(False, at))
 
     def to_json(self) -> dict[str, Any]:
-        return {"type": "numeric", **self.axis.to_json(), **self.bins.to_json()}
+        lattice = None if self.lattice is None else self.lattice.to_json()
+        return {"type": "numeric", **self.axis.to_json(), **self.bins.to_json(), "lattice": lattice}
 
     @classmethod
     def from_json(cls, name: Label, record: Any) -> "NumericColumn":
@@ -246,49 +268,78 @@ class NumericColumn(Column):
         bins = Bins.from_json(record, axis.whole)
         least, most = axis.positions(axis.extent)
         stored.require(bins.edges[0] <= least <= most <= bins.edges[-1], "'extent'")
-        return cls(name, axis, bins, axis.zone)
-
-
-def _rounding_shift(parts: _Parts) -> np.ndarray:
-    """How much further out the mean of a stretch of tail lies once its values are rounded."""
-    from scipy.special import zeta
-
-    # The shift falls as 1 / reach, so beyond a million it is lost in the error of the sums.
-    near = np.clip(np.abs(parts.reach), 1, 1e6)
-    far = near + np.minimum(np.abs(parts.far - parts.near), 1e12).clip(1)
-    sums = zeta(2, near) - zeta(2, far) - (1 / near - 1 / far)
-    shift = near**2 * sums / (1 - (near / far) ** 2) - 0.5
-    return np.where(np.abs(parts.reach) < 1e4, shift, 0.0)
-
-
-@dataclass(frozen=True, eq=False)
-class Ranges(Selection):
-    """A set of positions. Among whole numbers, a cut goes with what lies above it."""
-
-    column: NumericColumn
-    cuts: np.ndarray  # (m,) sorted
-    at: np.ndarray  # (m,) whether each cut is selected
-    between: np.ndarray  # (m + 1,) whether each stretch around the cuts is
-
-    def just_above(self, x: np.ndarray) -> np.ndarray:
-        return self.between[np.searchsorted(self.cuts, x, side="right")]
-
-    def contains(self, x: np.ndarray) -> np.ndarray:
-        return np.where(np.isin(x, self.cuts), np.isin(x, self.cuts[self.at]), self.just_above(x))
-
-    def __and__(self, other: "Ranges") -> "Ranges":
-        cuts = np.union1d(self.cuts, other.cuts)
-        starts = np.append(-np.inf, cuts)
-        at = self.contains(cuts) & other.contains(cuts)
-        return Ranges(self.column, cuts, at, self.just_above(starts) & other.just_above(starts))
-
-    def __invert__(self) -> "Ranges":
-        return Ranges(self.column, self.cuts, ~self.at, ~self.between)
+        column = cls(name, axis, bins, axis.zone)
+        if (lattice := stored.field(record, "lattice", dict, type(None))) is None:
+            return column
+        column = replace(column, lattice=Lattice.from_json(lattice, axis.whole))
+        stored.require(column.is_nested, "lattice")
+        return column
 
     @property
-    def is_empty(self) -> bool:
-        return not (self.at.any() or self.between.any())
+    def is_nested(self) -> bool:
+        """Whether each fine code has values, all in one code."""
+        codes, shares, _ = self.nesting
+        totals = np.bincount(codes, shares, self.cardinality)
+        return bool((shares > 0).all() and np.allclose(totals, 1, rtol=0, atol=1e-7))
 
-    def shares(self, density: bool = False) -> np.ndarray:
-        parts = self.column.parts(self, density)
-        return np.bincount(parts.owners, parts.masses, self.column.cardinality).astype(float)
+
+class FineNumbers(NumericColumn):
+    """A column's values in the codes of its lattice. Within each, they keep their proportions."""
+
+    lattice: Lattice
+
+    def __init__(self, coarse: NumericColumn) -> None:
+        super().__init__(coarse.name, coarse.axis, coarse.bins, coarse.zone, coarse.lattice)
+
+    @property
+    def cardinality(self) -> int:
+        return self.lattice.size
+
+    @cached_property
+    def _edges(self) -> np.ndarray:
+        return np.union1d(self.bins.edges, self.lattice.edges)
+
+    @cached_property
+    def within(self) -> Nesting:
+        """Where these codes lie in those of the bins."""
+        parts = super().parts(None)
+        fine, codes = self._owners(parts), np.zeros(self.cardinality, np.int64)
+        codes[fine] = parts.owners
+        return Nesting(codes, np.bincount(fine, parts.masses, len(codes)), self.lattice.steps)
+
+    def _owners(self, parts: Parts) -> np.ndarray:
+        low, high = np.minimum(parts.near, parts.far), np.maximum(parts.near, parts.far)
+        is_point = high - low == self.axis.whole
+        is_point |= low == high
+        points = self.lattice.codes_at(np.where(is_point, low / 2 + high / 2, 0))
+        return np.where(is_point, points, self.lattice.steps_at(low))
+
+    def parts(self, selection: Ranges | None, density: bool = True) -> Parts:
+        parts = super().parts(selection, density)
+        owners = self._owners(parts)
+        return parts._replace(owners=owners, masses=parts.masses / self.within.shares[owners])
+
+    def _locate(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        codes = self.lattice.codes_at(x)
+        return codes, super()._locate(x)[1] - np.log(self.within.shares[codes])
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        parts = self.parts(None)
+        means = weighted_means(
+            parts.owners, parts.masses, parts.means(self.axis.whole), self.cardinality
+        )
+        return means.clip(*self.bins.usual)
+
+    def entropies(self) -> np.ndarray:
+        # A step of a tail is narrow enough to count as even, and the rest has next to no mass.
+        parts = self.parts(None)
+        x = parts.means(False)
+        logs = self.encode_positions(np.rint(x) if self.axis.whole else x)[1]
+        return np.bincount(parts.owners, -parts.masses * logs, self.cardinality)
+
+    def modes(self) -> tuple[np.ndarray, np.ndarray]:
+        parts = self.parts(None)
+        x = parts.means(self.axis.whole)[greatest(parts.owners, parts.masses)]
+        x = np.rint(x) if self.axis.whole else x
+        return self.axis.values(x), self.encode_positions(x)[1]

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +20,7 @@ from xpc.io.frames import CONTAINERS, as_table
 from xpc.io.names import Names
 from xpc.io.values import about_column, as_objects, listing
 from xpc.kernels.graph import MAX_COLUMNS
-from xpc.kernels.packing import MISSING, Rows, all_binary, frozen, pack_codes
+from xpc.kernels.packing import MISSING, Detail, Rows, all_binary, frozen, pack_codes
 
 _UNKNOWN_RARITY = 1000  # how many times rarer an unknown value is than one seen once
 _ROWS_OF_A_GIVEN_CIRCUIT = 1e6  # assumed, for the score of an unknown value
@@ -40,6 +40,7 @@ class Schema:
     container: str
     storages: tuple[Storage, ...]  # one for each modelled column of a frame; one for an array
     row_count: float
+    has_detail: bool = False  # rows carry fine codes, as leaves need
 
     @classmethod
     def of_codes(cls, cardinalities: Any, names: Sequence[Label] | None = None) -> "Schema":
@@ -72,8 +73,19 @@ class Schema:
         return frozen([column.cardinality for column in self.columns], np.int64)
 
     @cached_property
+    def fine(self) -> "Schema":
+        """The schema of the codes in which the circuit answers: fine ones, if rows carry them."""
+        if not self.has_detail:
+            return self
+        return replace(self, columns=tuple(c.fine for c in self.all_columns), has_detail=False)
+
+    @cached_property
+    def all_columns(self) -> tuple[Column, ...]:
+        return tuple(map(self.column, range(len(self.positions))))
+
+    @cached_property
     def is_binary(self) -> bool:
-        return all(column.kind == "binary" for column in self.columns or ())
+        return not self.has_detail and all(column.kind == "binary" for column in self.columns or ())
 
     @property
     def text_columns(self) -> list[Label]:
@@ -113,7 +125,7 @@ class Schema:
         is_named = not any(isinstance(s.input_names, range) for s in (self, other))
         if is_named and list(self.names) != list(other.names):
             return False
-        if not np.array_equal(self.cardinalities, other.cardinalities):
+        if not np.array_equal(self.fine.cardinalities, other.fine.cardinalities):
             return False
         return (self.is_binary and other.is_binary) or all(
             _meaning(self.column(j)) == _meaning(other.column(j)) for j in range(len(self.names))
@@ -145,22 +157,31 @@ class Schema:
 
         codes = np.full((len(sources), table.shape[0]), MISSING, np.int16)
         offsets, unknown = np.zeros(table.shape[0]), {}
+        fine = codes.copy() if self.has_detail else codes
+        places = np.full(codes.shape if self.has_detail else (0, 0), np.nan)
         penalty = -math.log(_UNKNOWN_RARITY) - math.log1p(self.row_count)
         for j, source in enumerate(sources):
             if j == hide:
                 continue
             with about_column(self.names[j]):
                 cells = table.factorised(source)
-                own, logs = self.column(j).encode(cells)
+                own, logs = self.fine.column(j).encode(cells)
             if (is_new := own == UNKNOWN).any():
                 unknown[self.names[j]] = as_objects(cells.distinct[is_new], cells.zone).tolist()
                 own[is_new], logs[is_new] = MISSING, penalty if handle_unknown == "rare" else 0.0
-            codes[j] = cells.spread(own, MISSING)
+            fine[j] = cells.spread(own, MISSING)
+            if self.has_detail:
+                coarse, shares, _ = self.column(j).nesting
+                codes[j] = cells.spread(np.where(is_new, MISSING, coarse[own]), MISSING)
+                logs += np.where(is_new, 0, np.log(shares[own]))
+                places[j] = cells.spread(self.column(j).positions(cells), np.nan)
             if logs.any():
                 offsets += cells.spread(logs, 0.0)
         if unknown:
             _report_unknown(unknown, handle_unknown)
-        return Encoded(pack_codes(codes.T, self.cardinalities), offsets if offsets.any() else None)
+        detail = Detail(frozen(fine.T), places.T) if self.has_detail else None
+        rows = pack_codes(codes.T, self.cardinalities, detail)
+        return Encoded(rows, offsets if offsets.any() else None)
 
     def _sources(self, table: Table, optional: int | None = None) -> Sequence[int]:
         """The position in the table of each modelled column; -1 if it lacks the optional one."""
@@ -247,6 +268,7 @@ class Schema:
             "container": self.container,
             "dtypes": [_storage_to_json(storage) for storage in self.storages],
             "rows": self.row_count,
+            "detail": self.has_detail,
         }
 
     @classmethod
@@ -275,7 +297,8 @@ class Schema:
             stored.require(len(records) == len(positions), "number of columns")
             columns = tuple(map(_column_from_json, (names[at] for at in positions), records))
         modelled = numbers if len(positions) == len(labels) else tuple(positions)
-        return cls(names, modelled, columns, container, storages, float(row_count))
+        has_detail = bool(stored.field(record, "detail", bool, type(None)))
+        return cls(names, modelled, columns, container, storages, float(row_count), has_detail)
 
 
 def _meaning(column: Column) -> dict[str, Any]:

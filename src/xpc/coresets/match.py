@@ -4,6 +4,8 @@ This is non-negative matching pursuit. Rows are added in batches by how well the
 residual counts, and the weights are then fitted by least squares.
 """
 
+import copy
+
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
@@ -38,7 +40,8 @@ def match(
     precision = 1 / (target + 1)
     lengths = np.sqrt(np.maximum(incidence.dot(precision), 1e-300))
     rows, fitted, *_ = uniform(weights, max(1, min(size, len(weights)) // rounds), rng)
-    quiet = Incidence(incidence.circuit, incidence.rows, incidence.workers.quiet())
+    quiet = copy.copy(incidence)
+    vars(quiet)["workers"] = incidence.workers.quiet()
     for round_ in incidence.workers.track(range(rounds + 1), rounds + 1, "Matching"):
         effort = steps * (4 if round_ == rounds else 1)
         fitted, residual = _fit(quiet.take(rows), lengths[rows], fitted, target, precision, effort)

@@ -15,7 +15,7 @@ from xpc.learn.training import Training
 
 
 class AutoCircuit(CircuitModel):
-    """A mixture of XPCs, mixtures of trees and hidden-state trees, chosen on validation rows.
+    """Mixtures of Gaussians or of trees, XPCs and hidden-state trees, mixed on validation rows.
 
     Parameters
     ----------
@@ -54,6 +54,9 @@ class AutoCircuit(CircuitModel):
             return circuit
 
         return self._fit(X, y, sample_weight, learn)
+
+    def _wants_leaves(self) -> bool:
+        return True
 
     def _validation(self, schema: Schema, X_val: Any) -> Training:
         try:

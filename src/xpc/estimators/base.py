@@ -10,13 +10,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 
 from xpc import _options
-from xpc._files import PathLike
+from xpc._files import PathLike, format_suffix
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, log_likelihoods
+from xpc.columns.detail import with_detail, without_detail
 from xpc.columns.inference import infer_schema
 from xpc.columns.schema import Schema
-from xpc.errors import InputError, XPCWarning
+from xpc.errors import InputError, XPCWarning, gathered_warnings, warn
 from xpc.estimators.chunked import survey
 from xpc.estimators.event_queries import EventQueries
 from xpc.estimators.operations import Operations
@@ -26,6 +27,7 @@ from xpc.formats.model_file import SavedModel, write_model
 from xpc.io.partitioned import Chunk
 from xpc.io.sources import as_partitioned
 from xpc.kernels.packing import Rows, frozen
+from xpc.learn.binned import learn_binned
 from xpc.learn.em import refine
 from xpc.learn.gaps import learn_with_gaps
 from xpc.learn.training import Training
@@ -84,7 +86,7 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
         """Add rows to the counts. The first call learns the columns and the structure."""
         if not hasattr(self, "circuit_"):
             return self.fit(X, y, sample_weight)
-        counts = self.circuit_.counts + self._count(X, sample_weight, need_some=False)
+        counts = self.circuit_.statistics + self._count(X, sample_weight, need_some=False)
         return self._adopt(self._schema, self.circuit_.with_counts(counts))
 
     def refine(
@@ -115,9 +117,16 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
         )
 
     def export(self, path: PathLike) -> None:
-        """Write the circuit for another tool, by the suffix: .jpc, .json or .vtree."""
-        schema = self._fitted_schema()
-        write_foreign(self.circuit_, schema, path)
+        """Write the circuit for another tool, in the format of the suffix."""
+        schema, circuit = self._fitted_schema(), self.circuit_
+        if circuit.leaves and format_suffix(path) in (".jpc", ".json"):
+            warn(
+                f"{path} cannot hold Gaussian leaves, so it gets trees over the bins, learned from"
+                " the model's own draws; its answers are near the model's, not equal",
+                stacklevel=2,
+            )
+            circuit = learn_binned(circuit, _ordered(schema), self._workers())
+        write_foreign(circuit, schema, path)
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments unchanged, as scikit-learn asks."""
@@ -125,6 +134,9 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
 
     def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
         raise NotImplementedError
+
+    def _wants_leaves(self) -> bool:
+        return False
 
     def _score_rows(self, X: Any) -> np.ndarray:
         encoded = self._encode(X)
@@ -175,6 +187,9 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
             census=census,
             workers=workers,
         )
+        if self._wants_leaves() and (schema := with_detail(schema, rows, weights)).has_detail:
+            with gathered_warnings():  # a row without weight may hold an unknown label
+                rows = schema.encode(sample, "missing", workers=workers).rows
         circuit = learn(schema, self._training(schema, rows, weights))
         if census is not None:
             del sample, rows
@@ -188,10 +203,9 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
     def _training(schema: Schema, rows: Rows, weights: np.ndarray | None) -> Training:
         if weights is not None and not weights.all():
             rows, weights = rows.take(weights > 0), weights[weights > 0]
-        is_ordered = np.zeros(len(schema.cardinalities), bool)
-        if not schema.is_binary:
-            is_ordered[:] = [schema.column(j).is_ordered for j in range(len(is_ordered))]
-        return Training(rows, weights, frozen(is_ordered))
+        return Training(
+            rows, weights, _ordered(schema), schema.all_columns if schema.has_detail else ()
+        )
 
     def _weighted_rows(
         self, X: Any, sample_weight: Any, need_some: bool = True
@@ -207,12 +221,18 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
         """Check and take back what `_learned` gave."""
 
     def _adopt(self, schema: Schema, circuit: Circuit) -> Self:
-        self._schema, self.circuit_ = schema, circuit
+        self._schema, self.circuit_ = schema if circuit.leaves else without_detail(schema), circuit
         record_columns(self, schema.input_names)
         return self
 
     def __sklearn_tags__(self) -> Any:
         return accept_any_table(super().__sklearn_tags__())
+
+
+def _ordered(schema: Schema) -> np.ndarray:
+    if schema.is_binary:
+        return frozen(np.zeros(len(schema.cardinalities), bool))
+    return frozen([column.is_ordered for column in schema.all_columns])
 
 
 def _add(first: tuple[Any, Any], second: tuple[Any, Any]) -> tuple[Any, Any]:

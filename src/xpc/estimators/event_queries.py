@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from xpc import _options
-from xpc.circuit.evaluate import unobserved
+from xpc.circuit.leaves.functions import Functions
 from xpc.columns.column import Selection
 from xpc.errors import InputError
 from xpc.estimators.fitted import Fitted
 from xpc.queries import information, weighing
-from xpc.queries.boxes import boxes_of, condition_boxes, overlaps
-from xpc.queries.posterior import posteriors
+from xpc.queries.boxes import EVERYTHING, boxes_of, condition_boxes, overlaps
 
 MAX_SAMPLED_CELLS = 1 << 31
 
@@ -38,10 +37,10 @@ class EventQueries(Fitted):
 
     def sample(self, n_samples: int = 1, given: Any = None, random_state: Any = None) -> Any:
         """Draw rows, given an event, in the form of the training table."""
-        schema, rng = self._fitted_schema(), _options.generator(random_state)
+        schema, rng = self._fitted_schema().fine, _options.generator(random_state)
         circuit, workers, columns = self.circuit_, self._workers(), len(schema.cardinalities)
         count = _options.whole_number("n_samples", n_samples, 1, MAX_SAMPLED_CELLS // columns)
-        boxes = condition_boxes(given, schema)
+        boxes = condition_boxes(given, self._schema)
         if given is None:
             return schema.decode(weighing.draw_within(circuit, boxes[0], count, rng, workers), rng)
         boxes, weights = weighing.likely_boxes(circuit, boxes)
@@ -62,9 +61,15 @@ class EventQueries(Fitted):
         schema = self._fitted_schema()
         j = schema.index(column)
         boxes, weights = weighing.likely_boxes(self.circuit_, condition_boxes(given, schema))
-        means = np.array([schema.column(j).means(box.selections.get(j)) for box in boxes])
-        shares = weighing.code_shares(self.circuit_, boxes, j)
-        return schema.column(j).from_mean(float(weights @ np.sum(shares * means, axis=1)))
+        fine, nesting, mean = schema.fine.column(j), self.circuit_.nesting(j), 0.0
+        for box, weight in zip(boxes, weights, strict=True):
+            # Dividing by the expectation of 1 keeps the error relative to the spread.
+            means = np.column_stack([fine.means(box.selections.get(j)), np.ones(fine.cardinality)])
+            total, mass = weighing.expectations(self.circuit_, box, {j: Functions(nesting, means)})[
+                j
+            ]
+            mean += weight * total / mass
+        return fine.from_mean(float(mean))
 
     def mutual_information(self, a: Any, b: Any, given: Any = None) -> float:
         """The mutual information of two columns in nats, given an event."""
@@ -80,9 +85,13 @@ class EventQueries(Fitted):
         of_codes = information.entropy(self.circuit_)
         if schema.is_binary:
             return of_codes
-        within = np.concatenate([schema.column(j).entropies() for j in range(len(schema.names))])
-        shares = posteriors(self.circuit_, unobserved(1, schema.cardinalities))[0]
-        return of_codes + float(within @ shares[:, 0])
+        asked = {
+            j: Functions(self.circuit_.nesting(j), column.entropies()[:, None])
+            for j, column in enumerate(schema.fine.all_columns)
+        }
+        return of_codes + float(
+            np.sum(list(weighing.expectations(self.circuit_, EVERYTHING, asked).values()))
+        )
 
     def kl_divergence(self, other: "EventQueries") -> float:
         """KL(self || other) in nats. Needs determinism, and one structure or one vtree."""

@@ -1,6 +1,7 @@
 """Queries about the rows of a table: posteriors and fills."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ import scipy.sparse
 
 from xpc import _options
 from xpc.circuit.evaluate import fill_codes, finish, random_keys
+from xpc.circuit.leaves.functions import Functions
+from xpc.columns.numeric import NumericColumn
 from xpc.errors import InputError, XPCWarning, warn
 from xpc.estimators.fitted import Fitted
 from xpc.kernels.packing import Rows
-from xpc.queries.posterior import map_posteriors, posteriors, value_ranges
+from xpc.queries.posterior import map_expectations, map_posteriors, posteriors
 
 
 class RowQueries(Fitted):
@@ -25,14 +28,14 @@ class RowQueries(Fitted):
     def marginals(self, X: Any) -> dict[Any, np.ndarray]:
         """For each column, the (rows, categories) posterior given each row's observed cells."""
         schema, rows = self._fitted_schema(), self._encode(X).rows
-        found, scores = posteriors(self.circuit_, rows, self._workers())
-        require_possible_rows(scores)
         if schema.is_binary:
-            return dict(
-                zip(schema.names, found.reshape(-1, 2, len(rows)).swapaxes(1, 2), strict=True)
-            )
-        ranges = enumerate(value_ranges(schema.cardinalities))
-        return {schema.names[j]: schema.column(j).expand(found[values].T) for j, values in ranges}
+            found, scores = posteriors(self.circuit_, rows, self._workers())
+            require_possible_rows(scores)
+            pairs = found.reshape(-1, 2, len(rows)).swapaxes(1, 2)
+            return dict(zip(schema.names, pairs, strict=True))
+        shares, scores = self._posteriors(rows, range(len(schema.names)))
+        require_possible_rows(scores)
+        return dict(zip(schema.names, shares, strict=True))
 
     def predict_proba(self, X: Any, target: Any = None) -> np.ndarray:
         """The posterior of column `target` (by default the last), whatever `X` holds there.
@@ -52,13 +55,12 @@ class RowQueries(Fitted):
                 stacklevel=2,
             )
         j = len(schema.names) - 1 if target is None else schema.index(target)
-        rows, wanted = self._encode(X, hide=j).rows, value_ranges(schema.cardinalities)[j]
-        found, scores = posteriors(self.circuit_, rows, self._workers(), wanted=wanted)
+        (found,), scores = self._posteriors(self._encode(X, hide=j).rows, [j])
         if len(impossible := np.flatnonzero(scores == -np.inf)):
             message = f"{len(impossible):,} rows are impossible, the first at {impossible[0]}"
             warnings.warn(f"{message}; their posteriors are NaN", XPCWarning, stacklevel=2)
-            found[:, impossible] = np.nan
-        return schema.column(j).expand(found.T)
+            found[impossible] = np.nan
+        return found
 
     def impute(self, X: Any, strategy: str = "best", random_state: Any = None) -> Any:
         """A copy of `X` with its missing cells filled.
@@ -73,8 +75,24 @@ class RowQueries(Fitted):
             lambda chunk: model._impute(chunk.data, strategy, state_of(chunk)), self._workers()
         )
 
+    def _posteriors(
+        self, rows: Rows, columns: Sequence[int]
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """The (rows, categories) posterior of each of these columns, and the rows' scores."""
+        fine, asked = self._schema.fine, {}
+        for j in columns:
+            is_binned = (nesting := self.circuit_.nesting(j)).steps > 0
+            asked[j] = Functions.of_codes(nesting) if is_binned else Functions(nesting)
+
+        def expand(_: slice, found: dict[int, np.ndarray], scores: np.ndarray) -> list[np.ndarray]:
+            return [*(fine.column(j).expand(found[j]) for j in columns), scores]
+
+        parts = map_expectations(self.circuit_, rows, asked, expand, self._workers())
+        *found, scores = map(np.concatenate, zip(*parts, strict=True))
+        return found, scores
+
     def _impute(self, X: Any, strategy: str, random_state: Any) -> Any:
-        schema, rng = self._schema, _options.generator(random_state)
+        schema, rng = self._schema.fine, _options.generator(random_state)
         rows, positions = self._incomplete(X)
         if not len(rows):
             return schema.fill(X, positions, {})
@@ -105,14 +123,33 @@ class RowQueries(Fitted):
 
             finish(map_posteriors(self.circuit_, rows, choose_bits, self._workers()))
             return codes
-        columns, ranges = rows.columns_with_gaps(), value_ranges(schema.cardinalities)
+        columns, asked = {j: schema.fine.column(j) for j in rows.columns_with_gaps()}, {}
+        for j, column in columns.items():
+            # Positions count from a middle one, so that the error is relative to the spread.
+            means = (
+                (column.centres - _middle(column))[:, None]
+                if isinstance(column, NumericColumn)
+                else None
+            )
+            asked[j] = Functions(self.circuit_.nesting(j), means)
 
-        def choose(block: slice, found: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
+        def choose(
+            block: slice, found: dict[int, np.ndarray], scores: np.ndarray
+        ) -> list[np.ndarray]:
             require_possible_rows(scores, positions[block])
-            return [schema.column(j).best(found[ranges[j]].T) for j in columns]
+            return [
+                column.nearest(found[j][:, 0] + _middle(column))
+                if isinstance(column, NumericColumn)
+                else column.best(found[j])
+                for j, column in columns.items()
+            ]
 
-        parts = zip(*map_posteriors(self.circuit_, rows, choose, self._workers()), strict=True)
-        return dict(zip(columns, map(np.concatenate, parts), strict=True))
+        parts = map_expectations(self.circuit_, rows, asked, choose, self._workers())
+        return dict(zip(columns, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+
+
+def _middle(column: NumericColumn) -> float:
+    return float(column.bins.centres[len(column.bins.centres) // 2])
 
 
 def require_possible_rows(scores: np.ndarray, positions: np.ndarray | None = None) -> None:

@@ -65,6 +65,7 @@ class ChowLiuTree(CircuitModel):
 class _RegionLearner(CircuitModel):
     """What XPC and EXPC share."""
 
+    leaves: str
     _skeleton: Skeleton | None = None
 
     def fit_on_vtree(self, X: Any, sample_weight: Any = None) -> Self:
@@ -86,6 +87,9 @@ class _RegionLearner(CircuitModel):
             training, lambda rows: model._grow(rows, recipe, workers), workers
         )
         return model._adopt(schema, circuit)
+
+    def _wants_leaves(self) -> bool:
+        return _options.choice("leaves", self.leaves, ("trees", "gaussian")) == "gaussian"
 
     def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
         return self._grow(training, _recipe(self, schema), workers)
@@ -139,6 +143,10 @@ class XPC(_RegionLearner):
         none; about 4 helps, the more so the smaller the regions.
     n_split_candidates : int
         The splits drawn for each region, of which the most informative is kept. The paper has 1.
+    leaves : "trees" or "gaussian"
+        What a region holds: the paper's Chow-Liu tree over bins or, on a table with numbers, a
+        Gaussian over those and a table for each other column. Gaussians overlap, so the circuit
+        is then neither deterministic nor structured.
     random_state : int or generator, optional
         The seed.
     column_types, max_bins, handle_unknown, n_jobs, verbose
@@ -158,6 +166,7 @@ class XPC(_RegionLearner):
         ordering: Any = "auto",
         shrinkage: float = 0.0,
         n_split_candidates: int = 1,
+        leaves: str = "trees",
         column_types: dict[Any, str] | None = None,
         max_bins: int = DEFAULT_REGION_BINS,
         handle_unknown: str = "rare",
@@ -170,6 +179,9 @@ class XPC(_RegionLearner):
     def _grow(self, training: Training, recipe: XPCOptions, workers: Workers) -> Circuit:
         rng = _options.generator(self.random_state)
         (fragment,), self._skeleton = learn_xpcs(training, recipe, 1, rng, workers)
+        fragment = (
+            mix([fragment], np.array([training.total_weight])) if fragment.leaves else fragment
+        )
         return fragment.circuit(training.rows.cardinalities)
 
 
@@ -201,6 +213,7 @@ class EXPC(_RegionLearner):
         ordering: Any = "auto",
         shrinkage: float = 0.0,
         n_split_candidates: int = 1,
+        leaves: str = "trees",
         column_types: dict[Any, str] | None = None,
         max_bins: int = DEFAULT_REGION_BINS,
         handle_unknown: str = "rare",

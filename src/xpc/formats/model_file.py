@@ -13,6 +13,7 @@ import numpy as np
 from xpc._files import PathLike, atomic_write
 from xpc._options import MAX_TOTAL_WEIGHT
 from xpc.circuit.circuit import Circuit
+from xpc.circuit.leaves.base import KINDS, Leaf
 from xpc.circuit.structure import Structure
 from xpc.columns import stored
 from xpc.columns.schema import Schema
@@ -25,6 +26,7 @@ MAX_UNPACKED_BYTES = 1 << 31
 MAX_HEADER_BYTES = 1 << 27
 _HEADER, _SEAL_LENGTH = "model.json", 64
 _INTEGER, _FLOAT = "<i4", "<f8"
+_LEAF_DTYPES = ("<i4", "<f4", "<f8")
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class SavedModel:
 def write_model(model: SavedModel, path: PathLike) -> None:
     """Write the file, atomically."""
     circuit, structure = model.circuit, model.circuit.structure
+    leaf_arrays = [leaf.to_arrays() for leaf in circuit.leaves]
     header = {
         "format": "xpc",
         "version": VERSION,
@@ -49,6 +52,14 @@ def write_model(model: SavedModel, path: PathLike) -> None:
         "learned": model.learned,
         "schema": model.schema.to_json(),
         "ensemble": circuit.is_ensemble,
+        "leaves": [
+            {
+                "kind": leaf.kind,
+                "scope": leaf.scope.tolist(),
+                "arrays": {name: [own.dtype.str, len(own)] for name, own in arrays.items()},
+            }
+            for leaf, arrays in zip(circuit.leaves, leaf_arrays, strict=True)
+        ],
     }
     members = {
         _HEADER: json.dumps(header, allow_nan=False).encode(),
@@ -57,6 +68,12 @@ def write_model(model: SavedModel, path: PathLike) -> None:
         "slots": structure.slots.astype(_INTEGER).tobytes(),
         "counts": circuit.counts.astype(_FLOAT).tobytes(),
         "prior": circuit.prior.astype(_FLOAT).tobytes(),
+        # Like bytes of like numbers pack well once they stand together.
+        "leaves": b"".join(
+            np.frombuffer(own.tobytes(), np.uint8).reshape(-1, own.itemsize).T.tobytes()
+            for arrays in leaf_arrays
+            for own in arrays.values()
+        ),
     }
     # Probabilities pack badly, and nearly always follow from the counts.
     if not np.array_equal(
@@ -94,18 +111,20 @@ def read_model(content: bytes) -> SavedModel:
             f"it has format version {version}, and this xpc reads 1 to {VERSION}; upgrade xpc"
         )
     schema = Schema.from_json(stored.field(header, "schema", dict))
+    leaves = _read_leaves(header, members.get("leaves", b""), schema)
     structure = Structure(
         schema.cardinalities,
         _array(members, "nodes", _INTEGER, 2),
         _array(members, "children", _INTEGER).ravel(),
         _array(members, "slots", _INTEGER, 3),
+        [leaf.scope for leaf in leaves],
     )
     counts, prior = (_parameters(members, name, structure) for name in ("counts", "prior"))
     if "probabilities" in members:
         probabilities = _parameters(members, "probabilities", structure)
     else:
         probabilities = _implied(structure, counts, prior)
-    if np.abs(np.add.reduceat(probabilities, structure.group_start[:-1]) - 1).max() > 1e-9:
+    if np.abs(np.add.reduceat(probabilities, structure.group_start[:-1]) - 1).max(initial=0) > 1e-9:
         raise InputError("a distribution in it does not sum to 1")
     is_ensemble = stored.field(header, "ensemble", bool)
     return SavedModel(
@@ -113,8 +132,28 @@ def read_model(content: bytes) -> SavedModel:
         stored.field(header, "options", dict),
         stored.field(header, "learned", dict),
         schema,
-        Circuit(structure, probabilities, counts, prior, is_ensemble),
+        Circuit(structure, probabilities, counts, prior, is_ensemble, leaves),
     )
+
+
+def _read_leaves(header: dict[str, Any], content: bytes, schema: Schema) -> list[Leaf]:
+    leaves, stream = [], io.BytesIO(content)
+    for record in stored.field(header, "leaves", list, type(None)) or ():
+        if (kind := stored.field(record, "kind", str)) not in KINDS:
+            raise InputError(f"this xpc has no kind of leaf {kind!r}; upgrade xpc")
+        scope, arrays = stored.array_field(record, "scope", np.int64), {}
+        known = set(scope.tolist()) & set(range(len(schema.names)))
+        stored.require(schema.has_detail and 0 < len(scope) == len(known), "'scope'")
+        for name, form in stored.field(record, "arrays", dict).items():
+            is_pair = isinstance(form, list) and list(map(type, form)) == [str, int]
+            stored.require(is_pair and form[0] in _LEAF_DTYPES, "'arrays'")
+            size = np.dtype(form[0]).itemsize
+            stored.require(0 <= size * form[1] <= len(content) - stream.tell(), "'arrays'")
+            runs = np.frombuffer(stream.read(size * form[1]), np.uint8).reshape(size, -1)
+            arrays[name] = np.frombuffer(runs.T.tobytes(), form[0])
+            stored.require((np.abs(arrays[name]) <= MAX_TOTAL_WEIGHT**2).all(), "number in a leaf")
+        leaves.append(KINDS[kind].from_arrays(schema.all_columns, scope, arrays))
+    return leaves
 
 
 def _implied(structure: Structure, counts: np.ndarray, prior: np.ndarray) -> np.ndarray:

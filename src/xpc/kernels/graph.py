@@ -7,7 +7,7 @@ import numpy as np
 from xpc._jit import inlined, kernel
 from xpc.kernels.packing import ONE
 
-SUM, PRODUCT, TREE = 0, 1, 2
+SUM, PRODUCT, TREE, LEAF = 0, 1, 2, 3
 MAX_COLUMNS = 10_000
 MAX_STATES = 256
 
@@ -29,6 +29,7 @@ class Graph(NamedTuple):
 
     Parameters follow node order. A sum has one for each child. A slot has a table of
     (parent's states, states), then, if its states are hidden, one of (states, values).
+    A LEAF keeps its own, and is evaluated outside: see `xpc.circuit.leaves`.
     """
 
     plane_start: np.ndarray  # by column, one more: see `packing`
@@ -37,6 +38,7 @@ class Graph(NamedTuple):
     children: np.ndarray
     slot_start: np.ndarray  # by node, one more: its range of slots
     parameter_start: np.ndarray  # by node, one more
+    leaf_start: np.ndarray  # by node, one more: the number of LEAF nodes before it
     column: np.ndarray  # by slot
     parent: np.ndarray  # by slot: a position within the tree, or -1
     hidden: np.ndarray  # by slot: the number of hidden states, or 0 if the states are the values
@@ -87,7 +89,8 @@ def index_graph(
     """Check the given arrays of `graph`, whose ranges are in order, and fill the derived ones.
 
     `slot_index` holds states, state_at and table_at. `lowest` is each node's first descendant,
-    and `hides` whether any has hidden states. Returns a fault, its node, the number of
+    and `hides` whether any has hidden states or is a LEAF.
+    Returns a fault, its node, the number of
     distributions and the most states in one tree.
     """
     states, state_at, table_at = slot_index[0], slot_index[1], slot_index[2]
@@ -98,11 +101,11 @@ def index_graph(
         kind, first_slot = graph.kind[node], graph.slot_start[node]
         arity = graph.child_start[node + 1] - graph.child_start[node]
         slots = graph.slot_start[node + 1] - first_slot
-        if kind < SUM or kind > TREE:
+        if kind < SUM or kind > LEAF:
             return 1, node, 0, 0
-        if (kind == TREE) != (slots > 0) or (kind == TREE) != (arity == 0):
+        if (kind == TREE) != (slots > 0) or (kind >= TREE) != (arity == 0):
             return 2, node, 0, 0
-        parameter_start[node], lowest[node], hides[node] = parameters, node, False
+        parameter_start[node], lowest[node], hides[node] = parameters, node, kind == LEAF
         for edge in range(graph.child_start[node], graph.child_start[node + 1]):
             child = graph.children[edge]
             if child < 0 or child >= node:
@@ -219,11 +222,12 @@ def find_support(graph: Graph, probabilities: np.ndarray) -> tuple[np.ndarray, .
 
 
 @kernel
-def find_scopes(graph: Graph) -> tuple[np.ndarray, bool, bool]:
-    """Each node's columns as a row of bits, and whether the circuit is smooth and decomposable."""
-    words = (len(graph.plane_start) + 62) >> 6
-    scopes = np.zeros((len(graph.kind), words), np.uint64)
-    smooth = decomposable = True
+def find_scopes(graph: Graph, scopes: np.ndarray) -> tuple[bool, bool]:
+    """Whether the circuit is smooth and decomposable.
+
+    `scopes` has the columns of each LEAF as a row of bits, and gets those of the other nodes.
+    """
+    words, smooth, decomposable = scopes.shape[1], True, True
     for node in range(len(graph.kind)):
         for slot in range(graph.slot_start[node], graph.slot_start[node + 1]):
             word, bit = graph.column[slot] >> 6, ONE << np.uint64(graph.column[slot] & 63)
@@ -237,4 +241,4 @@ def find_scopes(graph: Graph) -> tuple[np.ndarray, bool, bool]:
                 elif edge > graph.child_start[node]:
                     smooth &= own == childs
                 scopes[node, word] = own | childs
-    return scopes, smooth, decomposable
+    return smooth, decomposable

@@ -4,9 +4,9 @@ A column with k values owns k - 1 consecutive bits of each row, one for each val
 binary column is one bit. Unobserved cells are marked in a second matrix, and have no bit set.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,17 @@ def plane_starts(cardinalities: np.ndarray) -> np.ndarray:
     return frozen(starts)
 
 
+class Detail(NamedTuple):
+    """What leaves see of each cell, beyond its code. Both arrays are (rows, columns)."""
+
+    fine: np.ndarray  # int16 fine codes; MISSING where unobserved
+    positions: np.ndarray  # of numbers on their axes; otherwise NaN
+
+    def take(self, which: Any) -> "Detail":
+        """The rows at a slice, positions or mask."""
+        return Detail(frozen(_take(self.fine, which)), _take(self.positions, which))
+
+
 @dataclass(frozen=True)
 class Rows:
     """A packed table."""
@@ -42,6 +53,7 @@ class Rows:
     bits: np.ndarray  # (rows, words) uint64
     gaps: np.ndarray | None  # (rows, words) uint64, a bit a column; None if every cell is observed
     cardinalities: np.ndarray  # (columns,) int64
+    detail: Detail | None = None
 
     def __len__(self) -> int:
         return len(self.bits)
@@ -49,7 +61,8 @@ class Rows:
     def take(self, which: Any) -> "Rows":
         """The rows at a slice, positions or mask."""
         gaps = None if self.gaps is None else _take(self.gaps, which)
-        return _rows(_take(self.bits, which), gaps, self.cardinalities)
+        detail = self.detail and self.detail.take(which)
+        return _rows(_take(self.bits, which), gaps, self.cardinalities, detail)
 
     def incomplete(self) -> np.ndarray:
         """A mask of the rows that have an unobserved cell."""
@@ -62,8 +75,18 @@ class Rows:
 
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
         """The first position of each different row, ascending, and each row's place among them."""
-        words = self.bits if self.gaps is None else frozen(np.hstack([self.bits, self.gaps]))
-        return _distinct(words)
+        return _distinct(self.words())
+
+    def words(self) -> np.ndarray:
+        """Words that are equal where rows are, as far as their fine codes tell."""
+        if self.detail is not None:
+            fine = self.detail.fine
+            return frozen(np.pad(fine, ((0, 0), (0, -fine.shape[1] % 4))).view(np.uint64))
+        return self.bits if self.gaps is None else frozen(np.hstack([self.bits, self.gaps]))
+
+    def coarse(self) -> "Rows":
+        """The codes alone."""
+        return replace(self, detail=None)
 
     def gap_words(self) -> np.ndarray:
         """`gaps` as kernels take it: with no rows if there are none."""
@@ -81,10 +104,12 @@ def concatenate_rows(parts: list[Rows]) -> Rows:
     columns = len(parts[0].cardinalities)
     gaps = [_blank(len(part), columns) if part.gaps is None else part.gaps for part in parts]
     bits = np.concatenate([part.bits for part in parts])
-    return _rows(bits, np.concatenate(gaps), parts[0].cardinalities)
+    details = [part.detail for part in parts if part.detail]
+    detail = Detail(*map(np.concatenate, zip(*details, strict=True))) if details else None
+    return _rows(bits, np.concatenate(gaps), parts[0].cardinalities, detail)
 
 
-def pack_codes(codes: np.ndarray, cardinalities: np.ndarray) -> Rows:
+def pack_codes(codes: np.ndarray, cardinalities: np.ndarray, detail: Detail | None = None) -> Rows:
     """Pack (rows, columns) codes, each MISSING or below its column's cardinality."""
     cardinalities = np.asarray(cardinalities, np.int64)
     starts = plane_starts(cardinalities)
@@ -92,7 +117,7 @@ def pack_codes(codes: np.ndarray, cardinalities: np.ndarray) -> Rows:
     fits = codes.shape[1] == len(cardinalities)
     if not (fits and _pack_codes(frozen(codes, np.int16), starts, bits, gaps)):
         raise ValueError("the codes do not fit the columns")
-    return _rows(bits, gaps, cardinalities)
+    return _rows(bits, gaps, cardinalities, detail)
 
 
 def pack_binary(cells: np.ndarray, workers: Workers = SERIAL) -> Rows | None:
@@ -145,9 +170,14 @@ def _blank(count: int, width: int) -> np.ndarray:
     return np.zeros((count, max(1, (width + 63) // 64)), np.uint64)
 
 
-def _rows(bits: np.ndarray, gaps: np.ndarray | None, cardinalities: np.ndarray) -> Rows:
+def _rows(
+    bits: np.ndarray,
+    gaps: np.ndarray | None,
+    cardinalities: np.ndarray,
+    detail: Detail | None = None,
+) -> Rows:
     kept = frozen(gaps) if gaps is not None and gaps.any() else None
-    return Rows(frozen(bits), kept, frozen(cardinalities, np.int64))
+    return Rows(frozen(bits), kept, frozen(cardinalities, np.int64), detail)
 
 
 @kernel

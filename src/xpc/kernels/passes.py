@@ -1,4 +1,8 @@
-"""The passes that serve any circuit and any evidence: up for values, down for flows or choices."""
+"""The passes that serve any circuit and any evidence: up for values, down for flows or choices.
+
+`leaves` has a line for each LEAF node of the circuit, and a column for each row. It brings their
+log-values up, and takes back what comes down.
+"""
 
 from typing import NamedTuple
 
@@ -8,7 +12,7 @@ from xpc._jit import helper, kernel, loop
 from xpc.kernels.binary_trees import is_binary_tree, score_binary_tree
 from xpc.kernels.chance import uniform
 from xpc.kernels.complete import FLOOR, finish_mix, mix_in
-from xpc.kernels.graph import MAX_STATES, PRODUCT, SUM, TREE, Graph, Support
+from xpc.kernels.graph import LEAF, MAX_STATES, PRODUCT, SUM, TREE, Graph, Support
 from xpc.kernels.lanes import (
     LANES,
     above,
@@ -40,6 +44,7 @@ from xpc.kernels.simd import popcount
 NO_FACTORS = frozen(np.empty((0, 0)))
 # A tree that gets less than this share of a row changes no sum, and is passed over.
 _NEGLIGIBLE = 1e-18
+NO_LEAVES = np.empty((0, 0))
 
 
 class Arrays(NamedTuple):
@@ -149,7 +154,9 @@ def _combine_children(
 
 
 @helper
-def _ascend(arrays: Arrays, first: int, root: int, block: Block, maximise: bool) -> None:
+def _ascend(
+    arrays: Arrays, first: int, root: int, block: Block, leaves: np.ndarray, maximise: bool
+) -> None:
     """Fill `block.values` for a part."""
     graph, whole, values = arrays.graph, block.whole, block.values
     tables, count = arrays.probabilities, len(block.bits)
@@ -161,6 +168,8 @@ def _ascend(arrays: Arrays, first: int, root: int, block: Block, maximise: bool)
     for node in range(first, root + 1):
         own, live = values[node - first], block.live[node - first]
         _combine_children(graph, arrays.log_probabilities, first, node, live, values, maximise)
+        for row in range(count if graph.kind[node] == LEAF else 0):
+            own[row] += leaves[graph.leaf_start[node], row]
         if graph.kind[node] != TREE or (arrays.support.certain[node] and len(whole.soft) == 0):
             continue
         slots, found = graph.slot_start[node + 1] - graph.slot_start[node], block.tree_values
@@ -194,6 +203,7 @@ def score_rows(
     bits: np.ndarray,
     gaps: np.ndarray,
     soft: np.ndarray,
+    leaves: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Write each row's log-probability in the mixture of `parts`."""
@@ -204,7 +214,7 @@ def score_rows(
     tops, masses = np.full(block.values.shape[1], FLOOR), np.zeros(block.values.shape[1])
     for part in range(len(parts)):
         first, root = parts[part, 0], parts[part, 1]
-        _ascend(arrays, first, root, block, False)
+        _ascend(arrays, first, root, block, leaves, False)
         mix_in(tops, masses, block.values[root - first], log_weights[part])
     finish_mix(tops, masses, out)
 
@@ -217,6 +227,7 @@ def flow_rows(
     bits: np.ndarray,
     gaps: np.ndarray,
     soft: np.ndarray,
+    leaves: np.ndarray,
     weights: np.ndarray,
     counts: np.ndarray,
     marginals: np.ndarray,
@@ -231,7 +242,7 @@ def flow_rows(
     # Flows share the values' allocation: two would be given back and faulted in on every call.
     span = root - first + 1
     block = _open_block(bits, gaps, soft, 2 * span, arrays.most_states)
-    _ascend(arrays, first, root, block, False)
+    _ascend(arrays, first, root, block, leaves, False)
     values, width = block.values, block.values.shape[1]
     flows, counts_at = values[span:], graph.parameter_start[first]
     flows[:] = 0.0
@@ -241,6 +252,8 @@ def flow_rows(
         flows[root - first, row] = weights[row] if out[row] > -np.inf else 0.0
     for node in range(root, first - 1, -1):
         own, live = flows[node - first], block.live[node - first]
+        for row in range(len(bits) if graph.kind[node] == LEAF else 0):
+            leaves[graph.leaf_start[node], row] = own[row]
         if graph.kind[node] != TREE:
             _pass_flows(arrays, first, node, live, values, flows, counts)
             continue
@@ -313,6 +326,7 @@ def fill_rows(
     bits: np.ndarray,
     gaps: np.ndarray,
     soft: np.ndarray,
+    leaves: np.ndarray,
     maximise: bool,
     alike: bool,
     keys: np.ndarray,
@@ -322,12 +336,12 @@ def fill_rows(
     """Write a posterior draw of each row, or its max-product completion, and its root value.
 
     `alike` says that all rows hold the same evidence. A row's key fixes its draw. Impossible
-    rows are left as they are.
+    rows are left as they are. `leaves` gets 1 where a row is theirs to fill, and 0 elsewhere.
     """
     graph, count, root = arrays.graph, len(bits), len(arrays.graph.kind) - 1
     known = 1 if alike else count
     judged = _open_block(bits[:known], gaps[:known], soft, root + 1, arrays.most_states)
-    _ascend(arrays, 0, root, judged, maximise)
+    _ascend(arrays, 0, root, judged, leaves, maximise)
     block = _open_block(bits, gaps, soft, 0, arrays.most_states)
     reached = np.zeros((root + 1, words_for(count)), np.uint64)
     rows = np.empty(count, np.int64)
@@ -337,6 +351,11 @@ def fill_rows(
         if out[row] > -np.inf:
             reached[root, row >> 6] |= ONE << np.uint64(row & 63)
     for node in range(root, -1, -1):
+        if graph.kind[node] == LEAF:
+            for row in range(count):
+                is_reached = reached[node, row >> 6] >> np.uint64(row & 63) & ONE
+                leaves[graph.leaf_start[node], row] = is_reached
+            continue
         if graph.kind[node] == TREE:
             evidence, tables = _gather(block, reached[node]), arrays.probabilities
             beliefs, scratch = block.beliefs, block.scratch

@@ -11,6 +11,7 @@ from xpc._parallel import Workers, one_blas_thread
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, log_likelihoods
 from xpc.circuit.fragments import Fragment, mix
+from xpc.learn.base_tree import learn_independent
 from xpc.learn.full_table import fills_its_table, learn_full_table
 from xpc.learn.recipes import BASE_TREE, Recipe, SearchRows, first_recipes
 from xpc.learn.training import Training
@@ -40,6 +41,8 @@ _HELD_OUT_SHARE, _HELD_OUT_ROWS = 0.15, 5000
 _PROMISING, _NEGLIGIBLE = 0.2, 0.02
 # The base tree starts with this many validation rows, so that a few cannot overrule it by luck.
 _BASE_TREE_ROWS = 2.0
+# The weight of independent columns beside Gaussians, which fade too fast for a strange row.
+_LAST_RESORT = 1e-9
 
 
 class Member(NamedTuple):
@@ -58,7 +61,7 @@ def learn_auto(
 ) -> tuple[Circuit, list[dict[str, Any]]]:
     """The mixture, and a line on each kind of member in it."""
     training = training.merged()
-    if fills_its_table(training):
+    if not training.columns and fills_its_table(training):
         table = mix([learn_full_table(training, workers)], np.array([training.total_weight]))
         report = [{"kind": "contingency table", "members": 1, "weight": 1.0}]
         return table.circuit(training.rows.cardinalities, True), report
@@ -79,12 +82,18 @@ def learn_auto(
     shares = np.repeat(
         [weights[kind] / size for kind, size in zip(kinds, sizes, strict=True)], sizes
     )
+    if any(fragment.leaves for fragment in fragments):
+        fragments, shares = (
+            [*fragments, learn_independent(training)],
+            np.append(shares, _LAST_RESORT),
+        )
     circuit = mix(fragments, shares * training.total_weight).circuit(
         training.rows.cardinalities, True
     )
     if held_out is not None:
         more = count_rows(circuit, held_out.rows, held_out.weights, workers)
-        circuit = circuit.with_counts(circuit.counts + more)
+        circuit = circuit.with_counts(circuit.statistics + more)
+    circuit = circuit.with_leaves([leaf.shortened() for leaf in circuit.leaves])
     kept = zip(kinds, sizes, strict=True)
     return circuit, [{"kind": str(k), "members": n, "weight": weights[k]} for k, n in kept]
 
@@ -178,7 +187,10 @@ class _Search:
                 for kind in kinds
             ]
         )
-        valid, trust = self.rows.valid, _BASE_TREE_ROWS * np.equal(kinds, BASE_TREE)
+        valid, trust = (
+            self.rows.valid,
+            _BASE_TREE_ROWS * np.array([kind == BASE_TREE for kind in kinds]),
+        )
         seen = valid.row_weights / valid.total_weight * valid.observations
         # The base tree's head start is a row that it alone explains.
         likelihoods = np.column_stack([np.exp(logs - logs.max(axis=0)), np.eye(len(kinds))])

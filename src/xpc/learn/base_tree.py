@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from xpc._parallel import Workers
-from xpc.circuit.fragments import Fragment
+from xpc.circuit.fragments import Fragment, independent_slots
 from xpc.kernels.graph import TREE
 from xpc.kernels.observed_pairs import observed_information
 from xpc.kernels.orderings import span_matrix
@@ -38,6 +38,15 @@ def learn_base_tree(training: Training, workers: Workers) -> Fragment:
     tree = Fragment(nodes, NO_CHILDREN, slots, np.concatenate(tables), np.concatenate(priors))
     # Observed pairs alone would be biased where gaps depend on other columns.
     return tree._replace(counts=converge(tree.circuit(sizes), training, workers).counts)
+
+
+def learn_independent(training: Training) -> Fragment:
+    """A tree without edges."""
+    slots = independent_slots(np.arange(len(training.marginals)))
+    counts = np.concatenate(training.marginals) * training.total_weight
+    return Fragment(
+        np.array([[TREE, len(slots)]]), NO_CHILDREN, slots, counts, np.full(len(counts), 0.5)
+    )
 
 
 def _shape(training: Training, codes: np.ndarray) -> np.ndarray:

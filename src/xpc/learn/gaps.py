@@ -21,7 +21,7 @@ def learn_with_gaps(
     training: Training, learn: Callable[[Training], Circuit], workers: Workers
 ) -> Circuit:
     """Learn a structure with gaps filled from a tree, then parameters by EM on the true rows."""
-    if training.rows.gaps is None:
+    if training.rows.gaps is None or training.columns:  # leaves learn from gaps as they are
         return learn(training)
     training = training.merged()
     filled = fill_gaps(training, learn_base_tree(training, workers.quiet()), workers)

@@ -18,6 +18,7 @@ from xpc.kernels.regions import Growth
 from xpc.learn.base_tree import learn_base_tree
 from xpc.learn.em import converge
 from xpc.learn.gaps import fill_gaps
+from xpc.learn.gaussian_mixtures import MixtureRows
 from xpc.learn.hidden_trees import BATCH_ROWS, learn_hidden_tree
 from xpc.learn.training import Training
 from xpc.learn.tree_mixtures import HARD_STEPS, Components, learn_mixture
@@ -31,13 +32,20 @@ _MOSTLY_COMPLETE = 0.25
 _COMPONENT_ROWS, _STATE_ROWS = 8, 16
 # A table of fewer columns is narrow.
 _NARROW = 16
+# A Gaussian has at least the first number of rows, and is first tried with each of the others.
+_GAUSSIAN_ROWS, _FIRST_GAUSSIAN_ROWS = 12, (450, 50)
+_GAUSSIAN_STEPS = 4
+# Components for splits on columns that others fix, and the floats that learning a mixture holds.
+_FIXED_COMPONENTS, _MOST_STATISTICS = 256, 4e6
 
 
 class SearchRows:
     """The rows that members learn from and are judged on, in the forms that they share."""
 
     def __init__(self, training: Training, valid: Training, workers: Workers) -> None:
-        self.training, self.valid = training, valid
+        self.detailed, self.valid = training, valid
+        self.mixture_rows = MixtureRows(training) if training.columns else None
+        self.training = training = training.coarse()
         self.base_tree = learn_base_tree(training, workers)
         self.filled = fill_gaps(training, self.base_tree, workers)
         self.sizes, self.distinct = training.rows.cardinalities, len(training.rows)
@@ -256,6 +264,54 @@ class HiddenTree(Recipe):
         return HiddenTree(2 * self.states, int(1.3 * self.batches)) if fits else None
 
 
+@dataclass(frozen=True)
+class GaussianLeaves(Recipe):
+    """A mixture of Gaussians over the numbers and tables over the labels."""
+
+    components: int
+
+    def __str__(self) -> str:
+        return f"mixture of about {self.components} Gaussians"
+
+    def learn(self, rows: SearchRows, rng: np.random.Generator) -> Fragment:
+        assert rows.mixture_rows is not None
+        leaf_rows = 1.2 * rows.detailed.observations / self.components
+        most = int(min(2 * self.components + _FIXED_COMPONENTS, self._most(rows)))
+        return Fragment.of_leaf(rows.mixture_rows.learn(leaf_rows, most, _GAUSSIAN_STEPS, rng))
+
+    def _most(self, rows: SearchRows) -> float:
+        assert rows.mixture_rows is not None
+        return max(2, _MOST_STATISTICS / rows.mixture_rows.layout.statistics_of_one)
+
+    def work(self, rows: SearchRows) -> float:
+        assert rows.mixture_rows is not None
+        own, count = rows.mixture_rows, self.components + LANES / 2
+        terms = sum(len(block) ** 2 / 2 for block in own.layout.blocks) * (1 + 2 * own.gap_share)
+        scoring = count * (1.5 + 0.1 * rows.columns + 0.05 * terms)
+        step = len(own.weights) * (scoring + 300 + 15 * terms) + 10 * _STEP_WORK
+        step += count * (150 * own.layout.starts[-1] + 500 * terms)
+        growing = 1e4 * rows.columns * count + 30 * len(own.weights) * rows.columns
+        return (
+            _MEMBER_WORK + growing + (_GAUSSIAN_STEPS + 1) * step + len(rows.valid.rows) * scoring
+        )
+
+    def parameters(self, rows: SearchRows) -> float:
+        assert rows.mixture_rows is not None
+        layout = rows.mixture_rows.layout
+        entries = np.minimum(layout.sizes, 4 * rows.detailed.observations / self.components).sum()
+        return self.components * (entries + sum(len(block) ** 2 / 2 for block in layout.blocks))
+
+    def suits(self, rows: SearchRows) -> bool:
+        if rows.mixture_rows is None:
+            return False
+        return self.components <= max(
+            1, min(rows.detailed.observations / _GAUSSIAN_ROWS, self._most(rows))
+        )
+
+    def larger(self, rows: SearchRows) -> Recipe:
+        return replace(self, components=3 * self.components)
+
+
 BASE_TREE = BaseTree()
 # Few components suit wide or short tables, and many suit narrow, long ones.
 FEW_TREES, MANY_TREES = TreeMixture(8), TreeMixture(32)
@@ -275,4 +331,16 @@ def first_recipes(rows: SearchRows, affordable: float) -> list[Recipe]:
     others = [*suited[1:], LARGE_REGIONS if has_many_gaps else SMALL_REGIONS]
     others += [tree for tree in HIDDEN_TREES if tree.work(rows) <= affordable][:1]
     cheap = [recipe for recipe in others if recipe.first_members * recipe.work(rows) <= affordable]
-    return [BASE_TREE, *suited[:1], *cheap]
+    return [BASE_TREE, *_first_gaussians(rows, affordable), *suited[:1], *cheap]
+
+
+def _first_gaussians(rows: SearchRows, affordable: float) -> list[Recipe]:
+    found = set()
+    for leaf_rows in _FIRST_GAUSSIAN_ROWS if rows.mixture_rows else ():
+        recipe = GaussianLeaves(max(1, round(rows.detailed.observations / leaf_rows)))
+        while recipe.components > 1 and not (
+            recipe.suits(rows) and recipe.first_members * recipe.work(rows) <= affordable
+        ):
+            recipe = GaussianLeaves(recipe.components * 2 // 3)
+        found.add(recipe)
+    return sorted(found, key=lambda recipe: recipe.components)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from xpc.circuit.evaluate import UNIT_WEIGHTS
+from xpc.columns.column import Column
 from xpc.kernels.leaves import Sample, Slices, Smoothing
 from xpc.kernels.packing import Rows, frozen, plane_starts
 from xpc.kernels.planes import planes_by_column, planes_by_word
@@ -18,6 +19,7 @@ class Training:
     rows: Rows
     weights: np.ndarray | None
     is_ordered: np.ndarray  # by column: whether neighbouring codes are neighbouring values
+    columns: tuple[Column, ...] = ()  # for leaves, if the rows have their detail
 
     @cached_property
     def sample(self) -> Sample:
@@ -57,8 +59,12 @@ class Training:
         """Distinct rows in a fixed order: less work, and the same for weights as for repeats."""
         firsts, groups = self.rows.distinct()
         rows, weights = self.rows.take(firsts), np.bincount(groups, self.weights).astype(float)
-        order = np.lexsort([*rows.bits.T, *(() if rows.gaps is None else rows.gaps.T)])
+        order = np.lexsort(rows.words().T)
         return replace(self, rows=rows.take(order), weights=weights[order])
+
+    def coarse(self) -> "Training":
+        """The rows as trees see them."""
+        return replace(self, rows=self.rows.coarse(), columns=()).merged() if self.columns else self
 
     def take(self, which: np.ndarray, weights: np.ndarray) -> "Training":
         """The rows at some positions or a mask, with new weights."""

@@ -1,19 +1,23 @@
 """Extremely randomized probabilistic circuits, alone and in ensembles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from xpc._parallel import SERIAL, Workers
+from xpc.circuit.evaluate import fill_codes, random_keys
 from xpc.circuit.fragments import Fragment, join
+from xpc.circuit.leaves.mixture import GaussianMixture
 from xpc.circuit.structure import check_parameter_count
 from xpc.kernels.assembly import assemble_regions
 from xpc.kernels.leaves import Sample, Slices, Smoothing
 from xpc.kernels.orderings import order_greedily
-from xpc.kernels.packing import frozen
+from xpc.kernels.packing import frozen, pack_codes
 from xpc.kernels.regions import Growth, Regions, grow_regions
+from xpc.learn.base_tree import learn_base_tree
+from xpc.learn.gaussian_mixtures import MixtureRows
 from xpc.learn.training import Training
 from xpc.learn.trees import OWN_TREES, fit_trees, information, shared_tree
 
@@ -49,6 +53,8 @@ def learn_xpcs(
 ) -> tuple[list[Fragment], Skeleton | None]:
     """`count` XPCs. If structured, they share one ordering and one tree, and so one vtree."""
     seeds = rng.integers(np.iinfo(np.int64).max, size=count).tolist()
+    if training.columns:
+        return _learn_with_gaussians(training.merged(), options, seeds, rng, workers), None
     grower = _Grower(training, options)
     grower.choose_ordering(rng, workers)
     skeleton = options.skeleton or (
@@ -60,6 +66,29 @@ def learn_xpcs(
         return [grower.learn(smoothing, shared, 1, workers, seeds[0])], skeleton
     learn = partial(grower.learn, smoothing, shared, count, SERIAL)
     return list(workers.spread(learn, seeds, "Fitting members")), skeleton
+
+
+def _learn_with_gaussians(
+    training: Training,
+    options: XPCOptions,
+    seeds: list[int],
+    rng: np.random.Generator,
+    workers: Workers,
+) -> list[Fragment]:
+    """The same regions, each as a component of a mixture."""
+    rows = MixtureRows(training)
+    coarse = Training(
+        training.rows.coarse().take(rows.order),
+        training.row_weights[rows.order],
+        training.is_ordered,
+    )
+    if coarse.rows.gaps is not None:
+        tree = learn_base_tree(coarse, workers.quiet()).circuit(coarse.rows.cardinalities)
+        codes = fill_codes(tree, coarse.rows, random_keys(rng, len(coarse.rows)))[0]
+        coarse = replace(coarse, rows=pack_codes(codes, coarse.rows.cardinalities))
+    grower = _Grower(coarse, options)
+    grower.choose_ordering(rng, workers)
+    return list(workers.spread(partial(grower.learn_gaussians, rows), seeds, "Fitting members"))
 
 
 class _Grower:
@@ -88,7 +117,21 @@ class _Grower:
         *structure, counts, is_open = assemble_regions(regions, self.options.deterministic)
         # Sums and conjunctions have no counterpart in the whole, so they lean toward even shares.
         alpha = self.options.alpha + self.options.shrinkage / 16
-        return join([trees, Fragment._make([*structure, counts, alpha * is_open])])
+        return join([trees, Fragment._make([*structure, counts, alpha * is_open, ()])])
+
+    def learn_gaussians(self, rows: MixtureRows, seed: int) -> Fragment:
+        """One member, of rows in the same order as these."""
+        slices = self.grow(seed)[2]
+        count = len(slices.allowed)
+        # Regions come in the order of their tree, so neighbours are alike and may share a parent.
+        children = np.append(2 * np.arange(count - 1) + 1, np.zeros(count, np.int64))
+        depth_first = np.roll(
+            np.arange(count - 1, 2 * count - 1), count - (1 << (count - 1).bit_length())
+        )
+        owners = np.full(len(rows.weights), count - 1)
+        owners[slices.rows] = depth_first.repeat(np.diff(slices.row_start))
+        components = rows.fit(children, owners, rows.filled(np.random.default_rng(seed)), 1)
+        return Fragment.of_leaf(GaussianMixture(components).shortened())
 
     def choose_ordering(self, rng: np.random.Generator, workers: Workers) -> None:
         options, cardinalities = self.options, self.training.rows.cardinalities

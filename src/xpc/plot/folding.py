@@ -9,7 +9,7 @@ import numpy as np
 
 from xpc.circuit.circuit import Circuit
 from xpc.columns.schema import Schema
-from xpc.kernels.graph import PRODUCT, SUM, TREE
+from xpc.kernels.graph import LEAF, PRODUCT, SUM, TREE
 from xpc.plot.labels import column_name, condition, counted
 from xpc.queries.posterior import value_ranges
 
@@ -72,7 +72,7 @@ class _Outliner:
 
     def item(self, node: int, share: float, label: str = "", said: int = 0) -> Item:
         """`said` has the values that the labels on the way here rule out."""
-        while self.kinds[node] != TREE:
+        while self.kinds[node] < TREE:
             branches = self.branches(node)
             if self.kinds[node] == PRODUCT:
                 branches = [b for b in branches if not self.repeats(b[0], said)] or branches
@@ -142,6 +142,9 @@ class _Outliner:
         return ", ".join(column_name(self.schema.column(j)) for j in columns)
 
     def describe_tree(self, node: int) -> str:
+        if self.kinds[node] == LEAF:
+            leaf = self.circuit.leaves[self.structure.graph.leaf_start[node]]
+            return f"{leaf.describe()}\non {self.describe_scope(node)}"
         slots = self.structure.slots[self.structure.slots_of(node)]
         if len(slots) <= _MAX_CONDITIONS and slots[:, 1].max() < 0 and not slots[:, 2].any():
             return "\n".join(self.likeliest_values(node, slots[:, 0].tolist()))

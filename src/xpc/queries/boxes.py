@@ -28,6 +28,10 @@ class Box(NamedTuple):
         selection = self.selections[j] if within is None else self.selections[j] & within
         return selection.shares(density=j in self.pinned)
 
+    def fine_shares(self, j: int) -> np.ndarray:
+        """The weight of each fine code of a listed column."""
+        return self.selections[j].fine_shares(density=j in self.pinned)
+
 
 EVERYTHING = Box({})
 

@@ -1,19 +1,20 @@
-"""Entropy and KL divergence over codes, in nats."""
+"""Entropy and KL divergence over fine codes, in nats."""
 
 import math
 
 import numpy as np
 
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.evaluate import count_rows, log_likelihoods, unobserved
+from xpc.circuit.evaluate import count_rows, drawn_rows, log_likelihoods, rows_of, unobserved
 from xpc.circuit.structure import all_assignments
-from xpc.errors import InputError, NotTractableError
+from xpc.errors import InputError, NotTractableError, warn
 from xpc.kernels.graph import TREE
-from xpc.kernels.packing import pack_codes
+from xpc.kernels.packing import Rows
 from xpc.queries.overlap import common_vtree, cross_entropy_by_pairs
 from xpc.queries.pairwise import joints, value_shares, value_starts
 
 MAX_ENUMERATED = 1 << 16
+_DRAWS = 1 << 17
 
 
 def entropy(circuit: Circuit) -> float:
@@ -22,8 +23,8 @@ def entropy(circuit: Circuit) -> float:
     if circuit.is_deterministic:
         return _surprise(_usage(circuit), circuit.log_probabilities)
     if _is_small(circuit):
-        scores = _all_scores(circuit)
-        return _surprise(np.exp(scores), scores)
+        rows, shares = _weighed_rows(circuit)
+        return _surprise(shares, _fine_scores(circuit, rows))
     raise NotTractableError(
         f"the entropy of over {MAX_ENUMERATED:,} assignments needs a deterministic circuit, and "
         "this one is not: use XPC(deterministic=True) or ChowLiuTree"
@@ -40,8 +41,9 @@ def kl_divergence(p: Circuit, q: Circuit) -> float:
     if deterministic and (cross := _cross_entropy(p, q)) is not None:
         return max(0.0, cross - entropy(p))
     if _is_small(p):
-        own, other = _all_scores(p), _all_scores(q)
-        return max(0.0, _surprise(np.exp(own), other) - _surprise(np.exp(own), own))
+        rows, shares = _weighed_rows(p)
+        own, other = (_surprise(shares, _fine_scores(circuit, rows)) for circuit in (p, q))
+        return max(0.0, other - own)
     need = f"the KL divergence over more than {MAX_ENUMERATED:,} assignments needs"
     if not deterministic:
         raise NotTractableError(
@@ -99,6 +101,18 @@ def _is_small(circuit: Circuit) -> bool:
     return math.prod(circuit.structure.cardinalities.tolist()) <= MAX_ENUMERATED
 
 
-def _all_scores(circuit: Circuit) -> np.ndarray:
-    sizes = circuit.structure.cardinalities
-    return log_likelihoods(circuit, pack_codes(all_assignments(sizes), sizes))
+def _weighed_rows(circuit: Circuit) -> tuple[Rows, np.ndarray]:
+    """Every row with its probability; or drawn rows, if the fine codes are too many."""
+    sizes = [len(circuit.nesting(j).codes) for j in range(len(circuit.structure.cardinalities))]
+    if math.prod(sizes) > 2 * _DRAWS:
+        warn(f"with Gaussian leaves this is a mean of {_DRAWS:,} draws, right to about 0.01", 4)
+        return drawn_rows(circuit, _DRAWS), np.full(_DRAWS, 1 / _DRAWS)
+    rows = rows_of(circuit, all_assignments(np.array(sizes)))
+    return rows, np.exp(_fine_scores(circuit, rows))
+
+
+def _fine_scores(circuit: Circuit, rows: Rows) -> np.ndarray:
+    scores = log_likelihoods(circuit, rows)
+    for j, fine in enumerate(rows.detail.fine.T if rows.detail else ()):
+        scores += np.log(circuit.nesting(j).shares)[fine]
+    return scores

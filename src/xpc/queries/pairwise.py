@@ -1,17 +1,18 @@
 """The joint distributions of all pairs of columns, from one posterior for each value."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
+from scipy.special import entr
 
 from xpc._parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.evaluate import blocks, unobserved
+from xpc.circuit.evaluate import blocks, drawn_rows, unobserved
 from xpc.kernels.packing import MISSING, pack_codes
 from xpc.queries.posterior import posteriors
 
-_ROWS_PER_BLOCK = 512
+_ROWS_PER_BLOCK, _DRAWS = 512, 100_000
 
 
 def value_starts(circuit: Circuit) -> np.ndarray:
@@ -36,7 +37,12 @@ def joints(circuit: Circuit, values: np.ndarray, workers: Workers = SERIAL) -> I
 
 
 def mutual_informations(circuit: Circuit, workers: Workers = SERIAL) -> np.ndarray:
-    """The mutual information of each two columns, in nats, with 0 on the diagonal."""
+    """The mutual information of each two columns, in nats, with 0 on the diagonal.
+
+    With leaves, it is that of many drawn rows, which is near enough for a picture.
+    """
+    if circuit.leaves:
+        return _drawn_informations(circuit, workers)
     starts, shares = value_starts(circuit), value_shares(circuit)
     # Each column's value 0 takes what the others leave, which halves the work on binary columns.
     rows = joints(circuit, np.delete(np.arange(starts[-1]), starts[:-1]), workers)
@@ -49,3 +55,18 @@ def mutual_informations(circuit: Circuit, workers: Workers = SERIAL) -> np.ndarr
         matrix[column] = np.add.reduceat((joint * np.log(ratios)).sum(axis=0), starts[:-1])
     np.fill_diagonal(matrix, 0)
     return np.maximum(matrix, 0, out=matrix)
+
+
+def _drawn_informations(circuit: Circuit, workers: Workers) -> np.ndarray:
+    sizes = circuit.structure.cardinalities
+    codes = drawn_rows(circuit, _DRAWS, workers).codes().T.astype(np.int32, order="C")
+
+    def entropy(values: np.ndarray) -> float:
+        """With the Miller-Madow correction."""
+        counts = np.bincount(values)
+        return float(entr(counts / _DRAWS).sum() + (np.count_nonzero(counts) - 1) / (2 * _DRAWS))
+
+    alone, matrix = list(map(entropy, codes)), np.zeros((len(sizes),) * 2)
+    for a, b in combinations(range(len(sizes)), 2):
+        matrix[a, b] = matrix[b, a] = alone[a] + alone[b] - entropy(codes[a] * sizes[b] + codes[b])
+    return matrix.clip(0)

@@ -1,43 +1,49 @@
 """Weighing boxes of an event in a circuit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from scipy.special import logsumexp, softmax, xlogy
 
-from xpc._parallel import Workers
+from xpc._parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit, Mixture
 from xpc.circuit.evaluate import blocks, fill_codes, random_keys, score_terms, unobserved
+from xpc.circuit.leaf_pass import LeafPass
+from xpc.circuit.leaves.base import Factors
+from xpc.circuit.leaves.functions import Functions
 from xpc.errors import InputError
 from xpc.kernels.packing import frozen
 from xpc.kernels.passes import NO_FACTORS
 from xpc.queries.boxes import Box, atoms
-from xpc.queries.posterior import posteriors, value_ranges
+from xpc.queries.posterior import map_expectations, posteriors, value_ranges
 
 _BOXES_PER_PASS = 256
 
 
-def _factors(circuit: Circuit, boxes: list[Box]) -> Iterator[np.ndarray]:
-    """The weight of every value in each box, a few boxes at a time."""
+def _factors(circuit: Circuit, boxes: list[Box]) -> Iterator[tuple[np.ndarray, list[Factors]]]:
+    """The weight of every value in each box, and the same for leaves, a few boxes at a time."""
     ranges = value_ranges(circuit.structure.cardinalities)
-    for block in blocks(len(boxes), _BOXES_PER_PASS):
+    for block in blocks(len(boxes), 1 if circuit.leaves else _BOXES_PER_PASS):
         factors = np.ones((len(boxes[block]), ranges[-1].stop))
         for line, box in zip(factors, boxes[block], strict=True):
             for j in box.selections:
                 line[ranges[j]] = box.shares(j)
-        yield frozen(factors)
+        fine: list[Factors] = [
+            {j: Functions(circuit.nesting(j), box.fine_shares(j)[:, None]) for j in box.selections}
+            for box in (boxes[block] if circuit.leaves else ())
+        ]
+        yield frozen(factors), fine
 
 
 def log_masses(circuit: Circuit, boxes: list[Box]) -> np.ndarray:
     """The log-probability of each box."""
     circuit.require_marginals()
-    whole = Mixture(frozen([[0, circuit.structure.root]]), frozen([0.0]))
-    sizes = circuit.structure.cardinalities
-    scores = (
-        score_terms(circuit.arrays, whole, unobserved(len(factors), sizes), factors)
-        for factors in _factors(circuit, boxes)
-    )
-    return np.concatenate([[], *scores])
+    whole, scores = Mixture(frozen([[0, circuit.structure.root]]), frozen([0.0])), [np.empty(0)]
+    for factors, fine in _factors(circuit, boxes):
+        rows = unobserved(len(factors), circuit.structure.cardinalities)
+        leaves = LeafPass(circuit, rows, fine).lines
+        scores.append(score_terms(circuit.arrays, whole, rows, factors, leaves))
+    return np.concatenate(scores)
 
 
 def log_mass(circuit: Circuit, boxes: list[Box]) -> float:
@@ -62,39 +68,46 @@ def require_possible(log_probability: float) -> None:
 def draw_within(
     circuit: Circuit, box: Box, count: int, rng: np.random.Generator, workers: Workers
 ) -> np.ndarray:
-    """The codes of `count` rows drawn given a box."""
+    """The fine codes of `count` rows drawn given a box."""
     rows, keys = unobserved(count, circuit.structure.cardinalities), random_keys(rng, count)
-    factors = next(_factors(circuit, [box])) if box.selections else NO_FACTORS
-    return fill_codes(circuit, rows, keys, workers, factors, alike=True)[0]
+    factors, fine = next(_factors(circuit, [box])) if box.selections else (NO_FACTORS, [])
+    return fill_codes(circuit, rows, keys, workers, factors, True, *fine)[0]
 
 
-def code_shares(circuit: Circuit, boxes: list[Box], j: int) -> np.ndarray:
-    """The (boxes, codes) posterior of one column in each box."""
-    sizes = circuit.structure.cardinalities
-    found = (
-        posteriors(
-            circuit, unobserved(len(factors), sizes), factors=factors, wanted=value_ranges(sizes)[j]
-        )[0]
-        for factors in _factors(circuit, boxes)
+def expectations(
+    circuit: Circuit, box: Box, asked: Mapping[int, Functions]
+) -> dict[int, np.ndarray]:
+    """By column, the expectation of each of its functions, given a box."""
+    rows, (factors, fine) = (
+        unobserved(1, circuit.structure.cardinalities),
+        next(_factors(circuit, [box])),
     )
-    return np.hstack(list(found)).T
+    (found,) = map_expectations(circuit, rows, asked, lambda _, own, __: own, SERIAL, factors, fine)
+    return {j: own[0] for j, own in found.items()}
 
 
 def mutual_information(circuit: Circuit, boxes: list[Box], a: int, b: int) -> float:
     """The mutual information of two columns, given the boxes.
 
-    Within a code, values depend on nothing else, unless the condition cuts through the code. So
-    the states that matter are the codes, split wherever a box cuts them.
+    The states are the codes, split wherever a box cuts them. In a circuit without leaves, nothing
+    finer depends on anything.
     """
     boxes, weights = likely_boxes(circuit, boxes)
     sizes = circuit.structure.cardinalities
     ranges, joint = value_ranges(sizes), np.zeros(())
     spreads = zip(_spreads(boxes, a, sizes[a]), _spreads(boxes, b, sizes[b]), strict=True)
     for box, weight, (of_a, of_b) in zip(boxes, weights, spreads, strict=True):
-        factors = np.repeat(next(_factors(circuit, [box])), sizes[a], axis=0)
+        factors, fine = next(_factors(circuit, [box]))
+        factors = np.repeat(factors, sizes[a], axis=0)
+        if fine:
+            nesting = circuit.nesting(a)
+            within = (
+                Functions.of_codes(nesting).times(fine[0].get(a)).at(np.arange(len(nesting.codes)))
+            )
+            fine = [{**fine[0], a: Functions(nesting, own[:, None])} for own in within.T]
         factors[:, ranges[a]] *= np.eye(sizes[a])
         rows = unobserved(sizes[a], sizes)
-        found, scores = posteriors(circuit, rows, factors=frozen(factors), wanted=ranges[b])
+        found, scores = posteriors(circuit, rows, SERIAL, frozen(factors), ranges[b], fine)
         joint = joint + weight * of_a.T @ (found * softmax(scores)).T @ of_b
     entropies = [-xlogy(p, p).sum() for p in (joint.sum(axis=0), joint.sum(axis=1), joint)]
     return max(0.0, float(entropies[0] + entropies[1] - entropies[2]))

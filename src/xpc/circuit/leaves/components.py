@@ -1,0 +1,150 @@
+"""The parameters of a mixture, and what they make of rows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import scipy.sparse
+
+from xpc.circuit.leaves.base import Posterior
+from xpc.circuit.leaves.functions import Functions
+from xpc.circuit.leaves.gaussians import Gaussians
+from xpc.circuit.leaves.layout import Layout, Points
+from xpc.kernels.components import count_entries, list_shares, look_up_components, share_out
+from xpc.kernels.lanes import LANES
+from xpc.kernels.packing import frozen
+
+# Of each table, spread over its entries, so that nothing is impossible.
+_FLOOR = 1e-7
+_PRIOR_MASS = 1e-3  # of the mean, for each component
+# Shares of a row below these are left out: of queries, and of counts.
+_NEGLIGIBLE, _UNCOUNTED = 1e-9, 1e-4
+
+
+class Components:
+    """Each has a mass of rows, a table for each column, and a Gaussian for each block.
+
+    `sparse` are the (components, entries) tables without their floor: most entries are 0.
+    """
+
+    def __init__(
+        self, layout: Layout, masses: np.ndarray, sparse: np.ndarray, gaussians: list[Gaussians]
+    ) -> None:
+        self.layout, self.masses, self.gaussians = layout, masses, gaussians
+        floor = np.repeat(_FLOOR / layout.sizes, layout.sizes)
+        self.sparse = np.where(sparse > floor, sparse, 0).astype(np.float32)
+        self.tables = layout.normalised(self.sparse + floor)
+        self.weights = masses + _PRIOR_MASS * masses.mean() + 1e-300
+        self.weights /= self.weights.sum()
+        # A row is looked up where it differs from the usual one; a gap takes the usual entry out.
+        count, starts, shares = len(masses), layout.starts, self.weights @ self.tables
+        self._usual = starts[:-1] + [np.argmax(own) for own in np.split(shares, starts[1:-1])]
+        changes = np.zeros((starts[-1] + len(layout.sizes), count + -count % LANES))
+        np.log(self.tables.T, out=changes[: starts[-1], :count])
+        usual = changes[self._usual]
+        changes -= usual[np.append(np.arange(len(usual)).repeat(layout.sizes), range(len(usual)))]
+        base = usual.sum(axis=0) + np.append(np.log(self.weights), [-np.inf] * (-count % LANES))
+        self._base, self._changes = frozen(base), frozen(changes)
+        self._ends: np.ndarray | None = None
+
+    def logs(self, points: Points) -> np.ndarray:
+        """The (rows, padded components) log-probabilities of each row with each component."""
+        gaps = self.layout.starts[-1] + np.arange(len(self._usual))
+        entries = np.where(points.entries < 0, gaps, points.entries)
+        entries[entries == self._usual] = -1
+        logs = np.empty((len(entries), len(self._base)))
+        look_up_components(self._base, self._changes, entries, logs)
+        for gaussians, x in zip(self.gaussians, points.steps, strict=True):
+            gaussians.add_logs(x, logs)
+        return logs
+
+    def draw(self, points: Points, chosen: np.ndarray, rng: np.random.Generator) -> Points:
+        """The rows with their gaps drawn from the chosen components."""
+        if self._ends is None:
+            self._ends = np.cumsum(self.tables)
+        starts, (rows, places) = self.layout.starts, np.nonzero(points.entries < 0)
+        marks = chosen[rows] * (len(starts) - 1) + places + rng.random(len(rows))
+        drawn, entries = np.searchsorted(self._ends, marks), points.entries.copy()
+        drawn -= chosen[rows] * starts[-1]
+        entries[rows, places] = drawn.clip(starts[places], starts[places + 1] - 1)
+        blocks = zip(self.gaussians, points.steps, strict=True)
+        return Points(entries, tuple(gaussians.draw(x, chosen, rng) for gaussians, x in blocks))
+
+    def peak(self, points: Points, chosen: np.ndarray) -> Points:
+        """The rows with their gaps at the modes of the chosen components' parts."""
+        starts, steps = self.layout.starts, []
+        modes = [own.argmax(axis=1) for own in np.split(self.tables, starts[1:-1], axis=1)]
+        entries = (starts[:-1] + np.transpose(modes))[chosen]
+        pairs = frozen(np.arange(len(chosen))), frozen(chosen), frozen(np.ones(len(chosen)))
+        for gaussians, x in zip(self.gaussians, points.steps, strict=True):
+            steps.append(np.where(np.isnan(x), np.rint(gaussians.infer(x, pairs)[0].T), x))
+        return Points(np.where(points.entries < 0, entries, points.entries), tuple(steps))
+
+
+class RowPosterior(Posterior):
+    """Rows, each shared among the components."""
+
+    def __init__(self, components: Components, points: Points) -> None:
+        self.components, self.points, self._shares = components, points, components.logs(points)
+        self.log_likelihoods, self._totals = np.empty((2, len(points.entries)))
+        share_out(self._shares, self.log_likelihoods, self._totals)
+
+    def pairs(self, weights: np.ndarray, least: np.ndarray | float) -> tuple[np.ndarray, ...]:
+        """Rows, components, and the rows' weights divided among the shares over `least`."""
+        bounds = np.where(weights > 0, np.minimum(least * self._totals, 0.5), np.inf)
+        pairs, shares = np.empty((2, self._shares.size), np.int64), np.empty(self._shares.size)
+        count = list_shares(self._shares, bounds, pairs, shares)
+        (rows, chosen), shares = pairs[:, :count], shares[:count]
+        shares *= weights[rows] / np.bincount(rows, shares)[rows]
+        return frozen(rows), frozen(chosen), frozen(shares)
+
+    def expect(self, weights: np.ndarray, asked: Mapping[int, Functions]) -> dict[int, np.ndarray]:
+        components, layout, count = self.components, self.components.layout, len(weights)
+        places = {j: layout.place_of[j] for j in asked}
+        is_gap = self.points.entries < 0
+        weights = weights * is_gap[:, list(places.values())].any(axis=1)
+        pairs = rows, chosen, shares = self.pairs(weights, _NEGLIGIBLE / (weights + 1e-300))
+        blocks = set(layout.block_of[list(places.values())].tolist()) - {-1}
+        moments = {b: components.gaussians[b].infer(self.points.steps[b], pairs) for b in blocks}
+        found = {}
+        for j, at in places.items():
+            own = np.flatnonzero(is_gap[:, at][rows])
+            row_start = np.searchsorted(rows[own], np.arange(count + 1))
+            shape, steps = (count, len(components.masses)), layout.steps[at]
+            mixing = scipy.sparse.csr_array((shares[own], chosen[own], row_start), shape)
+            found[j] = asked[j].under(mixing @ components.tables[:, layout.off_lattice(at)], steps)
+            if steps:
+                block = layout.block_of[at]
+                normals = moments[block][:, layout.blocks[block].searchsorted(at)][:, own]
+                on_lattice = shares[own] * components.tables[chosen[own], layout.starts[at]]
+                found[j] += asked[j].under_gaussians(normals, on_lattice, rows[own], count)
+        return found
+
+    def choose(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A component for each of these rows, by its share."""
+        owners, chosen, shares = self.pairs(np.ones(len(self._totals)), _NEGLIGIBLE)
+        drawn = np.searchsorted(np.cumsum(shares), rows + rng.random(len(rows)))
+        first = np.searchsorted(owners, np.arange(len(self._totals) + 1))
+        return chosen[drawn.clip(first[rows], first[rows + 1] - 1)]
+
+    def fill(self, rows: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        components, points = self.components, self.points.take(rows)
+        if rng is None:
+            filled = components.peak(points, self._shares.argmax(axis=1)[rows])
+        else:
+            filled = components.draw(points, self.choose(rows, rng), rng)
+        return components.layout.fine_codes(filled)
+
+    def count(self, weights: np.ndarray, statistics: np.ndarray, least: float = _UNCOUNTED) -> None:
+        masses, tables, moments = self.components.layout.split(statistics)
+        pairs = self.pairs(weights, least)
+        masses += np.bincount(pairs[1], pairs[2], len(masses))
+        count_entries(self.points.entries, *pairs, tables)
+        for gaussians, x, own in zip(
+            self.components.gaussians, self.points.steps, moments, strict=True
+        ):
+            gaussians.add_moments(x, pairs, own)
+
+    def shares(self) -> scipy.sparse.csr_array:
+        rows, chosen, shares = self.pairs(np.ones(len(self._totals)), 0.01)
+        shape = len(self._totals), len(self.components.masses)
+        return scipy.sparse.csr_array((shares, (rows, chosen)), shape)

@@ -1,0 +1,84 @@
+"""Functions of a column's fine codes: what a query asks of a leaf, or tells it."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.ndimage import correlate1d
+
+from xpc.columns.column import Nesting
+from xpc.kernels.lanes import LANES
+from xpc.kernels.packing import frozen
+from xpc.kernels.steps import MARGIN, add_densities, add_expectations
+
+
+class Functions:
+    """The columns of a (fine codes, functions) matrix. None stands for the identity."""
+
+    def __init__(self, nesting: Nesting, values: np.ndarray | None = None) -> None:
+        self.nesting, self.values = nesting, values
+        self.width = len(nesting.codes) if values is None else values.shape[1]
+        self._pyramid: tuple[np.ndarray, np.ndarray] | None = None
+
+    @classmethod
+    def of_codes(cls, nesting: Nesting) -> "Functions":
+        """Whether a fine code lies in each code."""
+        codes = nesting.codes
+        return cls(nesting, np.equal.outer(codes, np.arange(codes.max() + 1)).astype(float))
+
+    @cached_property
+    def by_code(self) -> np.ndarray:
+        """The (codes, functions) expectations within each code."""
+        codes, shares, _ = self.nesting
+        return self.under(np.equal.outer(np.arange(codes.max() + 1), codes) * shares)
+
+    @property
+    def factor(self) -> np.ndarray:
+        """The values of a single function."""
+        assert self.values is not None
+        return self.values[:, 0]
+
+    def times(self, factor: "Functions | None") -> "Functions":
+        """Each function times a single one."""
+        if factor is None:
+            return self
+        values = np.eye(self.width) if self.values is None else self.values
+        return Functions(self.nesting, values * factor.factor[:, None])
+
+    def at(self, fine: np.ndarray) -> np.ndarray:
+        """The (rows, functions) values at these fine codes."""
+        if self.values is not None:
+            return self.values[fine]
+        return np.equal.outer(fine, np.arange(self.width)).astype(float)
+
+    def under(self, shares: np.ndarray, first: int = 0) -> np.ndarray:
+        """The expectations under rows of shares of the fine codes from `first` on."""
+        if self.values is None:
+            return np.pad(shares, ((0, 0), (first, 0)))
+        return shares @ self.values[first:]
+
+    def under_gaussians(
+        self, moments: np.ndarray, weights: np.ndarray, owners: np.ndarray, count: int
+    ) -> np.ndarray:
+        """For each owner, the weighted sum of expectations under Gaussians on the lattice."""
+        given = frozen(moments[0]), frozen(moments[1]), frozen(weights), frozen(owners, np.int64)
+        if self.values is None:
+            found = np.zeros((count, self.nesting.steps + LANES))
+            add_densities(*given, found)
+            return np.pad(found[:, :-LANES], ((0, 0), (0, self.width - self.nesting.steps)))
+        if self._pyramid is None:
+            self._pyramid = _pyramid(self.values[: self.nesting.steps])
+        found = np.zeros((count, self.width))
+        add_expectations(*self._pyramid, *given, found)
+        return found
+
+
+def _pyramid(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The levels of `add_expectations`, with which any Gaussian costs some forty terms."""
+    margins, taps = ((MARGIN, MARGIN), (0, 0)), np.arange(-20, 21)
+    levels = [np.pad(values, margins)]
+    while 8 * 2 ** len(levels) < len(values):
+        # In strides of the level below, the variance goes from 0 or 2 to 8.
+        bell = np.exp(-(taps**2) / (2 * (6 if len(levels) > 1 else 8)))
+        padded = np.pad(levels[-1], margins)
+        levels.append(correlate1d(padded, bell / bell.sum(), axis=0, mode="constant")[::2])
+    return frozen(np.concatenate(levels)), frozen(np.cumsum([0, *map(len, levels)]))

@@ -1,0 +1,203 @@
+"""Gaussians by their precision matrices, for rows in which NaN marks a gap.
+
+In that form a gap costs only the factorisation of the gaps' own block.
+"""
+
+import math
+
+import numpy as np
+
+from xpc._jit import inlined, kernel, loop
+from xpc.kernels.lanes import LANES, aligned, load, log, splat, store
+
+_HALF_LOG_TAU = math.log(2 * math.pi) / 2
+
+
+@inlined
+def _part_columns(row: np.ndarray, order: np.ndarray) -> int:
+    """List the observed columns, then the gaps, each ascending; return the number observed."""
+    seen = 0
+    for column in range(len(row)):
+        order[seen] = column
+        seen += row[column] == row[column]
+    at = seen
+    for column in range(len(row) if seen < len(row) else 0):
+        order[at] = column
+        at += row[column] != row[column]
+    return seen
+
+
+@inlined
+def _triangle(a: int, b: int) -> int:
+    """The place of a vector in a lower triangle, for a >= b."""
+    return (((a * (a + 1)) >> 1) + b) * LANES
+
+
+@kernel
+def add_gaussians(packed: np.ndarray, x: np.ndarray, logs: np.ndarray) -> None:
+    """Add each row's log-density in each component. Each lane is a component.
+
+    A line of `packed` holds vectors: the log-normalisers, the means, and the lower triangle of
+    the precisions.
+    """
+    count, size = x.shape
+    orders, observed = np.empty((count, size + 1), np.int64), np.empty(count, np.int64)
+    for row in range(count):
+        observed[row] = _part_columns(x[row], orders[row])
+    offsets, pulls = aligned(size * LANES, np.float64), aligned(size * LANES, np.float64)
+    factors, scaled = aligned(size**2 * LANES, np.float64), aligned(size**2 * LANES, np.float64)
+    for group in range(len(packed)):
+        own, precisions = packed[group], packed[group, (1 + size) * LANES :]
+        for row in range(count):
+            order, seen, energy = orders[row], observed[row], splat(0.0)
+            if seen == 0:
+                continue
+            for a in range(seen):
+                offset = x[row, order[a]] - load(own, (1 + order[a]) * LANES)
+                store(offsets, a * LANES, offset)
+                line = _triangle(order[a], 0)
+                pull = load(precisions, line + order[a] * LANES) * offset * 0.5
+                for b in range(a):
+                    pull = pull + load(precisions, line + order[b] * LANES) * load(
+                        offsets, b * LANES
+                    )
+                energy = energy + pull * offset
+            # L D L' of the gaps' block, with 1 / D on the diagonal of `factors`.
+            determinant = splat(1.0)
+            for a in range(size - seen):
+                gap, pull = order[seen + a], splat(0.0)
+                for b in range(seen):
+                    at = _triangle(max(gap, order[b]), min(gap, order[b]))
+                    pull = pull + load(precisions, at) * load(offsets, b * LANES)
+                for b in range(a + 1):
+                    rest = load(precisions, _triangle(gap, order[seen + b]))
+                    for c in range(b):
+                        rest = rest - load(factors, _triangle(a, c)) * load(scaled, _triangle(b, c))
+                    if b < a:
+                        factor = rest * load(factors, _triangle(b, b))
+                        store(scaled, _triangle(a, b), rest)
+                        pull = pull - factor * load(pulls, b * LANES)
+                    else:
+                        factor, determinant = 1.0 / rest, determinant * rest
+                        energy = energy - pull * pull * factor * 0.5
+                    store(factors, _triangle(a, b), factor)
+                store(pulls, a * LANES, pull)
+            if seen < size:
+                energy = energy + log(determinant) * 0.5 - (size - seen) * _HALF_LOG_TAU
+            at = row * logs.shape[1] + group * LANES
+            store(logs, at, load(logs, at) + load(own, 0) - energy)
+
+
+@loop
+def _condition(
+    precision: np.ndarray,
+    mean: np.ndarray,
+    row: np.ndarray,
+    order: np.ndarray,
+    factor: np.ndarray,
+    filled: np.ndarray,
+) -> int:
+    """Fill the row's gaps with their means, and return the number of the observed.
+
+    `factor` gets a lower triangle F such that F'F is the covariance of the gaps.
+    """
+    seen = _part_columns(row, order)
+    gaps = len(row) - seen
+    for column in range(len(row)):
+        filled[column] = row[column] - mean[column] if row[column] == row[column] else 0.0
+    # The last line of `factor` is spare: it takes the pull of the observed, solved forward.
+    pulls = factor[-1]
+    for a in range(gaps):
+        line, pull = precision[order[seen + a]], 0.0
+        for column in range(len(row)):
+            pull += line[column] * filled[column]
+        for b in range(a + 1):
+            rest = line[order[seen + b]]
+            for c in range(b):
+                rest -= factor[a, c] * factor[b, c]
+            factor[a, b] = rest * factor[b, b] if b < a else 1 / np.sqrt(rest)
+            pull -= factor[a, b] * pulls[b] if b < a else 0.0
+        pulls[a] = pull * factor[a, a]
+    for a in range(gaps):
+        for b in range(a):
+            rest = 0.0
+            for c in range(b, a):
+                rest -= factor[a, c] * factor[c, b]
+            factor[a, b] = rest * factor[a, a]
+        for b in range(a + 1):
+            filled[order[seen + b]] -= factor[a, b] * pulls[a]
+    for column in range(len(row)):
+        filled[column] += mean[column]
+    return seen
+
+
+@kernel
+def infer_gaussians(
+    precisions: np.ndarray,
+    means: np.ndarray,
+    x: np.ndarray,
+    rows: np.ndarray,
+    components: np.ndarray,
+    weights: np.ndarray,
+    posteriors: np.ndarray,
+    moments: np.ndarray,
+) -> None:
+    """For each pair of a row and a component, infer the gaps. Either result may be empty.
+
+    `posteriors` is (2, columns, pairs) for the means and variances. `moments` gains each
+    component's weighted sum of v v', where v is the row and then 1.
+    """
+    size = x.shape[1]
+    order, factor = np.empty(size + 1, np.int64), np.empty((size + 1, size))
+    filled = np.ones(size + 1)
+    for pair in range(len(rows)):
+        at, weight = components[pair], weights[pair]
+        seen = _condition(precisions[at], means[at], x[rows[pair]], order, factor, filled)
+        for a in range(size - seen):
+            for b in range(0 if len(moments) else a, a + 1):
+                covariance = 0.0
+                for c in range(a, size - seen):
+                    covariance += factor[c, a] * factor[c, b]
+                if len(moments):
+                    moments[at, order[seen + a], order[seen + b]] += weight * covariance
+                else:
+                    posteriors[0, order[seen + a], pair] = filled[order[seen + a]]
+                    posteriors[1, order[seen + a], pair] = covariance
+        for a in range(size + 1 if len(moments) else 0):
+            line, weighted = moments[at, a], weight * filled[a]
+            for b in range(a + 1):
+                line[b] += weighted * filled[b]
+
+
+@kernel
+def draw_gaussians(
+    precisions: np.ndarray,
+    means: np.ndarray,
+    components: np.ndarray,
+    noise: np.ndarray,
+    chances: np.ndarray,
+    x: np.ndarray,
+) -> None:
+    """Fill each row's gaps with whole numbers, one after another, from its component.
+
+    A Gaussian on whole numbers is one of variance 1 about a point that is normal with the rest of
+    the variance. `noise` is normal and `chances` uniform, both shaped as `x`.
+    """
+    size = x.shape[1]
+    order, factor = np.empty(size + 1, np.int64), np.empty((size + 1, size))
+    filled = np.empty(size)
+    for row in range(len(x)):
+        at = components[row]
+        seen = _condition(precisions[at], means[at], x[row], order, factor, filled)
+        for a in range(size - seen - 1, -1, -1):
+            column, spread = order[seen + a], factor[a, a]
+            point = filled[column] + np.sqrt(max(spread**2 - 1, 0.0)) * noise[row, column]
+            drawn = np.rint(point) - 6
+            mass, ratio = np.exp(-((drawn - point) ** 2) / 2), np.exp(point - drawn - 0.5)
+            chance = chances[row, column] * math.sqrt(2 * math.pi) - mass
+            while chance > 0 and drawn < point + 6:
+                drawn, mass, ratio = drawn + 1, mass * ratio, ratio / math.e
+                chance -= mass
+            x[row, column] = drawn
+            for b in range(a):
+                filled[order[seen + b]] += factor[a, b] / spread * (drawn - filled[column])

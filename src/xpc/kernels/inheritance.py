@@ -1,0 +1,72 @@
+"""Tables that follow a tree of splits only as far as the rows bear out.
+
+A child's table is its parent's times the chance of the child's side given each value. That
+chance leans on the side's overall share, and in an ordered column on the neighbouring values.
+Each lane tries one way of leaning, and the ways are averaged by how they predict rows left out.
+"""
+
+import numpy as np
+
+from xpc._jit import kernel
+from xpc.kernels.lanes import LANES, aligned, exp, largest, load, log, splat, store, total
+
+# Pseudo-rows, from a rule to independence, and the weight of the next value.
+_PULLS = np.tile([1e-6, 0.05, 0.5, 2.0, 8.0, 32.0, 128.0, 1e4], 4)
+_DECAYS = np.repeat([0.0, 0.25, 0.6, 0.85], 8)
+
+
+@kernel
+def inherit_tables(
+    children: np.ndarray,
+    starts: np.ndarray,
+    is_ordered: np.ndarray,
+    counts: np.ndarray,
+    tables: np.ndarray,
+) -> None:
+    """Fill the (nodes, entries) tables below the root's, from the counts of all nodes."""
+    widest = 0
+    for column in range(len(is_ordered)):
+        widest = max(widest, starts[column + 1] - starts[column])
+    near = aligned(2 * widest * LANES, np.float64).reshape((2, widest * LANES))
+    pulls, shares = load(_PULLS, 0), np.empty(2)
+    for node in range(len(children)):
+        child = children[node]
+        for column in range(len(is_ordered) if child else 0):
+            first, size = starts[column], starts[column + 1] - starts[column]
+            sides = counts[child : child + 2, first : first + size]
+            decays, lower, upper = load(_DECAYS, 0) * (1.0 * is_ordered[column]), 1e-9, 1e-9
+            for value in range(size):
+                lower, upper = lower + sides[0, value], upper + sides[1, value]
+            shares[0], shares[1] = lower / (lower + upper), upper / (lower + upper)
+            for side in range(2):
+                passed = splat(0.0)
+                for value in range(size):
+                    store(near[side], value * LANES, passed + pulls * shares[side])
+                    passed = (passed + sides[side, value]) * decays
+                passed = splat(0.0)
+                for value in range(size - 1 if is_ordered[column] else -1, -1, -1):
+                    store(near[side], value * LANES, load(near[side], value * LANES) + passed)
+                    passed = (passed + sides[side, value]) * decays
+            scores = splat(0.0)
+            for value in range(size):
+                for side in range(2):
+                    count = sides[side, value]
+                    if count > 0.02:
+                        own = load(near[side], value * LANES) + (count - min(count, 1.0))
+                        other = load(near[1 - side], value * LANES) + sides[1 - side, value]
+                        scores = scores + log(own / (own + other)) * count
+            trust = exp(scores - largest(scores))
+            for side in range(2):
+                table, mass = tables[child + side, first : first + size], 0.0
+                for value in range(size):
+                    table[value] = tables[node, first + value]
+                    if table[value] > 1e-12:
+                        chance = shares[side]
+                        if is_ordered[column] or counts[node, first + value] > 0:
+                            own = load(near[side], value * LANES) + sides[side, value]
+                            other = load(near[1 - side], value * LANES) + sides[1 - side, value]
+                            chance = total(trust * own / (own + other)) / total(trust)
+                        table[value] *= chance
+                    mass += table[value]
+                for value in range(size):
+                    table[value] /= mass

@@ -1,0 +1,167 @@
+"""Mixtures of Gaussians and tables: splits that follow the data, then EM.
+
+Components are small, so each leans on the nodes above it in the tree of splits.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from xpc.circuit.evaluate import blocks
+from xpc.circuit.leaves.components import Components, RowPosterior
+from xpc.circuit.leaves.gaussians import MAX_BLOCK, Gaussians, central
+from xpc.circuit.leaves.layout import Layout, Points
+from xpc.circuit.leaves.mixture import GaussianMixture
+from xpc.kernels.components import count_entries
+from xpc.kernels.inheritance import inherit_tables
+from xpc.kernels.packing import frozen
+from xpc.kernels.splits import Cells, grow_splits
+from xpc.learn.relations import fixed_columns, group_numbers
+from xpc.learn.training import Training
+
+# Rows that a covariance takes from the components around it: so many, and so many for a column.
+LEAN = [2.0, 0.5]
+_ROOT_PRIOR = 0.1  # rows, for each entry of the root's tables
+_LEAST_SHARE = 1e-3  # of a row that a component counts
+_PILOT_COMPONENTS, _PILOT_STEPS = 16, 4
+_BLOCK_FLOATS = 1 << 16
+_NO_SPLITS = np.zeros(1, np.int64)
+
+
+class MixtureRows:
+    """Training rows in the layout that all mixtures of them share."""
+
+    def __init__(self, training: Training) -> None:
+        assert training.rows.detail is not None
+        # Merged rows come sorted, and splits are judged on the first of a node's rows.
+        self.order = order = np.random.default_rng(0).permutation(len(training.rows))
+        fine, columns = training.rows.detail.fine[order], training.columns
+        self.weights = frozen(
+            training.row_weights[order] * (training.observations / training.total_weight)
+        )
+        steps = np.array([column.nesting.steps for column in columns])
+        block_of = group_numbers(fine, steps, self.weights, MAX_BLOCK)
+        self.layout = Layout(columns, np.arange(len(columns)), block_of)
+        self.points = self.layout.points(fine)
+        self.is_ordered = frozen(training.is_ordered & (steps == 0) & (self.layout.sizes > 3))
+        self._pilot: Components | None = None
+        self.gap_share = max((np.isnan(x).mean() for x in self.points.steps), default=0.0)
+        if self.gap_share:
+            self._start_pilot()
+
+    def _start_pilot(self) -> None:
+        """Small mixtures, each learned from gaps that the one before has drawn."""
+        rng, owners = np.random.default_rng(0), np.zeros(len(self.weights), np.int64)
+        rough = [np.where(np.isnan(x), np.nanmean(x, axis=0), x) for x in self._with_ends()]
+        start = Points(self.points.entries, tuple(frozen(x[:-1]) for x in rough))
+        self._pilot = self.fit(_NO_SPLITS, owners, start, _PILOT_STEPS)
+        leaf_rows = max(self.weights.sum() / _PILOT_COMPONENTS, 100)
+        self._pilot = self.learn(leaf_rows, 2 * _PILOT_COMPONENTS, _PILOT_STEPS, rng).components
+
+    def _with_ends(self) -> list[np.ndarray]:
+        """The steps, and a last row in the middle of each lattice, for columns without any."""
+        blocks = zip(self.points.steps, self.layout.blocks, strict=True)
+        return [np.vstack([x, self.layout.steps[own] / 2]) for x, own in blocks]
+
+    def filled(self, rng: np.random.Generator) -> Points:
+        """The rows with a drawn step for each gap and atom. Tables keep their gaps."""
+        if self._pilot is None:
+            return self.points
+        parts = []
+        for block in blocks(len(self.weights), 8192):
+            points = self.points.take(block)
+            chosen = RowPosterior(self._pilot, points).choose(np.arange(len(points.entries)), rng)
+            pairs = zip(self._pilot.gaussians, points.steps, strict=True)
+            parts.append([gaussians.draw(x, chosen, rng) for gaussians, x in pairs])
+        return Points(
+            self.points.entries, tuple(frozen(np.vstack(x)) for x in zip(*parts, strict=True))
+        )
+
+    @cached_property
+    def _labels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The entries of the columns that vary, whether each is ordered, and whether fixed."""
+        entries = self.points.entries
+        varied = entries.max(axis=0) > np.where(entries < 0, entries.max(), entries).min(axis=0)
+        is_fixed = fixed_columns(entries[:, varied] - self.layout.starts[:-1][varied], self.weights)
+        return frozen(entries[:, varied]), frozen(self.is_ordered[varied]), frozen(is_fixed)
+
+    def learn(
+        self, leaf_rows: float, most: int, steps: int, rng: np.random.Generator
+    ) -> GaussianMixture:
+        """A mixture of at most `most` components, of about `leaf_rows` each."""
+        filled, sizes = self.filled(rng), [len(own) for own in self.layout.blocks] or [0]
+        numbers = frozen(np.hstack([np.empty((len(self.weights), 0)), *filled.steps]))
+        cells = Cells(
+            numbers,
+            np.cumsum([0, *sizes]),
+            *self._labels,
+            int(self.layout.starts[-1]),
+            self.weights,
+        )
+        children, owners = grow_splits(cells, float(leaf_rows), most, int(rng.integers(2**62)))
+        return GaussianMixture(self.fit(children, owners, filled, steps))
+
+    def fit(
+        self, children: np.ndarray, owners: np.ndarray, filled: Points, steps: int
+    ) -> Components:
+        """Components for the childless nodes, from each row's node and then by steps of EM."""
+        layout, places = self.layout, np.cumsum(children == 0) - 1
+        count = places[-1] + 1
+        statistics = np.zeros(count * layout.statistics_of_one)
+        masses, counts, moments = layout.split(statistics)
+        pairs = frozen(np.arange(len(owners))), frozen(places[owners]), self.weights
+        masses += np.bincount(pairs[1], self.weights, count)
+        count_entries(filled.entries, *pairs, counts)
+        for x, own in zip(filled.steps, moments, strict=True):
+            unit = np.tile(np.eye(x.shape[1]), (count, 1, 1))
+            Gaussians(unit[:, 0], unit).add_moments(x, pairs, own)
+        for _ in range(steps):
+            components = self._maximise(children, statistics)
+            statistics = np.zeros(len(statistics))
+            for block in blocks(len(owners), max(128, _BLOCK_FLOATS // max(count, 32))):
+                posterior = RowPosterior(components, self.points.take(block))
+                posterior.count(self.weights[block], statistics, _LEAST_SHARE)
+        return self._maximise(children, statistics)
+
+    def _maximise(self, children: np.ndarray, statistics: np.ndarray) -> Components:
+        layout, lineage, gaussians = self.layout, _Lineage(children), []
+        masses, counts, moments = layout.split(statistics)
+        counts = lineage.totals(counts)
+        tables = np.empty(counts.shape)
+        tables[0] = layout.normalised(counts[:1] + _ROOT_PRIOR)
+        inherit_tables(children, layout.starts, self.is_ordered, counts, tables)
+        for own, block in zip(layout.blocks, moments, strict=True):
+            rows, means, scatter = central(block)
+            whole = central(block.sum(axis=0, keepdims=True))
+            means[rows < 1e-6] = whole[1]
+            free = lineage.totals(rows - np.minimum(rows, 1))[:, None, None]
+            lean, covariances = LEAN[0] + LEAN[1] * len(own), lineage.totals(scatter)
+            # With nothing above it, the root leans toward independence.
+            apart = np.diag(np.diag(whole[2][0])) / whole[0]
+            covariances[0] = (covariances[0] + apart / (1 + free[0])) / (
+                free[0] + 1 / (1 + free[0])
+            )
+            for nodes, above in lineage.levels:
+                covariances[nodes] = (covariances[nodes] + lean * covariances[above]) / (
+                    free[nodes] + lean
+                )
+            gaussians.append(Gaussians.within(layout.steps[own], means, covariances[children == 0]))
+        return Components(layout, masses.copy(), tables[children == 0], gaussians)
+
+
+class _Lineage:
+    """A tree of splits by its levels, each as nodes and their parents. Siblings are neighbours."""
+
+    def __init__(self, children: np.ndarray) -> None:
+        self.children, self.levels, nodes = children, [], np.zeros(1, np.int64)
+        while len(above := nodes[children[nodes] > 0].repeat(2)):
+            nodes = children[above] + np.arange(len(above)) % 2
+            self.levels.append((nodes, above))
+
+    def totals(self, of_components: np.ndarray) -> np.ndarray:
+        """For each node, the sum over the components below it."""
+        totals = np.empty((len(self.children), *of_components.shape[1:]))
+        totals[self.children == 0] = of_components
+        for nodes, above in reversed(self.levels):
+            totals[above[::2]] = totals[nodes[::2]] + totals[nodes[1::2]]
+        return totals
