@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
     from xpc.io.files import read_table
     from xpc.queries.events import col
+    from xpc.tasks.comparison import compare
 
 __all__ = [
     "EXPC",
@@ -40,6 +41,7 @@ __all__ = [
     "XPCWarning",
     "cluster",
     "col",
+    "compare",
     "coreset",
     "datasets",
     "from_nodes",
@@ -62,6 +64,7 @@ _HOMES = {
     "estimators.loading": ["load"],
     "estimators.xpcs": ["EXPC", "XPC", "ChowLiuTree"],
     "io.files": ["read_table"],
+    "tasks.comparison": ["compare"],
 }
 _MODULES = ["datasets", "plot"]
 
