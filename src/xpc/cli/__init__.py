@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli import demo, export, fit, inspect, plot, rows
+from xpc.cli import compare, demo, export, fit, inspect, plot, rows
 
 _INTERRUPTED, _TERMINATED = 130, 143
 
@@ -27,6 +27,7 @@ for command in (
     rows.score,
     rows.sample,
     rows.impute,
+    compare.compare,
     inspect.query,
     rows.coreset,
     inspect.info,

@@ -30,7 +30,6 @@ class Reader:
     decimal: Annotated[str | None, _file_option("The decimal mark: . or ,")] = None
     encoding: Annotated[str, _file_option("Such as cp1252 or utf-16.")] = "utf-8"
     date_format: Annotated[str | None, _file_option("Such as %d/%m/%Y.")] = None
-
     sheet: Annotated[str | None, _file_option("Of a workbook; the first by default.")] = None
 
     def open(
@@ -43,16 +42,27 @@ class Reader:
         in_memory: bool = False,
     ) -> Any:
         """The rows of the files. By default, those columns are text that are so in the model."""
-        from xpc.io.files.options import Options
-        from xpc.io.files.reading import Files
         from xpc.io.files.table import FileTable
 
         texts = model._schema.text_columns if text_columns is None else text_columns
-        files = Files(
-            patterns, Options(**vars(self), text_columns=texts), workers(model), in_memory
-        )
-        check_output(output, *(file.path for file in files.files))
+        files = self.files(patterns, output, texts, workers(model), in_memory)
         return FileTable(files, None if weights is None else find_column(files, weights))
+
+    def files(
+        self,
+        patterns: Sequence[str],
+        output: Path | None,
+        texts: Any,
+        team: Any,
+        keeps: bool = False,
+    ) -> Any:
+        """The files, scanned. The output may be none of them."""
+        from xpc.io.files.options import Options
+        from xpc.io.files.reading import Files
+
+        files = Files(patterns, Options(**vars(self), text_columns=texts), team, keeps)
+        check_output(output, *(file.path for file in files.files))
+        return files
 
 
 def _cluster_option(text: str, metavar: str) -> Any:

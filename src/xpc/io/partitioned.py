@@ -155,4 +155,4 @@ def report(notes: Iterable[str], said: dict[str, None]) -> None:
 def draw_rows(chunk: Chunk, chances: Any, seed: int) -> np.ndarray:
     """The rows that win their chance. A row's luck depends on its position alone."""
     rng = np.random.Generator(np.random.PCG64(seed).advance(int(chunk.start)))
-    return np.flatnonzero(rng.random(len(chunk.data)) < chances)
+    return np.flatnonzero(rng.random(chunk.data.shape[0]) < chances)

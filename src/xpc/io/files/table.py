@@ -1,6 +1,6 @@
 """Files as a table in chunks, for the estimators."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial, reduce
 from typing import Any
 
@@ -14,12 +14,13 @@ from xpc.io.partitioned import Chunk, Partitioned, report, run_step
 
 
 class FileTable(Partitioned):
-    def __init__(self, files: Files, weight_column: Any = None) -> None:
-        self.files, self.weight_column, self._said = files, weight_column, dict[str, None]()
+    def __init__(self, files: Files, weight_column: Any = None, left_out: Collection = ()) -> None:
+        self.files, self.weight_column, self.left_out = files, weight_column, list(left_out)
+        self._said: dict[str, None] = {}
 
     @property
     def width(self) -> int:
-        return len(self.files.labels) - (self.weight_column is not None)
+        return len(self.files.labels) - len(self.left_out) - (self.weight_column is not None)
 
     def measure(self) -> int:
         return self.files.starts[-1]
@@ -36,7 +37,7 @@ class FileTable(Partitioned):
     ) -> Iterator[Any]:
         """The results of `step`, or what `finish` makes of each, its values and its cells."""
         read = partial(Block.read, labels=self.files.labels, styles=self.files.styles)
-        task = partial(_run, read, self.weight_column, step, finish)
+        task = partial(_run, read, self.weight_column, self.left_out, step, finish)
         for result, notes in self.files.map(task, workers, label):
             report(notes, self._said)
             yield from () if result is None else (result,)
@@ -55,9 +56,12 @@ def without_weights(frame: pd.DataFrame, label: Any) -> tuple[pd.DataFrame, np.n
     return rest, frame[label].to_numpy()
 
 
-def _run(read: Any, weight_column: Any, step: Any, finish: Any, block: Block) -> Any:
+def _run(
+    read: Any, weight_column: Any, left_out: list, step: Any, finish: Any, block: Block
+) -> Any:
     values, cells, place = read(block)
-    chunk = Chunk(*without_weights(values, weight_column), block.start, place)
+    kept = values.drop(columns=left_out) if left_out else values
+    chunk = Chunk(*without_weights(kept, weight_column), block.start, place)
     result, notes = run_step(step, chunk)
     is_finished = finish is None or result is None
     return result if is_finished else finish(result, values, cells, block.is_text), notes

@@ -1,0 +1,1 @@
+"""Users' jobs on whole tables."""

@@ -1,0 +1,1 @@
+"""The parts of `xpc.compare`: its measures and its report."""

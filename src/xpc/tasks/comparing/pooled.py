@@ -1,0 +1,126 @@
+"""One column of both tables, on a common scale whatever its dtype is in each."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xpc.errors import InputError, warn
+from xpc.io.values import Factorised, Label, about_column, convert, in_zone
+
+_KEY_ROWS = 20  # Fewer values are all different by chance.
+_KEY_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z](Id|ID)$")
+_TIMES = {"date": "M", "duration": "m"}
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    name: Label
+    kind: str  # number, date, duration, label, key or text
+    zone: str | None
+    distinct: np.ndarray  # sorted floats, with times in microseconds; strings for labels and text
+    codes: np.ndarray  # (rows of both,) positions in `distinct`; -1 for a gap
+    n_reference: int  # The reference's rows come first.
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.kind in ("number", *_TIMES)
+
+    @property
+    def is_informative(self) -> bool:
+        return self.kind not in ("key", "text")
+
+    def counts(self) -> np.ndarray:
+        """The rows of both tables that hold each value."""
+        return np.bincount(self.codes + 1, minlength=len(self.distinct) + 1)[1:]
+
+    def sides(self, per_row: np.ndarray) -> list[np.ndarray]:
+        return np.split(per_row, [self.n_reference])
+
+    def cells(self, most: int) -> np.ndarray:
+        """For each value, one of at most `most` cells: a quantile, a common label, or the rest."""
+        counts = self.counts()
+        if not self.is_informative:
+            return np.zeros(len(counts), int)
+        if len(counts) <= most and self.is_ordered:
+            return np.arange(len(counts))
+        if self.is_ordered:
+            return np.unique((self.ranks() * most).astype(int), return_inverse=True)[1]
+        places = np.argsort(np.argsort(-counts, kind="stable"))
+        # A cell for each rare label would add more noise than it could show change.
+        return np.minimum(places, min(most - 1, max(10, np.count_nonzero(counts >= 10))))
+
+    def ranks(self) -> np.ndarray:
+        """For each value, the share of values below it, with half of its own."""
+        counts = self.counts()
+        return (np.cumsum(counts) - counts / 2) / counts.sum()
+
+    def spread(self, per_value: np.ndarray, gap: Any) -> np.ndarray:
+        """One entry for each row, from one for each value."""
+        return np.append(per_value, gap)[self.codes]
+
+    def read(self, cells: Factorised) -> np.ndarray:
+        """The distinct values of a third table's column, in the form of `distinct`."""
+        with about_column(self.name):
+            return _read(cells, self.kind, self.zone)
+
+    def spell(self, value: Any) -> str:
+        if self.kind == "number":
+            return f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:.5g}"
+        if self.kind in _TIMES:
+            times = np.array([int(value)], f"{_TIMES[self.kind]}8[us]")
+            return str(in_zone(times, self.zone)[0])[:19].removesuffix(" 00:00:00")
+        return str(value)
+
+
+def pool(name: Label, reference: Factorised, other: Factorised) -> Pooled:
+    filled = [cells for cells in (reference, other) if len(cells.distinct)]
+    kind, zone = _kind(filled), next((cells.zone for cells in filled if cells.zone), None)
+    values = None
+    with suppress(InputError):
+        values = [_read(cells, kind, zone) for cells in (reference, other)]
+    if values is None:
+        warn(f"column {name!r} holds {kind}s in only one table, and was compared as labels", 3)
+        kind, values = "label", [_read(cells, "label", None) for cells in (reference, other)]
+    places, distinct = pd.factorize(np.concatenate(values), sort=True)
+    own, others = np.split(places, [len(reference.distinct)])
+    codes = np.concatenate([reference.spread(own, -1), other.spread(others, -1)])
+    # Only one table decides, since the other may repeat keys or leave text out.
+    judged = next((c for c in filled if np.count_nonzero(c.index >= 0) >= _KEY_ROWS), None)
+    if judged is not None and kind in ("number", "label") and _is_unique(name, judged):
+        kind = "key" if kind == "number" else "text"
+    return Pooled(name, kind, zone, distinct, codes, len(reference.index))
+
+
+def _kind(columns: list[Factorised]) -> str:
+    kinds = {cells.distinct.dtype.kind for cells in columns}
+    for kind, letter in _TIMES.items():
+        if letter in kinds:
+            return kind
+    is_declared = any(cells.declared for cells in columns)
+    return "number" if kinds & set("iuf") and not is_declared else "label"
+
+
+def _read(cells: Factorised, kind: str, zone: str | None) -> np.ndarray:
+    is_text = kind in ("label", "text")
+    if not len(cells.distinct):
+        return np.empty(0, object if is_text else float)
+    values = convert(cells.distinct, cells.zone, "U" if is_text else _TIMES.get(kind, "f"), zone)
+    if kind in _TIMES:
+        values = values.astype(f"{_TIMES[kind]}8[us]").view(np.int64)
+    return values if is_text else values.astype(float)
+
+
+def _is_unique(name: Label, cells: Factorised) -> bool:
+    """Whether the values name their rows, as keys and free text do."""
+    values, rows = cells.distinct, np.count_nonzero(cells.index >= 0)
+    if values.dtype == object:
+        return len(values) >= 0.9 * rows and not cells.declared
+    if len(values) < rows or values.dtype.kind not in "iuf" or (values != np.rint(values)).any():
+        return False
+    # So many measurements in so small a range would be equal in ten pairs of rows.
+    is_counter = rows >= 100 and rows**2 / 2 >= 10 * np.ptp(values.astype(float))
+    return bool(is_counter or _KEY_NAME.search(str(name)))

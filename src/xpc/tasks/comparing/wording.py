@@ -1,0 +1,112 @@
+"""A comparison in words, for the terminal and for the page."""
+
+import math
+from typing import Any, NamedTuple
+
+SHOWN_COLUMNS, SHOWN_PAIRS = 10, 5
+
+
+class Headline(NamedTuple):
+    name: str
+    figure: str
+    meaning: str
+    is_alarming: bool
+
+
+def plain(text: Any, most: int = 40) -> str:
+    """Users' text on one short line, without the codes that would steer a terminal."""
+    shown = "".join(c if c.isprintable() else " " for c in str(text)[: most + 1])
+    return shown if len(shown) <= most else f"{shown[: most - 3]}..."
+
+
+def percent(share: float) -> str:
+    return "" if math.isnan(share) else f"{share:.2%}" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def verdict(report: Any) -> str:
+    text = "The tables differ." if report.differs else "No difference beyond chance."
+    if report.leaks is None:
+        return text
+    return text + (" Training rows leak." if report.leaks else " No sign of a leak.")
+
+
+def sizes(report: Any) -> str:
+    return "Rows: " + ", ".join(
+        f"{name} {rows:,}" + f" (a sample of {used:,})" * (used < rows)
+        for name, (rows, used) in report.sizes.items()
+    )
+
+
+def headlines(report: Any) -> list[Headline]:
+    found = []
+    for name, frame, meaning in (
+        ("Columns", report.columns, "changed by more than chance"),
+        ("Pairs", report.pairs, "changed in how they depend on each other"),
+    ):
+        count = int(frame["changed"].sum())
+        found.append(Headline(name, f"{count:,} of {len(frame):,}", meaning, count > 0))
+    meanings = {
+        "realism": "1 if a classifier cannot tell the tables apart; chance gives {:.2f} or more",
+        "closeness": "0.5 if rows are fresh, 1 if copied from train; chance gives up to {:.2f}",
+        "copies": "of the rows repeat a row of train, as do {:.1%} of the reference's",
+    }
+    for name, (value, chance, is_alarming) in report.scores.items():
+        figure = percent(value) if name == "copies" else f"{value:.2f}"
+        meaning = meanings[name].format(chance)
+        if math.isnan(value):
+            figure, meaning = "unknown", "too few rows, or only keys and free text"
+        found.append(Headline(name.capitalize(), figure, meaning, is_alarming))
+    return found
+
+
+def notes(report: Any) -> list[str]:
+    """The columns that were not compared in full."""
+    columns = report.columns
+    groups = {
+        "Only in reference": (columns["kind"] == "absent")
+        & (columns["difference"] == "only in reference"),
+        "Only in other": (columns["kind"] == "absent") & (columns["difference"] == "only in other"),
+        "Keys and free text, compared by their gaps alone": columns["kind"].isin(["key", "text"]),
+    }
+    return [
+        f"{title}: {', '.join(map(plain, names[:10]))}"
+        + f" and {len(names) - 10:,} more" * (len(names) > 10)
+        for title, is_among in groups.items()
+        if len(names := columns.index[is_among])
+    ]
+
+
+def pair_name(pair: Any) -> str:
+    return " & ".join(plain(name, 30) for name in pair)
+
+
+def gaps(row: Any) -> str:
+    shares = (row.gaps_reference, row.gaps_other)
+    return " -> ".join(map(percent, shares)) if any(shares) else "none"
+
+
+def strengths(row: Any) -> str:
+    return f"{row.strength_reference:.2f} -> {row.strength_other:.2f}"
+
+
+def summary(report: Any) -> str:
+    lines = [verdict(report), sizes(report), ""]
+    lines += [f"{each.name:10}{each.figure} ({each.meaning})" for each in headlines(report)]
+    columns = report.columns.dropna(subset="distance")[:SHOWN_COLUMNS].itertuples()
+    pairs = report.pairs[report.pairs["changed"]][:SHOWN_PAIRS].itertuples()
+    for first, last, rows in (
+        (
+            "Column",
+            "Largest difference",
+            [(plain(r.Index), r, plain(r.difference, 80)) for r in columns],
+        ),
+        ("Pair", "Strength", [(pair_name(r.Index), r, strengths(r)) for r in pairs]),
+    ):
+        width = max([len(first), *(len(name) for name, _, _ in rows)])
+        lines += ["", f"{first:{width}}  Distance    Chance  {last}"] * bool(rows)
+        lines += [
+            f"{name:{width}}  {percent(row.distance):>8}{' !' if row.changed else '  '}"
+            f" {percent(row.chance):>7}  {remark}".rstrip()
+            for name, row, remark in rows
+        ]
+    return "\n".join([*lines, "", *notes(report)]).rstrip()

@@ -1,0 +1,119 @@
+"""How two tables differ: real and synthetic rows, or last month's and this month's."""
+
+import operator
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpc import _options
+from xpc._parallel import Workers
+from xpc.errors import InputError, PlacedError, warn
+from xpc.io.containers import Table
+from xpc.io.frames import as_table
+from xpc.io.names import Names
+from xpc.io.partitioned import Chunk, Partitioned, draw_rows
+from xpc.io.sources import as_partitioned
+from xpc.io.subsets import stack_rows
+from xpc.io.values import Label, listing
+from xpc.tasks.comparing.columns import compare_columns
+from xpc.tasks.comparing.leakage import measure_closeness, measure_copies
+from xpc.tasks.comparing.pairs import compare_pairs
+from xpc.tasks.comparing.pooled import pool
+from xpc.tasks.comparing.realism import measure_realism
+from xpc.tasks.comparing.report import Comparison
+
+SAMPLE_ROWS, SAMPLE_CELLS, MAX_COLUMNS = 100_000, 5_000_000, 10_000
+
+
+class _Side(NamedTuple):
+    rows: Partitioned
+    sample: Table
+
+
+def compare(
+    reference: Any,
+    other: Any,
+    *,
+    train: Any = None,
+    random_state: Any = None,
+    verbose: bool = False,
+) -> Comparison:
+    """Report how `other` differs from `reference`, beside what chance alone gives.
+
+    The tables may be of any kind and size; large ones are sampled. If `other` is synthetic, `train`
+    is the table that it was learned from, and `reference` holds real rows that are not in `train`.
+    The report then also says whether `other` gives rows of `train` away. See docs/compare.md.
+    """
+    rng, workers = _options.generator(random_state), _options.workers(None, verbose)
+    given = {"reference": reference, "other": other} | ({} if train is None else {"train": train})
+    sides = {name: _sampled(name, table, rng, workers) for name, table in given.items()}
+    first, second = sides["reference"].sample, sides["other"].sample
+    shared = _matched(first.labels, second.labels, "other")
+    pooled = {
+        at: pool(first.labels[at], first.factorised(at), second.factorised(own))
+        for at, own in workers.track(shared.items(), len(shared), "Reading columns")
+    }
+    alone = {name: "reference" for at, name in enumerate(first.labels) if at not in shared}
+    matched = set(shared.values())
+    alone |= {name: "other" for at, name in enumerate(second.labels) if at not in matched}
+    columns, profiles = compare_columns(list(pooled.values()), alone, rng, workers)
+    # Keys and free text would tell any two tables apart, and hide a copy under a new key.
+    informative = {at: column for at, column in pooled.items() if column.is_informative}
+    changed = set(columns.index[columns["changed"]])
+    pairs, grids = compare_pairs(list(informative.values()), changed, rng, workers)
+    scores = {"realism": measure_realism(list(informative.values()), rng, workers)}
+    if train is not None:
+        rows, sample = sides["train"]
+        places = _matched(first.labels, sample.labels, "train")
+        if lacking := [column.name for at, column in informative.items() if at not in places]:
+            warn(f"train lacks {listing(lacking)}; rows were matched on the other columns", 2)
+        known = {places[at]: column for at, column in informative.items() if at in places}
+        if not known:
+            raise InputError("train shares only keys and free text with the other tables")
+        scores["closeness"] = measure_closeness(known, sample, rng, workers)
+        scores["copies"] = measure_copies(known, rows, workers)
+    sizes = {name: (side.rows.measure(), side.sample.shape[0]) for name, side in sides.items()}
+    return Comparison(columns, pairs, scores, sizes, profiles, grids)
+
+
+def _sampled(name: str, data: Any, rng: np.random.Generator, workers: Workers) -> _Side:
+    try:
+        rows = as_partitioned(data)
+        if not rows.measure() or not 0 < rows.width <= MAX_COLUMNS:
+            shape = f"{rows.measure():,} rows and {rows.width:,} columns"
+            raise InputError(f"X has {shape}; it needs rows, and 1 to {MAX_COLUMNS:,} columns")
+        chance = min(SAMPLE_ROWS, SAMPLE_CELLS // rows.width) / rows.measure()
+        step = partial(_draw, chance, int(rng.integers(2**63)))
+        sample = as_table(stack_rows(rows.fold(step, operator.add, workers, f"Sampling {name}")))
+        names = Names(sample.labels)
+        for label in sample.labels:
+            names.find(label)  # which refuses a repeated name
+    except PlacedError:
+        raise
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    return _Side(rows, sample)
+
+
+def _draw(chance: float, seed: int, chunk: Chunk) -> list[Any]:
+    return [chunk.data if chance >= 1 else chunk.take(draw_rows(chunk, chance, seed)).data]
+
+
+def _matched(wanted: Sequence[Label], labels: Sequence[Label], side: str) -> dict[int, int]:
+    """For each of the reference's columns that the side has too, its position there."""
+    if len(wanted) == len(labels) and range in (type(wanted), type(labels)):
+        return {at: at for at in range(len(wanted))}
+    here, there = Names(wanted), Names(labels)
+    found = {
+        at: own
+        for at, name in enumerate(wanted)
+        if (own := there.find(name)) is not None and here.find(labels[own]) == at
+    }
+    if not found:
+        raise InputError(
+            f"reference and {side} share no column: one has {listing(list(wanted))}, "
+            f"and the other {listing(list(labels))}"
+        )
+    return found
