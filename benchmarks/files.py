@@ -2,11 +2,12 @@
 
 import argparse
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import median_seconds, print_header, print_row
+from common import print_header, print_row
 
 import xpc
 
@@ -41,15 +42,26 @@ TABLES = {
 }
 
 
+def seconds(read, path):
+    """Those on the clock, and those of all threads on the CPU."""
+    started = np.array([time.perf_counter(), time.process_time()])
+    read(path)
+    return [time.perf_counter(), time.process_time()] - started
+
+
 def main():
     argparse.ArgumentParser(description=__doc__).parse_args()
-    print_header("Table", "Rows", "read_table (s)", "read_csv (s)", "Ratio")
+    print_header("Table", "Rows", "read_table (s)", "read_csv (s)", "Ratio", "Ratio of CPU time")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
         for name, (make, rows) in TABLES.items():
             pd.DataFrame(make(rows, np.random.default_rng(0))).to_csv(path, index=False)
-            ours, theirs = (median_seconds(read, path) for read in (xpc.read_table, pd.read_csv))
-            print_row(name, f"{rows:,}", f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}")
+            turns = [
+                [seconds(read, path) for read in (xpc.read_table, pd.read_csv)] for _ in range(3)
+            ]
+            ours, theirs = np.median(turns, axis=0)
+            figures = (ours[0], theirs[0], *(ours / theirs))
+            print_row(name, f"{rows:,}", *(f"{figure:.2f}" for figure in figures))
 
 
 if __name__ == "__main__":

@@ -46,6 +46,8 @@ def test_a_line_without_gaps_is_unchanged(impute):
         "1,50",
         "-3",
         "3,0",
+        "$2,50",
+        "12 %",
         "TRUE",
         "False",
         "31.01.2024",

@@ -114,7 +114,12 @@ def test_respelled_binary_table(read, name):
 def test_columns_set_apart_by_spaces(read):
     assert_frame_equal(read(BINARY.replace(",", "  ")), BINARY_FRAME)
     assert list(read("city\nNew York\nSan Jose\nNew York\n")) == ["city"]
-    assert read("2024-01-31 10:00\n2024-01-31 11:00\n").shape == (2, 1)
+    assert read("name age\nAnn 3\nBob 4\n").to_dict("list") == {
+        "name": ["Ann", "Bob"],
+        "age": [3, 4],
+    }
+    for cell in ("2024-01-31 10:00", "31 Jan 2024", "+39 011 555 100"):
+        assert read(f"{cell}\n{cell}\n").shape == (2, 1)
 
 
 def test_a_header_may_be_longer_than_the_head_that_is_read_first(read):
@@ -198,6 +203,8 @@ def test_skip_rows_counts_lines(read):
         ("0,1|0,30000000000000004", {}, "float64", [0.1, 0.1 + 0.2]),
         ("9007199254740993|", {}, "Int64", [2**53 + 1, None]),
         ("12345678901234567890123|1", {}, "str", ["12345678901234567890123", "1"]),
+        (f"{10**18}|{2**63 - 1}", {}, "int64", [10**18, 2**63 - 1]),
+        (f"{10**18}|{2**63}", {}, "str", [str(10**18), str(2**63)]),
         ("10000000000000000000|1", {}, "str", ["10000000000000000000", "1"]),
         ("10 000 000 000 000 000 000|1", {}, "str", ["10 000 000 000 000 000 000", "1"]),
         (",0|1,5", {}, "float64", [0, 1.5]),
@@ -236,7 +243,10 @@ def test_dates(read, cell, date_format, expected):
 @pytest.mark.parametrize(
     ("text", "message", "expected"),
     [
-        ("x,n\n$5,1\n-$2.5,2\n", "line 2.*unit", ["$5", "-$2.5"]),
+        ("x,n\n$5,1\n-$2.5,2\n7,3\n", r"line 2.*without '\$'", [5, -2.5, 7]),
+        ("x;n\n5,00 €;1\n;2\n5,25 €;3\n1.200,00 €;4\n", "without '€'", [5, None, 5.25, 1200]),
+        ("x,n\n12.0%,1\n,2\n", "without '%'", [12, None]),
+        ("x,n\nEU,1\nNA,2\n", "line 3.*'NA' was read as a label", ["EU", "NA"]),
         ("x,n\n31/01/24,1\n", "line 2.*--date-format", ["31/01/24"]),
         ("x,n\n2,1\n3,1\nmany,2\nfew,2\n", "line 4.*'many'", ["2", "3", "many", "few"]),
         ("x,n\na,1\nb,2\nTotal,3\n", "line 4.*'Total'", ["a", "b", "Total"]),
@@ -265,7 +275,7 @@ def test_a_point_under_decimal_commas_is_reported(read):
         ["+39 011 555 100", "+39 011 555 101"],
         ["555 100 200", "555 100 201"],
         ["10:30", "23:59"],
-        ["NA", "EU"],
+        ["$5", "€5"],
     ],
 )
 def test_addresses_phones_and_codes_are_text(read, cells):

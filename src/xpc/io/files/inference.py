@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from xpc.errors import InputError, warn
-from xpc.io.files.marks import MISSING, MISSING_AMONG_VALUES
+from xpc.io.files.marks import MISSING, UNIT, UNITS, is_gap
 from xpc.io.files.options import Options
 from xpc.io.files.style import GROUPING, Style
-from xpc.io.files.survey import MAX_SHAPES, Example, Survey
+from xpc.io.files.survey import MAX_SHAPES, OVERFLOW, Example, Survey
 
 DATE = (
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d"
@@ -33,19 +33,20 @@ _NUMBERS = {
     for mark, other in (".,", ",.")
 }
 _ADDRESS_OR_PHONE = re.compile(r"\d{1,3}(\.\d{1,3}){3}|\d{3}([ .]\d{3}){2,}").fullmatch
-_NO_QUANTITY = re.compile(r"0\d[\d ]*|[+-]?(9\d{18}|\d{20,}|\d+(\D\d{3}){6,})").fullmatch
+_NO_QUANTITY = re.compile(rf"0\d[\d ]*|[+-]?({OVERFLOW}|\d{{20,}}|\d+(\D\d{{3}}){{6,}})").fullmatch
 _NEAR_MISSES = {
     DATE: "for dates, pass --date-format, such as %d/%m/%y",
-    r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[$€£¥%]|-?[\d.,]+ [^\d ]{1,4}": "move the unit to the header",
+    r"-?[\d.,]+ [^\d ]{1,4}": "move the unit to the header",
     r"-?\d+[.,]\d+|-?\d+": "for numbers, pass another --decimal",
 }
 _AS_TEXT = "pass --categorical COLUMN (text_columns=) to keep the column as text"
 
 
 def _filled(examples: list[Example]) -> dict[str, Example]:
-    """The examples that are no gaps, by their bare text, in the order of the rows."""
-    bare = {example.text.strip(): example for example in sorted(examples)}
-    return {text: e for text, e in bare.items() if text.lower() not in MISSING_AMONG_VALUES}
+    """The examples that are no gaps, by their text without a unit, in the order of the rows."""
+    bare = {e.text.strip(): e for e in sorted(examples) if not is_gap(e.text)}
+    has_one_unit = len(set("".join(bare)) & set(UNITS)) == 1
+    return {UNIT.sub(r"\1", text, 1): e for text, e in bare.items()} if has_one_unit else bare
 
 
 def _are_codes(texts: Collection[str]) -> bool:
@@ -79,10 +80,20 @@ def choose_styles(
             continue
         is_string = file.valued is not None and at not in file.valued
         styles[at] = _choose_style(examples, options, None if is_string else marks, locate)
-        last = max(examples)
-        if last.cells == 1 < last.row and re.fullmatch("(?i)(grand )?totals?:?|sum:?", last.text):
-            warn(f"{locate(last)} was read as data; delete the line if it sums up the others")
+        _warn_of_guesses(styles[at], locate)
     return styles
+
+
+def _warn_of_guesses(style: Style, locate: Callable) -> None:
+    for example in sorted(style.examples):
+        if style.type != pa.string() and (unit := set(example.text) & set(UNITS)):
+            warn(f"{locate(example)} was read as a number without {unit.pop()!r}; or {_AS_TEXT}")
+            break
+        if example.text.strip() == "NA" and style.is_coded():
+            warn(f"{locate(example)} was read as a label like the others; empty it if it is a gap")
+    last = max(style.examples)
+    if last.cells == 1 < last.row and re.fullmatch("(?i)(grand )?totals?:?|sum:?", last.text):
+        warn(f"{locate(last)} was read as data; delete the line if it sums up the others")
 
 
 def _choose_style(
@@ -134,7 +145,7 @@ def _readings(
         marked = [text for text in numbers[mark] if re.search("[.,]", text)]
         if marked and len(marks) > 1 and numbers["."] == numbers[","]:
             yield "may have a thousands mark; pass --decimal", None, marked + numbers[mark]
-        has_gaps = len(texts) < len({example.text.strip() for example in examples})
+        has_gaps = any(is_gap(example.text) for example in examples)
         whole = rf"[^{mark}eEiI]*" + (rf"|-?\d{{1,15}}[{mark}]0*" if has_gaps else "")
         kind = pa.int64() if all(re.fullmatch(whole, text) for text in texts) else pa.float64()
         name = "a number with a decimal " + ("point" if mark == "." else "comma")

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from xpc.errors import InputError, warn
 from xpc.io.files.inference import DATE
-from xpc.io.files.marks import MISSING_AMONG_VALUES
+from xpc.io.files.marks import is_gap
 from xpc.io.files.options import Options
 
-_VALUE = rf"(?i)[-+\u2212$€£¥]*[.,]?\d[\d.,'\s]*(e[+-]?\d+)?[%€]?|[+-]?inf|true|false|{DATE}"
-_PLAIN_NUMBER = re.compile(r"(-?(0|[1-9]\d*)(\.\d*)?([eE][+-]?\d+)?)?").fullmatch
+_VALUE = rf"(?i)[-+\u2212$€£¥]*[.,]?\d[\d.,'\s]*(e[+-]?\d+)?[%$€£¥]?|[+-]?inf|true|false|{DATE}"
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)([.,]\d*)?([eE][+-]?\d+)?").fullmatch
 
 
 class Layout(NamedTuple):
@@ -71,7 +71,10 @@ def _evenness(text: str, separator: str) -> float:
     widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
     share = max(widths.values(), default=0.001 * (separator == ",")) / max(1, len(rows))
     if separator == " " and share:  # Phrases, dates and phone numbers have spaces too.
-        return 0.5 * (share == 1 and all(map(_PLAIN_NUMBER, rows[-1][1])))
+        last = rows[-1][1]
+        values = [cell for cell in last if _kind(cell) > 0 and not re.fullmatch(DATE, cell)]
+        is_table = values and all(map(_PLAIN_NUMBER, values)) and share == 1
+        return 0.5 * bool(is_table and not re.fullmatch(DATE, " ".join(last)))
     return share
 
 
@@ -81,8 +84,7 @@ def _extent(cells: list[str]) -> int:
 
 def _kind(cell: str) -> int:
     """1 for a number, date or truth value, -1 for a word, and 0 for a gap."""
-    cell = cell.strip()
-    return 1 if re.fullmatch(_VALUE, cell) else -(cell.lower() not in MISSING_AMONG_VALUES)
+    return 1 if re.fullmatch(_VALUE, cell.strip()) else -(not is_gap(cell))
 
 
 def _starts_with_title(head: list[tuple[int, list[str]]], width: int, options: Options) -> bool:

@@ -1,4 +1,4 @@
-"""Text that stands for something else: missing marks, formulas, and the apostrophe before them."""
+"""Text that stands for something else: missing marks, units, formulas and their apostrophe."""
 
 import re
 
@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 # Matched with their case, since "Na", "Nan" and "Null" are an element and two names.
 MISSING = {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"}
 # Real labels in a text column ("None" for no garage), but gaps among numbers, dates or booleans.
-MISSING_AMONG_VALUES = {*map(str.lower, MISSING), "none", "nil", "missing", "n.a.", "--"}
-MISSING_AMONG_VALUES |= set("-.\u2013\u2014")
+_GAPS = {*map(str.lower, MISSING), "none", "nil", "missing", "n.a.", "--", *"-.\u2013\u2014"}
+UNITS = "$€£¥%"
+UNIT = re.compile(rf"^([-+\u2212]?)([{UNITS}]\s*)|(\s*[{UNITS}])$")  # sign and prefix, or suffix
 
 _MARK = "|".join(map(re.escape, sorted(MISSING - {""})))
 # The quoted class labels of ARFF files, such as '-1', are not escaped text.
@@ -18,6 +19,11 @@ NEEDS_ESCAPE = re.compile(f"(?s)^(?:{_MARK}|{_ESCAPED})$")
 # Functions and cells have letters in their names, so a phone number calls nothing.
 _FORMULA = r"(?s)^\s*([=@]|[+-].*\pL)"
 _SIGNED_FIGURE = r"(?i)^\s*[+-]([\d.,]+( ?\pL+|e[+-]?\d+)|inf|infinity)\s*$"
+
+
+def is_gap(text: str) -> bool:
+    """Whether the cell is a gap if it stands among numbers, dates or booleans."""
+    return text.strip().lower() in _GAPS
 
 
 def escape(labels: pa.Array) -> pa.Array:

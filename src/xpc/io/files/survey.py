@@ -9,12 +9,18 @@ import pyarrow.compute as pc
 
 # Numbers and dates have few shapes. A column with more than these is text.
 MAX_SHAPES = 2000
+_LARGEST = str(2**63 - 1)
+OVERFLOW = "|".join(
+    rf"{_LARGEST[:at]}[{int(digit) + 1}-9]\d{{{18 - at}}}"
+    for at, digit in enumerate(_LARGEST)
+    if digit != "9"
+)
 # What a shape hides. Where a cell has the first pattern, one with the second is looked for.
 _WITNESSES = [
     (r"^\s+\d\d[\d ]*$", r"^\s+0\d"),  # a leading zero after a space
-    (r"^\s*-?\d{19}\s*$", r"^\s*-?9\d{18}"),  # about the end of 64 bits
-    (r"^[\s-]+\d[.,]\d{3}\s*$", r"^[\s-]+0[.,]"),  # a mark that cannot be for thousands
-    (r"\d[.,]0+\s*$", r"[.,]\d*[1-9]"),  # a fraction
+    (r"^\D*\d{19}\D*$", rf"^\D*({OVERFLOW})\D*$"),  # beyond 64 bits
+    (r"^\D+\d[.,]\d{3}\D*$", r"^\D+0[.,]"),  # a mark that cannot be for thousands
+    (r"\d[.,]0+\D*$", r"[.,]\d*[1-9]"),  # a fraction
     (r"^\s*\d\d[-/.]\d\d?[-/.]\d{4}", r"^\s*(1[3-9]|[23]\d)[-/.]"),  # the day first
     (r"^\s*\d\d?[-/.]\d\d[-/.]\d{4}", r"^\s*\d\d?[-/.](1[3-9]|[23]\d)"),  # the month first
 ]
