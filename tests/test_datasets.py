@@ -18,7 +18,7 @@ SUMS = {
     for name in ("nltcs", "dna")
     for part, content in CONTENT.items()
 }
-PUBLISHED = datasets._CHECKSUMS
+PUBLISHED, SOURCE = datasets._CHECKSUMS, datasets._SOURCE
 
 
 @pytest.fixture(autouse=True)
@@ -83,6 +83,10 @@ def test_gzipped_files_in_the_folder_are_used(tmp_path):
     for part, content in CONTENT.items():
         (tmp_path / f"dna.{part}.data.gz").write_bytes(gzip.compress(content))
     assert datasets.load_twenty("dna", tmp_path)[1].tolist() == [[1, 1, 1]]
+
+
+def test_the_source_is_a_fixed_tag():
+    assert "/v1.0.1/" in SOURCE
 
 
 def test_an_unknown_name_lists_the_twenty():

@@ -1,6 +1,7 @@
 import gzip
 import io
 import re
+import socket
 import subprocess
 import sys
 from datetime import datetime
@@ -208,6 +209,9 @@ def test_skip_rows_counts_lines(read):
         ("10000000000000000000|1", {}, "str", ["10000000000000000000", "1"]),
         ("10 000 000 000 000 000 000|1", {}, "str", ["10 000 000 000 000 000 000", "1"]),
         (",0|1,5", {}, "float64", [0, 1.5]),
+        ("0|9|3", {}, "int64", [0, 9, 3]),
+        ("1||23", {}, "Int64", [1, None, 23]),
+        ("1|?|3", {}, "Int64", [1, None, 3]),
         ("12|007", {}, "str", ["12", "007"]),
         ("|?", {}, "float64", [None, None]),
         ("1.50| TRUE |?", {"text_columns": ["X"]}, "str", ["1.50", "TRUE", None]),
@@ -245,6 +249,7 @@ def test_dates(read, cell, date_format, expected):
     [
         ("x,n\n$5,1\n-$2.5,2\n7,3\n", r"line 2.*without '\$'", [5, -2.5, 7]),
         ("x;n\n5,00 €;1\n;2\n5,25 €;3\n1.200,00 €;4\n", "without '€'", [5, None, 5.25, 1200]),
+        ("x,n\n$5,1\n€5,2\n", "line 2.*unit", ["$5", "€5"]),
         ("x,n\n12.0%,1\n,2\n", "without '%'", [12, None]),
         ("x,n\nEU,1\nNA,2\n", "line 3.*'NA' was read as a label", ["EU", "NA"]),
         ("x,n\n31/01/24,1\n", "line 2.*--date-format", ["31/01/24"]),
@@ -275,7 +280,6 @@ def test_a_point_under_decimal_commas_is_reported(read):
         ["+39 011 555 100", "+39 011 555 101"],
         ["555 100 200", "555 100 201"],
         ["10:30", "23:59"],
-        ["$5", "€5"],
     ],
 )
 def test_addresses_phones_and_codes_are_text(read, cells):
@@ -289,6 +293,7 @@ def test_a_sparse_first_row_is_kept_without_a_header(read):
         "Ann,,,,,,,\nBob,a,b,c,d,e,f,g\nEve,1,2,3,4,5,6,7\n", header=False, text_columns=range(8)
     )
     assert frame[0].tolist() == ["Ann", "Bob", "Eve"]
+    assert read("Ann,,,,,,,\nBob,1,2,3,4,5,6,7\n", header=False)[0].tolist() == ["Ann", "Bob"]
 
 
 def test_a_first_row_that_counts_is_not_dropped_unsaid(read):
@@ -347,9 +352,12 @@ def test_a_bad_option_is_named(read, options):
         read(MIXED, **options)
 
 
-def test_a_remote_address_says_what_to_do():
+@pytest.mark.parametrize("path", ["s3://bucket/t.csv", "s3://bucket/*.parquet", "memory://b/t.csv"])
+def test_a_remote_address_says_what_to_do(path, monkeypatch):
+    for name in ("socket", "getaddrinfo"):
+        monkeypatch.setattr(socket, name, lambda *_, **__: pytest.fail("no connection is allowed"))
     with pytest.raises(InputError, match=r"remote address.*copy the file"):
-        read_table("memory://bucket/t.csv")
+        read_table(path)
 
 
 LONG = "a,b\n" + "1,2\n" * 300

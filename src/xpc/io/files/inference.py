@@ -36,7 +36,7 @@ _ADDRESS_OR_PHONE = re.compile(r"\d{1,3}(\.\d{1,3}){3}|\d{3}([ .]\d{3}){2,}").fu
 _NO_QUANTITY = re.compile(rf"0\d[\d ]*|[+-]?({OVERFLOW}|\d{{20,}}|\d+(\D\d{{3}}){{6,}})").fullmatch
 _NEAR_MISSES = {
     DATE: "for dates, pass --date-format, such as %d/%m/%y",
-    r"-?[\d.,]+ [^\d ]{1,4}": "move the unit to the header",
+    rf"-?[{UNITS}] ?-?[\d.,]+|-?[\d.,]+( ?[{UNITS}]| [^\d ]{{1,4}})": "move the unit to the header",
     r"-?\d+[.,]\d+|-?\d+": "for numbers, pass another --decimal",
 }
 _AS_TEXT = "pass --categorical COLUMN (text_columns=) to keep the column as text"

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from xpc.errors import PlacedError
 from xpc.io.files.marks import MISSING, UNIT, UNITS, is_gap, unescape
-from xpc.io.files.survey import MAX_SHAPES, Example
+from xpc.io.files.survey import MAX_SHAPES, Example, single_digits
 
 GROUPING = " \u00a0\u202f'\u2019"
 
@@ -30,6 +30,8 @@ class Style(NamedTuple):
 
     def parse(self, cells: pa.Array, place: Callable[[int], str]) -> pa.Array:
         """The values. The survey has checked every cell, but for dates such as 30 February."""
+        if self.type == pa.int64() and (digits := single_digits(cells)) is not None:
+            return pa.array(digits.astype(np.int64))
         texts, is_known = {e.text.strip() for e in self.examples}, len(self.examples) <= MAX_SHAPES
         if not is_known or any(e.text not in texts for e in self.examples):
             cells = pc.utf8_trim_whitespace(cells)
