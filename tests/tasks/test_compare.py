@@ -85,6 +85,7 @@ def test_a_broken_relation_shows_in_its_pair_and_in_no_column():
         ([1, 2, 3, 4], [1, 2, 3, None], 0.25, "(gaps): 0.0% -> 25.0%"),
         ([1.5, np.inf], [None, None], 1, "(gaps): 0.0% -> 100.0%"),
         ([1, 2], ["1", "2.0"], 0, ""),
+        ([b"\xff"], [b"\xfe", b"\xff"], 0.5, "\\udcff: 100.0% -> 50.0%"),
         (pd.to_datetime(["2024-01-31"]), ["2024-01-31"], 0, ""),
         (pd.to_datetime(["2024-01-31 10:00Z"]), pd.to_datetime(["2024-01-31 12:00+02:00"]), 0, ""),
         (

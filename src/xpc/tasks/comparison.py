@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpc import _options
+from xpc._files import in_file
 from xpc._parallel import Workers
-from xpc.errors import InputError, PlacedError, warn
+from xpc.errors import InputError, warn
 from xpc.io.containers import Table
 from xpc.io.frames import as_table
 from xpc.io.names import Names
@@ -72,14 +73,15 @@ def compare(
         known = {places[at]: column for at, column in informative.items() if at in places}
         if not known:
             raise InputError("train shares only keys and free text with the other tables")
-        scores["closeness"] = measure_closeness(known, sample, rng, workers)
-        scores["copies"] = measure_copies(known, rows, workers)
+        with in_file("train"):
+            scores["closeness"] = measure_closeness(known, sample, rng, workers)
+            scores["copies"] = measure_copies(known, rows, workers)
     sizes = {name: (side.rows.measure(), side.sample.shape[0]) for name, side in sides.items()}
     return Comparison(columns, pairs, scores, sizes, profiles, grids)
 
 
 def _sampled(name: str, data: Any, rng: np.random.Generator, workers: Workers) -> _Side:
-    try:
+    with in_file(name):
         rows = as_partitioned(data)
         if not rows.measure() or not 0 < rows.width <= MAX_COLUMNS:
             shape = f"{rows.measure():,} rows and {rows.width:,} columns"
@@ -90,10 +92,6 @@ def _sampled(name: str, data: Any, rng: np.random.Generator, workers: Workers) -
         names = Names(sample.labels)
         for label in sample.labels:
             names.find(label)  # which refuses a repeated name
-    except PlacedError:
-        raise
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
     return _Side(rows, sample)
 
 

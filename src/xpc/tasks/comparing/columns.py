@@ -31,7 +31,7 @@ def compare_columns(
     columns: list[Pooled], alone: dict[Label, str], rng: np.random.Generator, workers: Workers
 ) -> tuple[pd.DataFrame, dict[Label, Profile]]:
     """A row for each column, most changed first. `alone` has those that only one table has."""
-    rows, profiles = {}, {}
+    rows, profiles = dict[Label, tuple[Any, ...]](), {}
     for column in workers.track(columns, len(columns), "Comparing columns"):
         cells = column.cells(CELLS)
         counts = _counts(column, cells)
@@ -98,7 +98,7 @@ def _name(column: Pooled, cells: np.ndarray, start: int, end: int) -> str:
 def _bars(column: Pooled, cells: np.ndarray, shares: np.ndarray) -> Profile:
     """The cells whose shares differ most."""
     order = np.argsort(-np.abs(shares[1] - shares[0]), kind="stable")
-    shown = np.sort(order[shares.any(axis=0)[order]][:_BARS])
+    shown = np.sort(order[shares[:, order].any(axis=0)][:_BARS])
     return Profile([_name(column, cells, at, at + 1) for at in shown], shares[:, shown], False)
 
 

@@ -3,6 +3,7 @@
 `columns` are by their position in the training table.
 """
 
+import operator
 from collections.abc import Iterable
 from functools import partial
 
@@ -27,7 +28,7 @@ def measure_copies(columns: dict[int, Pooled], train: Partitioned, workers: Work
     """The share of the other table's rows that are in `train`, all of which is searched."""
     hashes = _row_hashes(c.spread(_hashes(c.distinct), np.uint64(0)) for c in columns.values())
     step = partial(_found, columns, hashes)
-    found = train.fold(step, np.logical_or, workers, "Looking for copies")
+    found = train.fold(step, operator.or_, workers, "Looking for copies")
     real, drawn = next(iter(columns.values())).sides(found)
     # Real rows repeat each other too. This is Fisher's test of whether the others do so more.
     most = stats.hypergeom.isf(FALSE_ALARMS, len(found), found.sum(), len(drawn))

@@ -46,7 +46,7 @@ def distribution(profile: Profile) -> str:
             y = (at + 0.45 * side) * step
             shapes.append(_rect(_SIDES[side], left, y + 1, size, 0.42 * step))
             shapes.append(
-                _text(percent(profile.shares[side, at]), left + size + 3, y + 0.2 * step + 5)
+                _text(percent(profile.shares.item(side, at)), left + size + 3, y + 0.2 * step + 5)
             )
         shapes += [
             _text(name, left - 5, (at + 0.45) * step + 4, "end", 16)

@@ -13,6 +13,7 @@ from xpc.io.values import Factorised, Label, about_column, convert, in_zone
 
 _KEY_ROWS = 20  # Fewer values are all different by chance.
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z](Id|ID)$")
+_ZONED_MICROSECONDS = 9e15  # pandas may fail to put a farther date into a time zone.
 _TIMES = {"date": "M", "duration": "m"}
 
 
@@ -51,7 +52,7 @@ class Pooled:
             return np.unique((self.ranks() * most).astype(int), return_inverse=True)[1]
         places = np.argsort(np.argsort(-counts, kind="stable"))
         # A cell for each rare label would add more noise than it could show change.
-        return np.minimum(places, min(most - 1, max(10, np.count_nonzero(counts >= 10))))
+        return np.minimum(places, min(most - 1, max(10, int((counts >= 10).sum()))))
 
     def ranks(self) -> np.ndarray:
         """For each value, the share of values below it, with half of its own."""
@@ -72,7 +73,8 @@ class Pooled:
             return f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:.5g}"
         if self.kind in _TIMES:
             times = np.array([int(value)], f"{_TIMES[self.kind]}8[us]")
-            return str(in_zone(times, self.zone)[0])[:19].removesuffix(" 00:00:00")
+            zone = self.zone if abs(value) < _ZONED_MICROSECONDS else None
+            return str(in_zone(times, zone)[0])[:19].removesuffix(" 00:00:00")
         return str(value)
 
 
@@ -111,14 +113,18 @@ def _read(cells: Factorised, kind: str, zone: str | None) -> np.ndarray:
     values = convert(cells.distinct, cells.zone, "U" if is_text else _TIMES.get(kind, "f"), zone)
     if kind in _TIMES:
         values = values.astype(f"{_TIMES[kind]}8[us]").view(np.int64)
-    return values if is_text else values.astype(float)
+    if is_text:  # Bytes that are no UTF-8 could be neither hashed nor printed.
+        return np.array(
+            [text.encode(errors="backslashreplace").decode() for text in values], object
+        )
+    return values.astype(float)
 
 
 def _is_unique(name: Label, cells: Factorised) -> bool:
     """Whether the values name their rows, as keys and free text do."""
     values, rows = cells.distinct, np.count_nonzero(cells.index >= 0)
     if values.dtype == object:
-        return len(values) >= 0.9 * rows and not cells.declared
+        return bool(len(values) >= 0.9 * rows) and not cells.declared
     if len(values) < rows or values.dtype.kind not in "iuf" or (values != np.rint(values)).any():
         return False
     # So many measurements in so small a range would be equal in ten pairs of rows.

@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+from xpc.tasks.comparing.pairs import MAX_COLUMNS, MAX_PAIRS
+
 SHOWN_COLUMNS, SHOWN_PAIRS = 10, 5
 
 
@@ -60,20 +62,23 @@ def headlines(report: Any) -> list[Headline]:
 
 
 def notes(report: Any) -> list[str]:
-    """The columns that were not compared in full."""
-    columns = report.columns
+    """What was not compared in full."""
+    kinds, differences = report.columns["kind"], report.columns["difference"]
     groups = {
-        "Only in reference": (columns["kind"] == "absent")
-        & (columns["difference"] == "only in reference"),
-        "Only in other": (columns["kind"] == "absent") & (columns["difference"] == "only in other"),
-        "Keys and free text, compared by their gaps alone": columns["kind"].isin(["key", "text"]),
+        "Only in reference": differences == "only in reference",
+        "Only in other": differences == "only in other",
+        "Keys and free text, compared by their gaps alone": kinds.isin(["key", "text"]),
     }
-    return [
-        f"{title}: {', '.join(map(plain, names[:10]))}"
-        + f" and {len(names) - 10:,} more" * (len(names) > 10)
-        for title, is_among in groups.items()
-        if len(names := columns.index[is_among])
-    ]
+    found = []
+    for title, is_among in groups.items():
+        if names := [plain(name) for name in kinds.index[is_among]]:
+            more = f" and {len(names) - 10:,} more" * (len(names) > 10)
+            found.append(f"{title}: {', '.join(names[:10])}{more}")
+    if len(report.pairs) == MAX_PAIRS:
+        found.append(
+            f"Pairs: the {MAX_PAIRS} most distant, of at most the first {MAX_COLUMNS} columns"
+        )
+    return found
 
 
 def pair_name(pair: Any) -> str:
@@ -93,20 +98,19 @@ def summary(report: Any) -> str:
     lines = [verdict(report), sizes(report), ""]
     lines += [f"{each.name:10}{each.figure} ({each.meaning})" for each in headlines(report)]
     columns = report.columns.dropna(subset="distance")[:SHOWN_COLUMNS].itertuples()
+    rows = [(plain(row.Index), row, plain(row.difference, 80)) for row in columns]
+    lines += _table("Column", "Largest difference", rows)
     pairs = report.pairs[report.pairs["changed"]][:SHOWN_PAIRS].itertuples()
-    for first, last, rows in (
-        (
-            "Column",
-            "Largest difference",
-            [(plain(r.Index), r, plain(r.difference, 80)) for r in columns],
-        ),
-        ("Pair", "Strength", [(pair_name(r.Index), r, strengths(r)) for r in pairs]),
-    ):
-        width = max([len(first), *(len(name) for name, _, _ in rows)])
-        lines += ["", f"{first:{width}}  Distance    Chance  {last}"] * bool(rows)
-        lines += [
-            f"{name:{width}}  {percent(row.distance):>8}{' !' if row.changed else '  '}"
-            f" {percent(row.chance):>7}  {remark}".rstrip()
-            for name, row, remark in rows
-        ]
+    lines += _table("Pair", "Strength", [(pair_name(r.Index), r, strengths(r)) for r in pairs])
     return "\n".join([*lines, "", *notes(report)]).rstrip()
+
+
+def _table(first: str, last: str, rows: list[tuple[str, Any, str]]) -> list[str]:
+    """A line for each name, row and remark, with "!" where it has changed."""
+    width = max([len(first), *(len(name) for name, _, _ in rows)])
+    lines = [
+        f"{name:{width}}  {percent(row.distance):>8} {'!' if row.changed else ' '}"
+        f" {percent(row.chance):>7}  {remark}".rstrip()
+        for name, row, remark in rows
+    ]
+    return ["", f"{first:{width}}  Distance    Chance  {last}", *lines] if rows else []
