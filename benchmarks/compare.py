@@ -48,12 +48,14 @@ def main():
     parser.add_argument("files", nargs="*", help="by default, $XPC_DATA_HOME/data/tables/*")
     parser.add_argument("--seeds", type=int, default=1)
     arguments = parser.parse_args()
+    if not (paths := arguments.files or sorted(home.glob("data/tables/*"))):
+        parser.error("name some tables, or set XPC_DATA_HOME")
     warnings.simplefilter("ignore", XPCWarning)
     print_header(
         *("Table", "Rows", "Halves differ", "Shifted first", "Fresh rows leak", "Copies leak"),
         *("Realism of halves", "Fresh: closeness", "Fresh: copies", "Copied: copies", "CPU s"),
     )
-    for path in map(Path, arguments.files or sorted(home.glob("data/tables/*"))):
+    for path in map(Path, paths):
         table = read_table(path)
         counted, means = zip(*(trial(table, s) for s in range(arguments.seeds)), strict=True)
         print_row(

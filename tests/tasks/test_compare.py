@@ -176,6 +176,12 @@ def test_columns_are_matched_by_name_and_the_others_are_listed():
     assert repr(report).splitlines()[-3:-1] == ["Only in reference: age", "Only in other: tip"]
 
 
+@pytest.mark.usefixtures("no_classifier")
+def test_a_reference_that_was_learned_from_is_reported():
+    with pytest.warns(xpc.XPCWarning, match="hides any leak"):
+        compare(orders(50, 1), orders(50, 2), train=orders(50, 1))
+
+
 def test_numbers_against_words_are_compared_as_labels():
     with pytest.warns(xpc.XPCWarning, match="'x' holds numbers in only one"):
         report = compare(pd.DataFrame({"x": [1.0, 2.0]}), pd.DataFrame({"x": ["1", "two"]}))

@@ -13,6 +13,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from xpc._parallel import Workers
+from xpc.errors import warn
 from xpc.io.containers import Table
 from xpc.io.frames import as_table
 from xpc.io.partitioned import Chunk, Partitioned
@@ -30,6 +31,8 @@ def measure_copies(columns: dict[int, Pooled], train: Partitioned, workers: Work
     step = partial(_found, columns, hashes)
     found = train.fold(step, operator.or_, workers, "Looking for copies")
     real, drawn = next(iter(columns.values())).sides(found)
+    if real.mean() > 0.9 and len(np.unique(hashes[: len(real)])) > 0.9 * len(real):
+        warn("the reference's rows are in train, which hides any leak; use rows held back", 3)
     # Real rows repeat each other too. This is Fisher's test of whether the others do so more.
     most = stats.hypergeom.isf(FALSE_ALARMS, len(found), found.sum(), len(drawn))
     return Score(float(drawn.mean()), float(real.mean()), bool(drawn.sum() > most))
