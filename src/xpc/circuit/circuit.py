@@ -88,6 +88,14 @@ class Circuit:
         probabilities = normalise(self.structure.group_start, counts, prior, self.probabilities)
         return Circuit(self.structure, probabilities, counts, prior, self.is_ensemble, leaves)
 
+    def rescaled(self, factor: float) -> "Circuit":
+        """The same distribution, with counts and prior in another unit."""
+        leaves = [
+            leaf.with_statistics(factor * leaf.statistics).shortened() for leaf in self.leaves
+        ]
+        arrays = self.probabilities, factor * self.counts, factor * self.prior
+        return Circuit(self.structure, *arrays, self.is_ensemble, leaves)
+
     def with_leaves(self, leaves: Sequence[Leaf]) -> "Circuit":
         """The same with other leaves, of the same scopes."""
         arrays = self.probabilities, self.counts, self.prior

@@ -44,6 +44,13 @@ class Census(NamedTuple):
         rows, weight = self.rows + later.rows, self.weight + later.weight
         return self._replace(tallies=tallies, rows=rows, weight=weight)
 
+    def scaled(self, factor: float) -> "Census":
+        """With every weight times a factor."""
+        tallies = {
+            at: own._replace(weights=factor * own.weights) for at, own in self.tallies.items()
+        }
+        return self._replace(tallies=tallies, weight=factor * self.weight)
+
     def factorised(
         self, sample: Table, position: int, sampled: Factorised, weights: np.ndarray | None
     ) -> tuple[Factorised, np.ndarray]:

@@ -38,7 +38,7 @@ _MAX_DECLARED_CODES = 256
 _THREADED_ROWS = 50_000
 _IDENTIFIER_ROWS = 20  # fewer rows are all different by chance
 _COUNTER_ROWS = 100  # a shorter run of numbers may be years or ages
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z](Id|ID)$")
+IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z](Id|ID)$")
 
 
 def infer_schema(
@@ -224,7 +224,7 @@ def _reason_to_leave_out(
             return "identifiers or free text"
     elif values.dtype.kind in "iuf" and len(values) == rows >= _IDENTIFIER_ROWS:
         is_integer = values.dtype.kind != "f" or is_whole(values)
-        is_named = _IDENTIFIER_NAME.search(str(table.labels[position]))
+        is_named = IDENTIFIER_NAME.search(str(table.labels[position]))
         all_rows = rows if census is None else census.rows
         span = values.max().item() - values.min().item()
         is_run = rows >= _COUNTER_ROWS and span < 1.05 * all_rows

@@ -21,7 +21,7 @@ class AutoCircuit(CircuitModel):
     ----------
     effort : "fast", "default" or "best"
         How much work to spend. It is counted, not timed, so a seed fixes the result.
-    column_types, max_bins, handle_unknown, random_state, n_jobs, verbose
+    column_types, max_bins, handle_unknown, weight_type, random_state, n_jobs, verbose
         As for `XPC`.
 
     Attributes
@@ -37,6 +37,7 @@ class AutoCircuit(CircuitModel):
         column_types: dict[Any, str] | None = None,
         max_bins: int = DEFAULT_BINS,
         handle_unknown: str = "rare",
+        weight_type: str = "auto",
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ from xpc.estimators.chunked import survey
 from xpc.estimators.event_queries import EventQueries
 from xpc.estimators.operations import Operations
 from xpc.estimators.stored_options import options_to_json
+from xpc.estimators.weights import importance_scale
 from xpc.formats.foreign import READERS, write_foreign
 from xpc.formats.model_file import SavedModel, write_model
 from xpc.io.partitioned import Chunk
@@ -40,9 +42,10 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
 
     column_types: dict[Any, str] | None
     max_bins: int
+    weight_type = "auto"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from the rows of `X`. A row of weight w counts as w rows; `y` is not used."""
+        """Learn from the rows of `X`. `weight_type` says what a weight means; `y` is not used."""
         workers = self._workers()
 
         def learn(schema: Schema, training: Training) -> Circuit:
@@ -179,6 +182,8 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
         table, workers = as_partitioned(X, sample_weight), self._workers()
         seed = getattr(self, "random_state", 0)
         sample, weights, census = survey(table, self.column_types, True, seed, workers)
+        if scale := importance_scale(self.weight_type, sample, weights):
+            weights, census = scale * weights, census and census.scaled(scale)  # type: ignore[operator]
         schema, rows = infer_schema(
             sample,
             weights,
@@ -190,9 +195,12 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
         if self._wants_leaves() and (schema := with_detail(schema, rows, weights)).has_detail:
             with gathered_warnings():  # a row without weight may hold an unknown label
                 rows = schema.encode(sample, "missing", workers=workers).rows
-        circuit = learn(schema, self._training(schema, rows, weights))
+        training = self._training(schema, rows, weights)
+        circuit = learn(schema, replace(training, units=training.weights) if scale else training)
+        if scale:
+            circuit = circuit.rescaled(1 / scale)  # so that later weights add up with these
         if census is not None:
-            del sample, rows
+            del sample, rows, training
             circuit = circuit.with_counts(
                 copy.copy(self)._adopt(schema, circuit)._count(table, None)
             )

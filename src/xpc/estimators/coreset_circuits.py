@@ -21,7 +21,7 @@ class RandomCircuit(CircuitModel):
         The most layers of sums and products, which alternate. At most 60.
     min_samples_leaf : int
         The fewest rows, by weight, on each side of a sum.
-    alpha, column_types, max_bins, handle_unknown, random_state, n_jobs, verbose
+    alpha, column_types, max_bins, handle_unknown, weight_type, random_state, n_jobs, verbose
         As for `XPC`.
     """
 
@@ -34,6 +34,7 @@ class RandomCircuit(CircuitModel):
         column_types: dict[Any, str] | None = None,
         max_bins: int = DEFAULT_BINS,
         handle_unknown: str = "rare",
+        weight_type: str = "auto",
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -63,6 +64,7 @@ class EmpiricalCircuit(CircuitModel):
         column_types: dict[Any, str] | None = None,
         max_bins: int = DEFAULT_BINS,
         handle_unknown: str = "rare",
+        weight_type: str = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:

@@ -40,6 +40,8 @@ class ChowLiuTree(CircuitModel):
         The most bins of a numeric column, from 2 to 256.
     handle_unknown : "rare", "missing" or "error"
         What becomes of a value that training did not see.
+    weight_type : "auto", "counts" or "importance"
+        Whether a row of weight w is w observations, or one that speaks for w, as in a survey.
     n_jobs : int, optional
         Threads; every core by default. The result does not depend on it.
     verbose : bool
@@ -53,6 +55,7 @@ class ChowLiuTree(CircuitModel):
         column_types: dict[Any, str] | None = None,
         max_bins: int = DEFAULT_BINS,
         handle_unknown: str = "rare",
+        weight_type: str = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -149,7 +152,7 @@ class XPC(_RegionLearner):
         is then neither deterministic nor structured.
     random_state : int or generator, optional
         The seed.
-    column_types, max_bins, handle_unknown, n_jobs, verbose
+    column_types, max_bins, handle_unknown, weight_type, n_jobs, verbose
         As for `ChowLiuTree`, with 16 bins by default.
     """
 
@@ -170,6 +173,7 @@ class XPC(_RegionLearner):
         column_types: dict[Any, str] | None = None,
         max_bins: int = DEFAULT_REGION_BINS,
         handle_unknown: str = "rare",
+        weight_type: str = "auto",
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -217,6 +221,7 @@ class EXPC(_RegionLearner):
         column_types: dict[Any, str] | None = None,
         max_bins: int = DEFAULT_REGION_BINS,
         handle_unknown: str = "rare",
+        weight_type: str = "auto",
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,

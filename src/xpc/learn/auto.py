@@ -15,7 +15,6 @@ from xpc.learn.base_tree import learn_independent
 from xpc.learn.full_table import fills_its_table, learn_full_table
 from xpc.learn.recipes import BASE_TREE, Recipe, SearchRows, first_recipes
 from xpc.learn.training import Training
-from xpc.learn.tree_mixtures import thin
 
 
 class Effort(NamedTuple):
@@ -103,7 +102,7 @@ def _part(
 ) -> tuple[Training, Training | None]:
     """A random share of the rows, and the rest. If either would be empty, all and None."""
     weights = training.row_weights
-    kept = weights if share >= 1 else thin(weights, share, rng)
+    kept = weights if share >= 1 else training.thinned(share, rng)
     sides = kept, weights - kept
     if not all(side.any() for side in sides):
         return training, None

@@ -20,6 +20,8 @@ class Training:
     weights: np.ndarray | None
     is_ordered: np.ndarray  # by column: whether neighbouring codes are neighbouring values
     columns: tuple[Column, ...] = ()  # for leaves, if the rows have their detail
+    # By row, the weight of one observation; None for counts. Weights then sum to the effective rows.
+    units: np.ndarray | None = None
 
     @cached_property
     def sample(self) -> Sample:
@@ -44,7 +46,7 @@ class Training:
     @cached_property
     def observations(self) -> float:
         """The rows that a model can rest on: slight weights still stand for a row each."""
-        return max(self.total_weight, len(self.rows))
+        return max(self.total_weight, len(self.rows) if self.units is None else 1)
 
     @cached_property
     def marginals(self) -> list[np.ndarray]:
@@ -60,7 +62,18 @@ class Training:
         firsts, groups = self.rows.distinct()
         rows, weights = self.rows.take(firsts), np.bincount(groups, self.weights).astype(float)
         order = np.lexsort(rows.words().T)
-        return replace(self, rows=rows.take(order), weights=weights[order])
+        units = None
+        if self.units is not None:
+            units = (weights / np.bincount(groups, self.row_weights / self.units))[order]
+        return replace(self, rows=rows.take(order), weights=weights[order], units=units)
+
+    def thinned(self, share: float, rng: np.random.Generator) -> np.ndarray:
+        """The weights left when each observation is kept with chance `share`."""
+        seen = self.row_weights if self.units is None else (self.row_weights / self.units).round(9)
+        whole = np.floor(seen)
+        kept = rng.binomial(whole.astype(np.int64), share)
+        kept = kept + (seen - whole) * (rng.random(len(seen)) < share)
+        return kept if self.units is None else self.row_weights * (kept / np.maximum(seen, 1e-9))
 
     def coarse(self) -> "Training":
         """The rows as trees see them."""
@@ -68,7 +81,8 @@ class Training:
 
     def take(self, which: np.ndarray, weights: np.ndarray) -> "Training":
         """The rows at some positions or a mask, with new weights."""
-        return replace(self, rows=self.rows.take(which), weights=weights)
+        units = None if self.units is None else self.units[which]
+        return replace(self, rows=self.rows.take(which), weights=weights, units=units)
 
     def smoothing(self, alpha: float, noisy: bool = False, shrinkage: float = 0.0) -> Smoothing:
         """The smoothing of trees on parts of these rows."""

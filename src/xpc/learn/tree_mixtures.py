@@ -88,7 +88,7 @@ def learn_mixture(
     """
     rows, sizes = len(training.rows), training.rows.cardinalities
     weights = np.array(training.row_weights)
-    bag, owners = thin(weights, _BAG_SHARE, rng), rng.integers(count, size=rows)
+    bag, owners = training.thinned(_BAG_SHARE, rng), rng.integers(count, size=rows)
     independent.fit([bag] * (HARD_STEPS + 1), owners, count, _LIKELIEST, shrinkage)
     components = independent
     if codes is not None:
@@ -118,11 +118,3 @@ def _tree_within_cells(training: Training, owners: np.ndarray, used: np.ndarray)
         information(training.sample, slices, by_weight=True), np.arange(len(sizes))
     )
     return np.column_stack([order, parents, np.zeros_like(order)])
-
-
-def thin(weights: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """The weights left when each row that they stand for is kept with chance `share`."""
-    whole = np.floor(weights)
-    return rng.binomial(whole.astype(np.int64), share) + (weights - whole) * (
-        rng.random(len(weights)) < share
-    )

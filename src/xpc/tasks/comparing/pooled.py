@@ -1,6 +1,5 @@
 """One column of both tables, on a common scale whatever its dtype is in each."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from xpc.columns.inference import IDENTIFIER_NAME
 from xpc.errors import InputError, warn
 from xpc.io.values import Factorised, Label, about_column, convert, in_zone
 
 _KEY_ROWS = 20  # Fewer values are all different by chance.
-_KEY_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z](Id|ID)$")
 _ZONED_MICROSECONDS = 9e15  # pandas may fail to put a farther date into a time zone.
 _TIMES = {"date": "M", "duration": "m"}
 
@@ -129,4 +128,4 @@ def _is_unique(name: Label, cells: Factorised) -> bool:
         return False
     # So many measurements in so small a range would be equal in ten pairs of rows.
     is_counter = rows >= 100 and rows**2 / 2 >= 10 * np.ptp(values.astype(float))
-    return bool(is_counter or _KEY_NAME.search(str(name)))
+    return bool(is_counter or IDENTIFIER_NAME.search(str(name)))
