@@ -10,9 +10,9 @@ from xpc.columns.numeric import NumericColumn
 from xpc.columns.schema import Schema
 from xpc.kernels.packing import Rows
 
-# A Gaussian spills over a bound at which whole numbers are dense, by about the share of the last.
+# A Gaussian spills over a bound at which whole numbers are dense.
 # Past the first share, a lattice must gain so many nats for each share that it spills.
-_THIN_END, _PRICE_OF_SPILLING = 0.001, 15
+_THIN_END, _PRICE_OF_SPILLING = 0.002, 15
 _ROWS_TO_RELATE = 100_000
 # Wider tables would spend their memory on steps.
 MAX_LATTICES = 1000

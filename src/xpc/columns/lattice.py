@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import median_filter
 from scipy.special import ndtr, ndtri
 
@@ -21,10 +22,13 @@ MAX_STEPS, MAX_ATOMS = 8192, 256
 # In a standard deviation. The tightest relation that a leaf can hold is one step.
 _STEPS_PER_SCORE = 256
 _FEWEST_STEPS, _FEWEST_ROWS = 12, 8
+_USUAL_WIDTH = 0.12  # of a component near a bound, over that of the column
 _MOST_SPARE_STEPS = 1200
+# A sliver has under this share of the rows of the fullest step nearby, on either side.
+_SLIVER, _SLIVER_REACH, _MERGING_ROUNDS = 0.15, 4, 2
 _MOST_LUMPS, _LUMP_ROUNDS = 48, 3
-# A lump has twice the rows of the steps around it, by four standard errors.
-_LUMP_RATIO, _LUMP_ERRORS = 2.0, 4.0
+# A lump has so many times the rows of the steps around it, by four standard errors.
+_LUMP_RATIO, _LUMP_ERRORS = 1.5, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,11 +127,12 @@ class _Marginal:
         edges = np.interp(np.delete(ranks, places[:-1].astype(int)), below, x)
         edges = np.floor(edges) + 0.5 if self.whole else _shortened(edges)
         edges = np.union1d(edges.clip(bounds[0], bounds[-1]), bounds)
-        rows = np.diff(
-            np.interp(np.nextafter(edges, -np.inf) if not self.whole else edges, x, below)
-        )
+        for _ in range(_MERGING_ROUNDS + 1):
+            ends = edges if self.whole else np.nextafter(edges, -np.inf)
+            rows = np.diff(np.interp(ends, x, below))
+            edges, before = _without_slivers(edges, rows, np.isin(edges, bounds)), edges
         is_held = rows > 1e-9
-        return np.append(edges[0], edges[1:][is_held]), rows[is_held]
+        return np.append(before[0], before[1:][is_held]), rows[is_held]
 
     def take_lumps(self, edges: np.ndarray, rows: np.ndarray, most: int) -> int:
         """Make atoms of the points that overload their steps. Returns how many."""
@@ -143,7 +148,7 @@ class _Marginal:
 
 
 def find_lattice(bins: Bins, whole: bool, code_rows: np.ndarray) -> tuple[Lattice, float] | None:
-    """A lattice, and the share of the rows in its fuller end step; None for too few values."""
+    """A lattice, and the share of rows that it would spill; None for too few values."""
     marginal, room = _Marginal(bins, whole, code_rows), _MOST_LUMPS
     for rounds_left in range(_LUMP_ROUNDS, -1, -1):
         if marginal.kept.sum() < _FEWEST_ROWS or np.abs(bins.usual).max() > FARTHEST / 1e4:
@@ -165,7 +170,29 @@ def find_lattice(bins: Bins, whole: bool, code_rows: np.ndarray) -> tuple[Lattic
     atoms = np.sort(marginal.middles[marginal.is_atom])
     if whole:
         edges = np.setdiff1d(edges, atoms[np.isin(atoms - 0.5, edges)] + 0.5)
-    return Lattice(edges, atoms), float(rows[[0, -1]].max() / code_rows.sum())
+    return Lattice(edges, atoms), _spill(rows) / code_rows.sum()
+
+
+def _spill(rows: np.ndarray) -> float:
+    """About how many rows Gaussians of a usual width would put beyond the ends of these steps."""
+    places = np.arange(len(rows)) + 0.5
+    width = max(1, _USUAL_WIDTH * np.sqrt(np.cov(places, aweights=rows, ddof=0)))
+    return float(rows @ (ndtr(-places / width) + ndtr(-places[::-1] / width)))
+
+
+def _without_slivers(edges: np.ndarray, rows: np.ndarray, is_bound: np.ndarray) -> np.ndarray:
+    """Join a step that is nearly empty, between full ones, to a neighbour within its code.
+
+    Where most values lie on a coarser grid than the rest, each step then holds one of those.
+    """
+    peaks = sliding_window_view(np.pad(rows, _SLIVER_REACH), _SLIVER_REACH).max(axis=1)
+    is_sliver = rows < _SLIVER * np.minimum(peaks[: len(rows)], peaks[-len(rows) :])
+    # Slivers join the step below them, but for those that open a code.
+    places = np.arange(len(rows))
+    last_bound = np.maximum.accumulate(places * is_bound[:-1])
+    opens = is_sliver & (np.maximum.accumulate(np.where(is_sliver, -1, places)) < last_bound)
+    is_dropped = np.append(is_sliver & ~opens, False) | np.append(False, opens)
+    return edges[is_bound | ~is_dropped]
 
 
 def _shortened(x: np.ndarray, gaps: np.ndarray | None = None) -> np.ndarray:

@@ -11,7 +11,7 @@ from xpc._jit import kernel
 from xpc.kernels.lanes import LANES, aligned, exp, largest, load, log, splat, store, total
 
 # Pseudo-rows, from a rule to independence, and the weight of the next value.
-_PULLS = np.tile([1e-6, 0.05, 0.5, 2.0, 8.0, 32.0, 128.0, 1e4], 4)
+_PULLS = np.tile([1e-6, 0.05, 0.3, 1.0, 3.0, 8.0, 24.0, 200.0], 4)
 _DECAYS = np.repeat([0.0, 0.25, 0.6, 0.85], 8)
 
 

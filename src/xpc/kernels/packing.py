@@ -4,6 +4,7 @@ A column with k values owns k - 1 consecutive bits of each row, one for each val
 binary column is one bit. Unobserved cells are marked in a second matrix, and have no bit set.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -26,6 +27,15 @@ def frozen(array: Any, dtype: Any = None) -> np.ndarray:
     view = np.ascontiguousarray(array, dtype).view()
     view.setflags(write=False)
     return view
+
+
+def on_cache_lines(shape: tuple[int, ...], content: Any = None) -> np.ndarray:
+    """Room for floats, placed so that no vector of them straddles two cache lines."""
+    room = np.empty(math.prod(shape) + 8)
+    array = room[-(room.ctypes.data >> 3) & 7 :][: math.prod(shape)].reshape(shape)
+    if content is not None:
+        array[:] = content
+    return array
 
 
 def plane_starts(cardinalities: np.ndarray) -> np.ndarray:

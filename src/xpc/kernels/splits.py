@@ -27,6 +27,7 @@ class Cells(NamedTuple):
     entries: np.ndarray  # (rows, columns with a table worth splitting); -1 for a gap
     is_ordered: np.ndarray  # by column of `entries`
     is_fixed: np.ndarray  # another column decides it, so a component may hold one value only
+    guides: np.ndarray  # by column of `entries`: some of `_Split.guide` to draw among
     n_entries: int
     weights: np.ndarray
 
@@ -239,10 +240,10 @@ def _best_split(
         is_forced = choice < labels and cells.is_fixed[choice]
         if not is_forced and (tried >= _CANDIDATES or least > 0.5):
             continue
-        key, guide = draw_below(state, 1 << 52), draw_below(state, numbers + labels)
+        key, guide = draw_below(state, 1 << 52), draw_below(state, cells.guides.shape[1])
         if choice < labels:
-            guide = numbers + choice if is_forced else guide
-            is_cut = cells.is_ordered[choice] and key % 4 != 0
+            guide = numbers + choice if is_forced else cells.guides[choice, guide]
+            is_cut = cells.is_ordered[choice] and key % 2 != 0
             split = _Split(_LABEL, choice, -1 if is_cut else guide, key)
         elif choice < labels + size:
             split = _Split(_AXIS, choice - labels, 0, key)

@@ -35,6 +35,8 @@ EFFORTS = {
     "best": Effort(1.8e10, 1e5, 8e8, 1.6e7, 4, 48, 500_000),
 }
 _MAX_CELLS = 1e8
+# Gaussians need only these shares of an effort's work and parameters, on a table of usual width.
+_WORK_WITH_LEAVES, _SIZE_WITH_LEAVES, _USUAL_COLUMNS = 0.7, 0.1, 24
 _HELD_OUT_SHARE, _HELD_OUT_ROWS = 0.15, 5000
 # A kind with this much weight earns a trial of the next size; below the other it is dropped.
 _PROMISING, _NEGLIGIBLE = 0.2, 0.02
@@ -117,23 +119,31 @@ class _Search:
         self.rows, self.effort, self.rng, self.workers = rows, effort, rng, workers
         by_size = effort.work_per_cell * rows.distinct * rows.values / 2
         self.budget = min(effort.work, max(effort.least_work, by_size))
+        self.most_parameters = effort.parameters
+        if rows.has_detail:
+            self.budget = max(effort.least_work, self.budget * _WORK_WITH_LEAVES)
+            self.most_parameters *= _SIZE_WITH_LEAVES * max(1, rows.columns / _USUAL_COLUMNS)
         self.left = self.budget
         self.members: dict[Recipe, list[Member]] = defaultdict(list)
 
     def run(self) -> dict[Recipe, float]:
         """The weight of each kind that is kept."""
-        first = first_recipes(self.rows, self.budget / 4)
+        first = first_recipes(self.rows, self._is_affordable)
         self._learn([kind for kind in first for _ in range(kind.first_members)])
         for rounds_left in range(self.effort.rounds, 0, -1):
             self._learn(self._plan(self._weigh(list(self.members)), self.left / rounds_left))
         weights = self._weigh(list(self.members))
         return self._weigh([kind for kind in weights if weights[kind] >= _NEGLIGIBLE])
 
+    def _is_affordable(self, kind: Recipe, members: int) -> bool:
+        price = self._price(kind) if self.rows.has_detail else kind.work(self.rows)
+        return members * price <= self.budget / 4
+
     def _price(self, kind: Recipe) -> float:
         """Parameters are paid for in work too, so that the budget also bounds the model's size."""
         return max(
             kind.work(self.rows),
-            kind.parameters(self.rows) / self.effort.parameters * self.effort.work,
+            kind.parameters(self.rows) / self.most_parameters * self.effort.work,
         )
 
     def _plan(self, weights: dict[Recipe, float], allowance: float) -> list[Recipe]:
@@ -150,8 +160,7 @@ class _Search:
         while open_kinds := [
             kind
             for kind in counts
-            if kind.is_random
-            and counts[kind] < self.effort.members
+            if counts[kind] < min(kind.most_members, self.effort.members)
             and self._price(kind) <= allowance
         ]:
             # The gain from one more member falls with about the square of their number.

@@ -52,11 +52,15 @@ def learn_independent(training: Training) -> Fragment:
 def _shape(training: Training, codes: np.ndarray) -> np.ndarray:
     if training.rows.gaps is None:
         return learn_tree(training, 1.0).slots
-    rows = pack_codes(codes.T, training.rows.cardinalities + 1)
-    sample = Training(rows, training.weights, training.is_ordered).sample
-    matrix = observed_information(sample, training.observations, C_LOG_C)
-    order, parents = span_matrix(matrix, np.arange(len(codes)))
+    order, parents = span_matrix(observed_dependence(training), np.arange(len(codes)))
     return np.column_stack([order, parents, np.zeros_like(order)])
+
+
+def observed_dependence(training: Training) -> np.ndarray:
+    """The lower triangle of the columns' mutual information, where both are observed."""
+    rows = pack_codes(training.rows.codes() + 1, training.rows.cardinalities + 1)
+    sample = Training(rows, training.weights, training.is_ordered).sample
+    return observed_information(sample, training.observations, C_LOG_C)
 
 
 def best_pull(pairs: np.ndarray, marginal: np.ndarray) -> float:

@@ -3,8 +3,6 @@
 Components are small, so each leans on the nodes above it in the tree of splits.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from xpc.circuit.evaluate import blocks
@@ -16,15 +14,17 @@ from xpc.kernels.components import count_entries
 from xpc.kernels.inheritance import inherit_tables
 from xpc.kernels.packing import frozen
 from xpc.kernels.splits import Cells, grow_splits
+from xpc.learn.base_tree import observed_dependence
 from xpc.learn.relations import fixed_columns, group_numbers
 from xpc.learn.training import Training
 
 # Rows that a covariance takes from the components around it: so many, and so many for a column.
-LEAN = [2.0, 0.5]
+_LEAN, _LEAN_PER_COLUMN = 2.0, 0.5
 _ROOT_PRIOR = 0.1  # rows, for each entry of the root's tables
 _LEAST_SHARE = 1e-3  # of a row that a component counts
 _PILOT_COMPONENTS, _PILOT_STEPS = 16, 4
 _BLOCK_FLOATS = 1 << 16
+_RELATED_ROWS, _GUIDES = 10_000, 32
 _NO_SPLITS = np.zeros(1, np.int64)
 
 
@@ -44,6 +44,7 @@ class MixtureRows:
         self.layout = Layout(columns, np.arange(len(columns)), block_of)
         self.points = self.layout.points(fine)
         self.is_ordered = frozen(training.is_ordered & (steps == 0) & (self.layout.sizes > 3))
+        self._labels = self._describe_labels(training)
         self._pilot: Components | None = None
         self.gap_share = max((np.isnan(x).mean() for x in self.points.steps), default=0.0)
         if self.gap_share:
@@ -77,13 +78,25 @@ class MixtureRows:
             self.points.entries, tuple(frozen(np.vstack(x)) for x in zip(*parts, strict=True))
         )
 
-    @cached_property
-    def _labels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The entries of the columns that vary, whether each is ordered, and whether fixed."""
-        entries = self.points.entries
-        varied = entries.max(axis=0) > np.where(entries < 0, entries.max(), entries).min(axis=0)
-        is_fixed = fixed_columns(entries[:, varied] - self.layout.starts[:-1][varied], self.weights)
-        return frozen(entries[:, varied]), frozen(self.is_ordered[varied]), frozen(is_fixed)
+    def _describe_labels(self, training: Training) -> tuple[np.ndarray, ...]:
+        """For `Cells`: the entries of the columns that vary, and what is known of each."""
+        entries, layout = self.points.entries, self.layout
+        least = np.where(entries < 0, entries.max(), entries).min(axis=0)
+        varied = np.flatnonzero(entries.max(axis=0) > least)
+        is_fixed = fixed_columns(entries[:, varied] - layout.starts[varied], self.weights)
+        # Labels are sorted by a column that they tell much about.
+        some = training.take(self.order[:_RELATED_ROWS], self.weights[:_RELATED_ROWS])
+        told = observed_dependence(some).clip(0)
+        told = (told + told.T)[varied][:, np.concatenate([*layout.blocks, varied])] + 1e-3
+        ends = np.cumsum(told / told.sum(axis=1, keepdims=True), axis=1)
+        marks = (np.arange(_GUIDES) + 0.5) / _GUIDES
+        guides = np.reshape([np.searchsorted(own, marks) for own in ends], (-1, _GUIDES))
+        return (
+            frozen(entries[:, varied]),
+            frozen(self.is_ordered[varied]),
+            frozen(is_fixed),
+            frozen(guides, np.int64),
+        )
 
     def learn(
         self, leaf_rows: float, most: int, steps: int, rng: np.random.Generator
@@ -135,7 +148,7 @@ class MixtureRows:
             whole = central(block.sum(axis=0, keepdims=True))
             means[rows < 1e-6] = whole[1]
             free = lineage.totals(rows - np.minimum(rows, 1))[:, None, None]
-            lean, covariances = LEAN[0] + LEAN[1] * len(own), lineage.totals(scatter)
+            lean, covariances = _LEAN + _LEAN_PER_COLUMN * len(own), lineage.totals(scatter)
             # With nothing above it, the root leans toward independence.
             apart = np.diag(np.diag(whole[2][0])) / whole[0]
             covariances[0] = (covariances[0] + apart / (1 + free[0])) / (
@@ -145,7 +158,8 @@ class MixtureRows:
                 covariances[nodes] = (covariances[nodes] + lean * covariances[above]) / (
                     free[nodes] + lean
                 )
-            gaussians.append(Gaussians.within(layout.steps[own], means, covariances[children == 0]))
+            covariances = covariances[children == 0]
+            gaussians.append(Gaussians.within(layout.steps[own], means, covariances))
         return Components(layout, masses.copy(), tables[children == 0], gaussians)
 
 

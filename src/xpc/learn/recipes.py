@@ -5,6 +5,7 @@ so a seed fixes the result on any machine. The factors of each formula were fitt
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
@@ -32,9 +33,9 @@ _MOSTLY_COMPLETE = 0.25
 _COMPONENT_ROWS, _STATE_ROWS = 8, 16
 # A table of fewer columns is narrow.
 _NARROW = 16
-# A Gaussian has at least the first number of rows, and is first tried with each of the others.
-_GAUSSIAN_ROWS, _FIRST_GAUSSIAN_ROWS = 12, (450, 50)
-_GAUSSIAN_STEPS = 4
+# A Gaussian with fewer rows would all but copy them. It is first tried with each of the others.
+_GAUSSIAN_ROWS, _FIRST_GAUSSIAN_ROWS = 18, (150, 40)
+_GAUSSIAN_STEPS, _FEW_GAUSSIANS = 4, 16
 # Components for splits on columns that others fix, and the floats that learning a mixture holds.
 _FIXED_COMPONENTS, _MOST_STATISTICS = 256, 4e6
 
@@ -44,7 +45,9 @@ class SearchRows:
 
     def __init__(self, training: Training, valid: Training, workers: Workers) -> None:
         self.detailed, self.valid = training, valid
-        self.mixture_rows = MixtureRows(training) if training.columns else None
+        self.has_detail = bool(training.columns)
+        if self.has_detail:
+            self.mixture_rows = MixtureRows(training)
         self.training = training = training.coarse()
         self.base_tree = learn_base_tree(training, workers)
         self.filled = fill_gaps(training, self.base_tree, workers)
@@ -81,7 +84,7 @@ class Recipe(ABC):
     """A kind of member, with its settings."""
 
     first_members: ClassVar[int] = 2
-    is_random: ClassVar[bool] = True  # a further member would differ from the first
+    most_members: ClassVar[int] = 1000  # beyond which more would add next to nothing
 
     @abstractmethod
     def learn(self, rows: SearchRows, rng: np.random.Generator) -> Fragment:
@@ -108,7 +111,7 @@ class Recipe(ABC):
 class BaseTree(Recipe):
     """The tree that every search starts from, and falls back on."""
 
-    first_members, is_random = 1, False
+    first_members = most_members = 1
 
     def __str__(self) -> str:
         return "Chow-Liu tree"
@@ -269,47 +272,42 @@ class GaussianLeaves(Recipe):
     """A mixture of Gaussians over the numbers and tables over the labels."""
 
     components: int
+    first_members, most_members = 1, 12
 
     def __str__(self) -> str:
         return f"mixture of about {self.components} Gaussians"
 
     def learn(self, rows: SearchRows, rng: np.random.Generator) -> Fragment:
-        assert rows.mixture_rows is not None
-        leaf_rows = 1.2 * rows.detailed.observations / self.components
+        leaf_rows = 1.5 * rows.detailed.observations / self.components
         most = int(min(2 * self.components + _FIXED_COMPONENTS, self._most(rows)))
         return Fragment.of_leaf(rows.mixture_rows.learn(leaf_rows, most, _GAUSSIAN_STEPS, rng))
 
     def _most(self, rows: SearchRows) -> float:
-        assert rows.mixture_rows is not None
         return max(2, _MOST_STATISTICS / rows.mixture_rows.layout.statistics_of_one)
 
     def work(self, rows: SearchRows) -> float:
-        assert rows.mixture_rows is not None
         own, count = rows.mixture_rows, self.components + LANES / 2
         terms = sum(len(block) ** 2 / 2 for block in own.layout.blocks) * (1 + 2 * own.gap_share)
         scoring = count * (1.5 + 0.1 * rows.columns + 0.05 * terms)
         step = len(own.weights) * (scoring + 300 + 15 * terms) + 10 * _STEP_WORK
         step += count * (150 * own.layout.starts[-1] + 500 * terms)
         growing = 1e4 * rows.columns * count + 30 * len(own.weights) * rows.columns
-        return (
-            _MEMBER_WORK + growing + (_GAUSSIAN_STEPS + 1) * step + len(rows.valid.rows) * scoring
-        )
+        # Rows with gaps are scored again when the user imputes them, and inferred in full.
+        later = len(rows.valid.rows) * scoring + 3 * step * rows.incomplete / rows.distinct
+        return _MEMBER_WORK + growing + (_GAUSSIAN_STEPS + 1) * step + later
 
     def parameters(self, rows: SearchRows) -> float:
-        assert rows.mixture_rows is not None
+        """Each takes a quarter of the room of a tree's."""
         layout = rows.mixture_rows.layout
         entries = np.minimum(layout.sizes, 4 * rows.detailed.observations / self.components).sum()
-        return self.components * (entries + sum(len(block) ** 2 / 2 for block in layout.blocks))
+        return self.components * (entries + sum(len(own) ** 2 / 2 for own in layout.blocks)) / 4
 
     def suits(self, rows: SearchRows) -> bool:
-        if rows.mixture_rows is None:
-            return False
-        return self.components <= max(
-            1, min(rows.detailed.observations / _GAUSSIAN_ROWS, self._most(rows))
-        )
+        most = min(rows.detailed.observations / _GAUSSIAN_ROWS, self._most(rows))
+        return self.components <= max(1, most)
 
     def larger(self, rows: SearchRows) -> Recipe:
-        return replace(self, components=3 * self.components)
+        return replace(self, components=2 * self.components)
 
 
 BASE_TREE = BaseTree()
@@ -323,24 +321,32 @@ SMALL_REGIONS, LARGE_REGIONS = Conditioning(16, 600), Conditioning(128, 200)
 HIDDEN_TREES = HiddenTree(16, 300), HiddenTree(16, 150), HiddenTree(8, 150), HiddenTree(8, 75)
 
 
-def first_recipes(rows: SearchRows, affordable: float) -> list[Recipe]:
-    """What to try first. The base tree and one mixture are tried whatever they cost."""
+def first_recipes(rows: SearchRows, is_affordable: Callable[[Recipe, int], bool]) -> list[Recipe]:
+    """What to try first, by whether so many members are affordable.
+
+    The base tree and one mixture are tried whatever they cost.
+    """
     mixtures = [FEW_CLASSES, MANY_CLASSES, FEW_TREES, MANY_TREES]
-    suited: list[Recipe] = [recipe for recipe in mixtures if recipe.suits(rows)]
     has_many_gaps = rows.incomplete > _MOSTLY_COMPLETE * rows.distinct
-    others = [*suited[1:], LARGE_REGIONS if has_many_gaps else SMALL_REGIONS]
-    others += [tree for tree in HIDDEN_TREES if tree.work(rows) <= affordable][:1]
-    cheap = [recipe for recipe in others if recipe.first_members * recipe.work(rows) <= affordable]
-    return [BASE_TREE, *_first_gaussians(rows, affordable), *suited[:1], *cheap]
+    regions = LARGE_REGIONS if has_many_gaps else SMALL_REGIONS
+    wanted: list[Recipe] = [*mixtures, regions]
+    if rows.has_detail:
+        # Beside Gaussians, classes and regions won nowhere, and tables of bins are large.
+        sizes = {_gaussians(rows, leaf_rows, is_affordable) for leaf_rows in _FIRST_GAUSSIAN_ROWS}
+        wanted = [*map(GaussianLeaves, sorted(sizes)), FEW_TREES]
+    first, *others = [recipe for recipe in wanted if recipe.suits(rows)]
+    others += [tree for tree in HIDDEN_TREES if is_affordable(tree, 1)][:1]
+    sure = [first] if first != regions or is_affordable(first, first.first_members) else []
+    return [BASE_TREE, *sure, *(own for own in others if is_affordable(own, own.first_members))]
 
 
-def _first_gaussians(rows: SearchRows, affordable: float) -> list[Recipe]:
-    found = set()
-    for leaf_rows in _FIRST_GAUSSIAN_ROWS if rows.mixture_rows else ():
-        recipe = GaussianLeaves(max(1, round(rows.detailed.observations / leaf_rows)))
-        while recipe.components > 1 and not (
-            recipe.suits(rows) and recipe.first_members * recipe.work(rows) <= affordable
-        ):
-            recipe = GaussianLeaves(recipe.components * 2 // 3)
-        found.add(recipe)
-    return sorted(found, key=lambda recipe: recipe.components)
+def _gaussians(
+    rows: SearchRows, leaf_rows: int, is_affordable: Callable[[Recipe, int], bool]
+) -> int:
+    """Components of so many rows each, or as many as are affordable."""
+    recipe = GaussianLeaves(max(1, round(rows.detailed.observations / leaf_rows)))
+    while not recipe.suits(rows) or (
+        recipe.components > _FEW_GAUSSIANS and not is_affordable(recipe, 1)
+    ):
+        recipe = GaussianLeaves(recipe.components * 2 // 3)
+    return recipe.components

@@ -20,7 +20,7 @@ class Training:
     weights: np.ndarray | None
     is_ordered: np.ndarray  # by column: whether neighbouring codes are neighbouring values
     columns: tuple[Column, ...] = ()  # for leaves, if the rows have their detail
-    # By row, the weight of one observation; None for counts. Weights then sum to the effective rows.
+    # By row, the weight of one observation, if weights sum to the effective rows; None for counts.
     units: np.ndarray | None = None
 
     @cached_property

@@ -11,7 +11,7 @@ from xpc.circuit.leaves.gaussians import Gaussians
 from xpc.circuit.leaves.layout import Layout, Points
 from xpc.kernels.components import count_entries, list_shares, look_up_components, share_out
 from xpc.kernels.lanes import LANES
-from xpc.kernels.packing import frozen
+from xpc.kernels.packing import frozen, on_cache_lines
 
 # Of each table, spread over its entries, so that nothing is impossible.
 _FLOOR = 1e-7
@@ -38,7 +38,7 @@ class Components:
         # A row is looked up where it differs from the usual one; a gap takes the usual entry out.
         count, starts, shares = len(masses), layout.starts, self.weights @ self.tables
         self._usual = starts[:-1] + [np.argmax(own) for own in np.split(shares, starts[1:-1])]
-        changes = np.zeros((starts[-1] + len(layout.sizes), count + -count % LANES))
+        changes = on_cache_lines((starts[-1] + len(layout.sizes), count + -count % LANES), 0)
         np.log(self.tables.T, out=changes[: starts[-1], :count])
         usual = changes[self._usual]
         changes -= usual[np.append(np.arange(len(usual)).repeat(layout.sizes), range(len(usual)))]
@@ -51,7 +51,7 @@ class Components:
         gaps = self.layout.starts[-1] + np.arange(len(self._usual))
         entries = np.where(points.entries < 0, gaps, points.entries)
         entries[entries == self._usual] = -1
-        logs = np.empty((len(entries), len(self._base)))
+        logs = on_cache_lines((len(entries), len(self._base)))
         look_up_components(self._base, self._changes, entries, logs)
         for gaussians, x in zip(self.gaussians, points.steps, strict=True):
             gaussians.add_logs(x, logs)

@@ -8,7 +8,7 @@ import numpy as np
 
 from xpc.kernels.gaussians import add_gaussians, draw_gaussians, infer_gaussians
 from xpc.kernels.lanes import LANES
-from xpc.kernels.packing import frozen
+from xpc.kernels.packing import frozen, on_cache_lines
 
 MAX_BLOCK = 24
 # A Gaussian keeps this many standard deviations between its mean and each end of a lattice.
@@ -30,7 +30,7 @@ class Gaussians:
             [normalisers, self.means, self.precisions[:, *np.tril_indices(size)]]
         )
         lines = lines[np.arange(count + -count % LANES) % count].reshape(-1, LANES, lines.shape[1])
-        self._packed = frozen(lines.mT.reshape(len(lines), -1))
+        self._packed = frozen(on_cache_lines(lines.mT.shape, lines.mT).reshape(len(lines), -1))
 
     @classmethod
     def within(cls, steps: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> "Gaussians":
