@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
     from xpc.estimators.coresets import StreamingCoreset, coreset
     from xpc.estimators.given import from_nodes
+    from xpc.estimators.latent import HCLT, DAGCircuit
     from xpc.estimators.loading import load
     from xpc.estimators.pipeline import CircuitClassifier, CircuitImputer, CircuitOutlierDetector
     from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "EXPC",
+    "HCLT",
     "XPC",
     "AutoCircuit",
     "Categorical",
@@ -31,6 +33,7 @@ __all__ = [
     "CircuitImputer",
     "CircuitOutlierDetector",
     "Coreset",
+    "DAGCircuit",
     "EmpiricalCircuit",
     "NotTractableError",
     "Product",
@@ -61,6 +64,7 @@ _HOMES = {
     "estimators.coreset_circuits": ["EmpiricalCircuit", "RandomCircuit"],
     "estimators.coresets": ["StreamingCoreset", "coreset"],
     "coresets.selection": ["Coreset"],
+    "estimators.latent": ["HCLT", "DAGCircuit"],
     "estimators.loading": ["load"],
     "estimators.xpcs": ["EXPC", "XPC", "ChowLiuTree"],
     "io.files": ["read_table"],

@@ -192,8 +192,8 @@ def test_what_cannot_be_exported(tmp_path):
     model = xpc.EXPC(n_estimators=3, min_samples_leaf=12, random_state=0).fit(examples.binary())
     with pytest.raises(xpc.NotTractableError, match="structured=True"):
         model.export(tmp_path / "m.vtree")
-    with pytest.raises(InputError, match=r"\.jpc, \.json, \.vtree"):
-        model.export(tmp_path / "m.psdd")
+    with pytest.raises(InputError, match=r"\.dot, \.jpc, \.json, \.psdd, \.vtree"):
+        model.export(tmp_path / "m.svg")
     assert not list(tmp_path.iterdir())
 
 

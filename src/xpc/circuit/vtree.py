@@ -27,6 +27,23 @@ class Vtree:
             scopes.append(sum(scopes[child] for child in children))
         return scopes
 
+    def binarised(self, leads: bool = False) -> "Vtree":
+        """With each node's children paired up, round by round, which keeps the vtree shallow.
+
+        With `leads`, a node's first child stays alone on the left.
+        """
+        places, pairs = list(range(self.n_columns)), list[tuple[int, ...]]()
+        for children in self.children:
+            level = [places[child] for child in children[leads:]]
+            while len(level) > 1:
+                first = self.n_columns + len(pairs)
+                pairs += zip(level[::2], level[1::2], strict=False)
+                level = [*range(first, self.n_columns + len(pairs)), *level[len(level) // 2 * 2 :]]
+            if leads:
+                pairs.append((places[children[0]], level[0]))
+            places.append(self.n_columns + len(pairs) - 1)
+        return Vtree(self.n_columns, tuple(pairs))
+
 
 def find_vtree(structure: Structure) -> Vtree | None:
     """The vtree of a decomposable circuit, or None if two scopes overlap without nesting."""

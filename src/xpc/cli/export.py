@@ -10,7 +10,9 @@ from xpc.cli.common import ModelFile, check_output, open_model
 
 def export(
     model: ModelFile,
-    output: Annotated[Path, typer.Argument(metavar="OUT", help="A .jpc, .json or .vtree file.")],
+    output: Annotated[
+        Path, typer.Argument(metavar="OUT", help="A .dot, .jpc, .json, .psdd or .vtree file.")
+    ],
 ) -> None:
     """Write a model's circuit for another tool, in the format of the suffix."""
     check_output(output, model)

@@ -36,6 +36,8 @@ class Learner(StrEnum):
     expc = "expc"
     tree = "tree"
     random = "random"
+    hclt = "hclt"
+    dag = "dag"
 
 
 _CLASSES = {
@@ -44,7 +46,10 @@ _CLASSES = {
     Learner.expc: "EXPC",
     Learner.tree: "ChowLiuTree",
     Learner.random: "RandomCircuit",
+    Learner.hclt: "HCLT",
+    Learner.dag: "DAGCircuit",
 }
+_VALIDATING = (None, Learner.auto, Learner.hclt, Learner.dag)
 
 
 _REFIT_FLAGS = {"data", "output", "reader", "refit", "valid", "seed", "jobs", "weights", "alpha"}
@@ -73,7 +78,7 @@ def fit(
     ] = None,
     valid: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Held-out rows: scored, and used by auto to choose."),
+        typer.Option(metavar="FILE", help="Held-out rows: scored, and used by auto, hclt and dag."),
     ] = None,
     refit: Annotated[
         Path | None,
@@ -100,6 +105,10 @@ def fit(
     n_split_candidates: Annotated[
         int | None, _learner_option("Splits drawn for each region.")
     ] = None,
+    n_hidden: Annotated[int | None, _learner_option("States of a column or a region.")] = None,
+    n_blocks: Annotated[int | None, _learner_option("Of dag: blocks of columns.")] = None,
+    n_partitions: Annotated[int | None, _learner_option("Of dag: cuts of each region.")] = None,
+    max_iter: Annotated[int | None, _learner_option("The most passes of EM.")] = None,
     deterministic: Annotated[bool | None, _learner_option("One path for each row.")] = None,
     structured: Annotated[bool | None, _learner_option("Follow one vtree.")] = None,
     ordering: Annotated[str | None, _learner_option("greedy, random, or COLUMN,COLUMN,...")] = None,
@@ -117,7 +126,7 @@ def fit(
         estimator = open_model(refit, jobs)
         table = reader.open(estimator, data, output, weights)
     choosing = {}
-    if valid is not None and refit is None and model in (None, Learner.auto):
+    if valid is not None and refit is None and model in _VALIDATING:
         styles = table.files.styles.items()
         texts = [table.files.labels[at] for at, style in styles if style.type == "string"]
         choosing["X_val"] = reader.open(estimator, [valid], output, text_columns=texts)

@@ -1,20 +1,27 @@
-"""Models whose circuit is given: written by hand, or read from another tool's file."""
+"""Models whose circuit is given: by hand, by another tool's file, or by an operation."""
 
 from typing import Any, Self
 
 from xpc.circuit import by_hand
 from xpc.circuit.circuit import Circuit
+from xpc.columns import stored
 from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.estimators.base import CircuitModel
 
 
 class GivenCircuit(CircuitModel):
-    """A circuit from `from_nodes` or `load`. Fitting changes its parameters, never its structure.
+    """A circuit from `from_nodes`, `load`, `multiply` or `prune`.
 
-    The options are those of `XPC`.
+    Fitting changes its parameters, never its structure. The options are those of `XPC`.
+
+    Attributes
+    ----------
+    log_normaliser_ : float
+        Only on a product, until it is fitted again: the log of the mass that was divided out.
     """
 
+    log_normaliser_: float
     _given: tuple[Schema, Circuit]
 
     def __init__(
@@ -36,7 +43,15 @@ class GivenCircuit(CircuitModel):
 
     def _adopt(self, schema: Schema, circuit: Circuit) -> Self:
         self.__dict__.setdefault("_given", (schema, circuit))
+        self.__dict__.pop("log_normaliser_", None)
         return super()._adopt(schema, circuit)
+
+    def _learned(self) -> dict[str, Any]:
+        return {"log_normaliser": self.log_normaliser_} if hasattr(self, "log_normaliser_") else {}
+
+    def _restore_learned(self, record: dict[str, Any]) -> None:
+        if "log_normaliser" in record:
+            self.log_normaliser_ = stored.field(record, "log_normaliser", float)
 
     def __sklearn_clone__(self) -> Self:
         """An unfitted copy that still knows the circuit, for pipelines and cross-validation."""
@@ -46,15 +61,15 @@ class GivenCircuit(CircuitModel):
         return twin
 
 
-def given_model(circuit: Circuit, names: list[str] | None = None) -> GivenCircuit:
+def given_model(circuit: Circuit) -> GivenCircuit:
     """The model of a circuit whose values are its codes."""
-    return GivenCircuit()._adopt(Schema.of_codes(circuit.structure.cardinalities, names), circuit)
+    return GivenCircuit()._adopt(Schema.of_codes(circuit.structure.cardinalities), circuit)
 
 
-def from_nodes(root: by_hand.Sum | by_hand.Product | by_hand.Categorical) -> GivenCircuit:
-    """The fitted model of a circuit written by hand. Nodes may be shared.
+def from_nodes(root: by_hand.AnyNode) -> GivenCircuit:
+    """The fitted model of a circuit written by hand, or taken from `to_nodes`. Nodes may be shared.
 
     Columns are all positions, from 0 and without gaps, or all names, which are ordered as they
     first appear. A circuit that is not smooth or not decomposable is built, but answers no query.
     """
-    return given_model(*by_hand.build(root))
+    return GivenCircuit()._adopt(*by_hand.build(root))

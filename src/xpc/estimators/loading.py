@@ -10,6 +10,7 @@ from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel
 from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
 from xpc.estimators.given import GivenCircuit, given_model
+from xpc.estimators.latent import HCLT, DAGCircuit
 from xpc.estimators.stored_options import options_from_json
 from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
 from xpc.formats.foreign import READERS
@@ -22,6 +23,8 @@ _ESTIMATORS: dict[str, type[CircuitModel]] = {
         ChowLiuTree,
         XPC,
         EXPC,
+        HCLT,
+        DAGCircuit,
         RandomCircuit,
         EmpiricalCircuit,
         GivenCircuit,

@@ -10,8 +10,9 @@ from xpc.columns.column import Column
 from xpc.columns.schema import Schema
 from xpc.errors import InputError, XPCWarning
 from xpc.formats.deeprob_json import read_json, write_json
+from xpc.formats.dot import write_dot
 from xpc.formats.jpc import read_jpc, write_jpc
-from xpc.formats.psdd import read_psdd
+from xpc.formats.psdd import read_psdd, write_psdd
 from xpc.formats.vtree_file import read_vtree, write_vtree
 from xpc.io.values import listing
 
@@ -21,18 +22,20 @@ READERS: dict[str, Callable[[bytes], Circuit | Vtree]] = {
     ".psdd": read_psdd,
     ".vtree": read_vtree,
 }
-WRITERS = {".jpc": write_jpc, ".json": write_json, ".vtree": write_vtree}
+WRITERS = {".jpc": write_jpc, ".json": write_json, ".psdd": write_psdd, ".vtree": write_vtree}
 
 
 def write_foreign(circuit: Circuit, schema: Schema, path: PathLike) -> None:
     """Write the circuit, atomically, in the format of the suffix."""
-    if (suffix := format_suffix(path)) not in WRITERS:
-        raise InputError(f"cannot export to {path}: the suffix must be one of {', '.join(WRITERS)}")
-    text = WRITERS[suffix](circuit)
+    if (suffix := format_suffix(path)) not in (suffixes := [".dot", *WRITERS]):
+        raise InputError(
+            f"cannot export to {path}: the suffix must be one of {', '.join(suffixes)}"
+        )
+    text = write_dot(circuit, schema) if suffix == ".dot" else WRITERS[suffix](circuit)
     with open_output(path) as stream:
         stream.write(text.encode())
     coded = [column.name for column in schema.columns or () if not _holds_codes(column)]
-    if coded and suffix != ".vtree":
+    if coded and suffix not in (".dot", ".vtree"):
         warnings.warn(
             f"{path} holds codes, not values, for {listing(coded, 5)}: "
             "0, 1, ... in the order of model.categories(column)",

@@ -15,8 +15,8 @@ from xpc.circuit.scalar import (
 )
 from xpc.circuit.vtree import Vtree
 from xpc.errors import InputError
+from xpc.formats.decisions import binary_vtree
 from xpc.formats.lines import Line, read_nodes
-from xpc.formats.vtree_file import binarised
 from xpc.kernels.graph import MAX_STATES, PRODUCT, SUM
 
 
@@ -66,7 +66,7 @@ def write_jpc(circuit: Circuit) -> str:
     """The text of a circuit. A structured one has binary products, and the ids of its vtree."""
     nodes, vtree_ids = _with_literals(expand(circuit)), {}
     if circuit.is_smooth and circuit.vtree is not None:
-        vtree = binarised(circuit.vtree)
+        vtree = binary_vtree(circuit)
         vtree_ids = {scope: at for at, scope in enumerate(vtree.scopes())}
         nodes = _with_binary_products(nodes, vtree, vtree_ids)
     lines = [f"jpc {len(nodes)}\n"]

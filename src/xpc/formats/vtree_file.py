@@ -2,31 +2,15 @@
 
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.vtree import Vtree
-from xpc.errors import InputError, NotTractableError
+from xpc.errors import InputError
+from xpc.formats.decisions import binary_vtree
 from xpc.formats.lines import Line, read_nodes
 from xpc.kernels.graph import MAX_COLUMNS
 
 
-def binarised(vtree: Vtree) -> Vtree:
-    """The vtree with each node's children paired up, round by round, which keeps it shallow."""
-    places, pairs = list(range(vtree.n_columns)), list[tuple[int, ...]]()
-    for children in vtree.children:
-        level = [places[child] for child in children]
-        while len(level) > 1:
-            first = vtree.n_columns + len(pairs)
-            pairs += zip(level[::2], level[1::2], strict=False)
-            level = [*range(first, vtree.n_columns + len(pairs)), *level[len(level) // 2 * 2 :]]
-        places += level
-    return Vtree(vtree.n_columns, tuple(pairs))
-
-
 def write_vtree(circuit: Circuit) -> str:
     """The binary vtree of a structured circuit."""
-    if circuit.vtree is None:
-        raise NotTractableError(
-            "the circuit is not structured, so it has no vtree: fit with structured=True"
-        )
-    vtree = binarised(circuit.vtree)
+    vtree = binary_vtree(circuit)
     lines = [f"L {column} {column + 1}\n" for column in range(vtree.n_columns)]
     lines += [f"I {at} {a} {b}\n" for at, (a, b) in enumerate(vtree.children, vtree.n_columns)]
     return f"vtree {len(lines)}\n{''.join(lines)}"

@@ -1,22 +1,16 @@
-"""Chow-Liu trees over hidden states (Liu and Van den Broeck, 2021), by mini-batch EM."""
-
-from collections.abc import Iterator
+"""Chow-Liu trees over hidden states (Liu and Van den Broeck, 2021)."""
 
 import numpy as np
 
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.evaluate import add_expected_counts
 from xpc.circuit.fragments import Fragment
 from xpc.circuit.structure import Structure
-from xpc.kernels.graph import TREE, normalise
-from xpc.kernels.packing import Rows, frozen
-from xpc.learn.em import mean_score
+from xpc.kernels.graph import TREE
+from xpc.learn.batch_em import BATCH_ROWS as BATCH_ROWS
+from xpc.learn.batch_em import anneal
 from xpc.learn.training import Training
 from xpc.learn.trees import NO_CHILDREN
 
-BATCH_ROWS = 256
-_FIRST_RATE, _LAST_RATE = 0.9, 0.05
-_CHECKS, _PATIENCE = 12, 2
 _PSEUDO_ROWS = 0.3
 
 
@@ -29,33 +23,20 @@ def learn_hidden_tree(
     rng: np.random.Generator,
 ) -> Fragment:
     """The tree of (column, parent) rows with `states` for each column, stopped early on `valid`."""
-    sizes = training.rows.cardinalities
-    nodes, slots = (
-        np.array([[TREE, len(tree)]]),
-        np.column_stack([tree, np.full(len(tree), states)]),
-    )
-    structure = Structure(sizes, nodes, NO_CHILDREN, slots)
+    best = anneal(start_hidden_tree(training, tree, states, rng), training, valid, batches, rng)
+    structure = best.structure
+    return Fragment(structure.nodes, NO_CHILDREN, structure.slots, best.counts, best.prior)
+
+
+def start_hidden_tree(
+    training: Training, tree: np.ndarray, states: int, rng: np.random.Generator
+) -> Circuit:
+    """The tree before EM."""
+    slots = np.column_stack([tree, np.full(len(tree), states)])
+    nodes = np.array([[TREE, len(tree)]])
+    structure = Structure(training.rows.cardinalities, nodes, NO_CHILDREN, slots)
     start, prior = _starting_point(training, tree, states, rng)
-    counts = start * training.total_weight / states
-    circuit = Circuit.from_counts(structure, counts, prior)
-    arrays, prior = circuit.arrays, circuit.prior
-    best, best_counts, misses = -np.inf, counts, 0
-    for step, (rows, weights) in enumerate(_batches(training, batches, rng), 1):
-        seen = np.zeros(len(counts))
-        add_expected_counts(arrays, 0, 0, rows, weights, seen)
-        rate = _FIRST_RATE * (_LAST_RATE / _FIRST_RATE) ** (step / batches)
-        counts = frozen(counts + rate * (seen - counts))
-        arrays = arrays._replace(
-            probabilities=frozen(normalise(structure.group_start, counts, prior, prior))
-        )
-        if step * _CHECKS % batches < _CHECKS:
-            score = mean_score(Circuit.from_counts(structure, counts, prior), valid)
-            best, best_counts, misses = (
-                (score, counts, 0) if score > best else (best, best_counts, misses + 1)
-            )
-            if misses > _PATIENCE:
-                break
-    return Fragment(nodes, NO_CHILDREN, slots, best_counts, prior)
+    return Circuit.from_counts(structure, start * training.total_weight / states, prior)
 
 
 def _starting_point(
@@ -87,22 +68,3 @@ def _first_emissions(
     shown = 0.3 * marginal * rng.exponential(size=(states, len(marginal)))
     shown[np.arange(states), favourite] += 1
     return shown
-
-
-def _batches(
-    training: Training, count: int, rng: np.random.Generator
-) -> Iterator[tuple[Rows, np.ndarray]]:
-    """Batches whose weights stand for all the rows. A heavy row is in every one."""
-    weights = training.row_weights
-    is_heavy = (weights > training.total_weight / BATCH_ROWS) | (len(weights) <= BATCH_ROWS)
-    heavy, light = np.flatnonzero(is_heavy), np.flatnonzero(~is_heavy)
-    per_epoch = max(1, round(len(light) / BATCH_ROWS))
-    for step in range(count):
-        if step % per_epoch == 0:
-            parts = np.array_split(rng.permutation(light), per_epoch)
-        part = parts[step % per_epoch]
-        chosen = np.concatenate([heavy, part])
-        yield (
-            training.rows.take(chosen),
-            np.concatenate([weights[heavy], per_epoch * weights[part]]),
-        )

@@ -1,0 +1,136 @@
+"""The learners whose hidden states are trained by EM."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from xpc import _options
+from xpc._parallel import Workers
+from xpc.circuit.circuit import Circuit
+from xpc.columns.schema import Schema
+from xpc.errors import InputError
+from xpc.estimators.base import DEFAULT_BINS, CircuitModel
+from xpc.estimators.chunked import sample_rows
+from xpc.estimators.xpcs import DEFAULT_REGION_BINS
+from xpc.io.sources import as_partitioned
+from xpc.kernels.graph import MAX_STATES
+from xpc.learn.base_tree import learn_base_tree
+from xpc.learn.batch_em import learn_by_batches
+from xpc.learn.hidden_trees import start_hidden_tree
+from xpc.learn.region_dags import start_region_dag
+from xpc.learn.training import Training
+
+MAX_BLOCKS, MAX_PARTITIONS, MAX_PASSES = 32, 8, 10_000
+
+
+class _LatentLearner(CircuitModel):
+    """What HCLT and DAGCircuit share."""
+
+    n_hidden: int
+    max_iter: int
+    random_state: Any
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None) -> Self:
+        """Learn from `X`. EM stops early on `X_val`, or else on a share of `X` held out."""
+        states = _options.whole_number("n_hidden", self.n_hidden, 1, MAX_STATES)
+        passes = _options.whole_number("max_iter", self.max_iter, 1, MAX_PASSES)
+        rng, workers = _options.generator(self.random_state), self._workers()
+
+        def start(training: Training) -> Circuit:
+            return self._start(training, states, rng, workers.quiet())
+
+        def learn(schema: Schema, training: Training) -> Circuit:
+            valid = None if X_val is None else self._validation(schema, X_val)
+            return learn_by_batches(training, valid, start, passes, rng, workers)
+
+        return self._fit(X, y, sample_weight, learn)
+
+    def _validation(self, schema: Schema, X_val: Any) -> Training:
+        try:
+            sample = sample_rows(as_partitioned(X_val), self._workers())
+            rows = schema.encode(sample, self.handle_unknown).rows
+        except InputError as error:
+            raise InputError(f"in the validation rows: {error}") from error
+        return self._training(schema, rows, None)
+
+    def _start(
+        self, training: Training, states: int, rng: np.random.Generator, workers: Workers
+    ) -> Circuit:
+        raise NotImplementedError
+
+
+class HCLT(_LatentLearner):
+    """A hidden Chow-Liu tree: each column shows a hidden state, and the states form the tree.
+
+    Parameters
+    ----------
+    n_hidden : int
+        The hidden states of each column, at most 256. Time and size grow with its square.
+    max_iter : int
+        The most passes of EM over the rows, in batches of 256. A pass has at most 100 batches.
+    column_types, max_bins, handle_unknown, random_state, n_jobs, verbose
+        As for `XPC`, with 32 bins by default.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_hidden: int = 16,
+        max_iter: int = 40,
+        column_types: dict[Any, str] | None = None,
+        max_bins: int = DEFAULT_BINS,
+        handle_unknown: str = "rare",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _start(
+        self, training: Training, states: int, rng: np.random.Generator, workers: Workers
+    ) -> Circuit:
+        tree = learn_base_tree(training, workers).slots[:, :2]
+        return start_hidden_tree(training, tree, states, rng)
+
+
+class DAGCircuit(_LatentLearner):
+    """A random circuit on a region graph in which regions have several parents.
+
+    Parameters
+    ----------
+    n_hidden : int
+        The nodes of each region, at most 256: trees in a block of columns, and sums above.
+    n_blocks : int
+        The blocks into which the columns are cut, at most 32.
+    n_partitions : int
+        The ways in which each region is cut in two, at most 8. With 1 the graph is a tree, and
+        the circuit is structured.
+    max_iter : int
+        As for `HCLT`.
+    column_types, max_bins, handle_unknown, random_state, n_jobs, verbose
+        As for `XPC`.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_hidden: int = 16,
+        n_blocks: int = 8,
+        n_partitions: int = 2,
+        max_iter: int = 20,
+        column_types: dict[Any, str] | None = None,
+        max_bins: int = DEFAULT_REGION_BINS,
+        handle_unknown: str = "rare",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _start(
+        self, training: Training, states: int, rng: np.random.Generator, workers: Workers
+    ) -> Circuit:
+        options = self.get_params()
+        blocks = _options.whole_number("n_blocks", options["n_blocks"], 1, MAX_BLOCKS)
+        cuts = _options.whole_number("n_partitions", options["n_partitions"], 1, MAX_PARTITIONS)
+        return start_region_dag(training, states, blocks, cuts, rng, workers)
