@@ -54,7 +54,7 @@ def test_weights_are_repeats_and_threads_change_nothing(model):
 def test_held_out_rows_are_counted_but_validation_rows_are_not(model):
     X = binary(200)
     for options in ({}, {"X_val": binary(150, seed=1)}):
-        circuit = model.fit(X, **options).circuit_
+        circuit = model.set_params(max_iter=30).fit(X, **options).circuit_
         assert circuit.structure.weight_counted(circuit.counts) == pytest.approx(200, rel=0.02)
     with pytest.raises(InputError, match="in the validation rows"):
         model.fit(X, X_val=X[:, :3])

@@ -188,7 +188,7 @@ def check_pruned(model, rows, keep):
 def test_pruned_learners(name, keep):
     model = LEARNED[name]
     pruned = check_pruned(model, TRAIN[:200], keep)
-    assert 0.3 * keep * size(model) < size(pruned) <= keep * size(model)
+    assert size(pruned) <= keep * size(model)
     assert pruned.circuit_.is_deterministic >= model.circuit_.is_deterministic
 
 
@@ -196,6 +196,13 @@ def test_pruned_learners(name, keep):
 @given(random_models, seeds, st.sampled_from([0.1, 0.5, 0.9]))
 def test_pruned_random_circuits(model, seed, keep):
     assert size(check_pruned(model, possible_rows(model, seed, 0.3), keep)) <= size(model)
+
+
+@pytest.mark.parametrize("name", ["xpc-deterministic-structured", "bagged", "hclt", "dag", "tree"])
+def test_pruning_takes_little_more_than_it_must(name):
+    X = clustered(1000, [4] * 12)
+    model = every_learner()[name].fit(X)
+    assert 0.4 * size(model) < size(model.prune(X, 0.6)) <= 0.6 * size(model)
 
 
 def test_pruning_follows_the_weighted_flows():

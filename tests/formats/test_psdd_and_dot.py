@@ -1,4 +1,4 @@
-"""The exports that only this side writes: PSDDs and Graphviz graphs."""
+"""Writing PSDDs and Graphviz graphs."""
 
 import itertools
 import re
@@ -72,7 +72,8 @@ def test_a_product_is_a_psdd(tmp_path):
 
 def test_a_published_psdd_is_written_again(published_data, tmp_path):
     model, rows = xpc.load(published_data / "circuits/nltcs.psdd"), binary(50, 16)
-    model.export(tmp_path / "m.psdd")
+    with pytest.warns(xpc.XPCWarning, match="primes.*overlap"):
+        model.export(tmp_path / "m.psdd")
     found = xpc.load(tmp_path / "m.psdd").score_samples(rows)
     np.testing.assert_allclose(found, model.score_samples(rows))
 
@@ -82,7 +83,6 @@ def test_what_is_no_psdd(tmp_path):
         (xpc.XPC(min_samples_leaf=15, random_state=0).fit(X), "not structured"),
         (xpc.HCLT(n_hidden=2, max_iter=1).fit(X), "not deterministic"),
         (xpc.ChowLiuTree().fit(clustered(50, [2, 3])), "two values"),
-        (xpc.from_nodes(pinwheel()), "no one side"),
     ]:
         with pytest.raises(xpc.NotTractableError, match=message):
             model.export(tmp_path / "m.psdd")
@@ -95,6 +95,14 @@ def pinwheel():
     turns = (enumerate(np.roll(shapes, turn, axis=0)) for turn in range(3))
     children = [xpc.Product([xpc.Categorical(*leaf) for leaf in turn]) for turn in turns]
     return xpc.Sum(children, [0.2, 0.3, 0.5])
+
+
+def test_overlapping_primes_are_written_with_a_warning(tmp_path):
+    model = xpc.from_nodes(pinwheel())
+    with pytest.warns(xpc.XPCWarning, match="primes.*overlap"):
+        model.export(tmp_path / "m.psdd")
+    found = oracle.joint(xpc.load(tmp_path / "m.psdd").circuit_)[1]
+    np.testing.assert_allclose(found, oracle.joint(model.circuit_)[1])
 
 
 def test_dot_has_every_node_and_edge(tmp_path):

@@ -1,7 +1,8 @@
 """The vtree that a circuit's scopes form, if they form one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -27,21 +28,22 @@ class Vtree:
             scopes.append(sum(scopes[child] for child in children))
         return scopes
 
-    def binarised(self, leads: bool = False) -> "Vtree":
+    def binarised(self, leads: Sequence[int] = ()) -> "Vtree":
         """With each node's children paired up, round by round, which keeps the vtree shallow.
 
-        With `leads`, a node's first child stays alone on the left.
+        `leads` gives, by inner node, how many first children are each joined to all the later.
         """
         places, pairs = list(range(self.n_columns)), list[tuple[int, ...]]()
-        for children in self.children:
-            level = [places[child] for child in children[leads:]]
+        for children, lead in zip(self.children, leads or repeat(0), strict=False):
+            level = [places[child] for child in children[lead:]]
             while len(level) > 1:
                 first = self.n_columns + len(pairs)
                 pairs += zip(level[::2], level[1::2], strict=False)
                 level = [*range(first, self.n_columns + len(pairs)), *level[len(level) // 2 * 2 :]]
-            if leads:
-                pairs.append((places[children[0]], level[0]))
-            places.append(self.n_columns + len(pairs) - 1)
+            for child in children[:lead][::-1]:
+                pairs.append((places[child], level[0]))
+                level = [self.n_columns + len(pairs) - 1]
+            places += level
         return Vtree(self.n_columns, tuple(pairs))
 
 

@@ -12,7 +12,6 @@ from xpc.kernels.graph import SUM
 from xpc.queries.product import Factors, Products
 
 Terms = tuple[tuple[Factors, float], ...]  # a mixture of products on the same columns
-_REMEDY = "fit XPC with deterministic=True and structured=True, or ChowLiuTree"
 
 
 def binary_vtree(circuit: Circuit) -> Vtree:
@@ -36,30 +35,39 @@ class Decisions:
             raise NotTractableError("a PSDD has only columns of two values; export to .jpc")
         if not circuit.is_deterministic or circuit.vtree is None:
             lacks = "structured" if circuit.is_deterministic else "deterministic"
-            raise NotTractableError(f"the circuit is not {lacks}, so it is no PSDD: {_REMEDY}")
-        self.nodes = expand(circuit)
+            raise NotTractableError(
+                f"the circuit is not {lacks}, so it is no PSDD: fit XPC with deterministic=True "
+                "and structured=True, or ChowLiuTree"
+            )
+        self.nodes, self.primes_overlap = expand(circuit), False
         self.products = Products(self.nodes, circuit.structure.cardinalities)
         self.root: Terms = ((self.products.factors(len(self.nodes) - 1), 1.0),)
-        self.vtree = self._with_primes_first(circuit.vtree).binarised(leads=True)
+        self.vtree = self._with_primes_left(circuit.vtree)
 
-    def _with_primes_first(self, vtree: Vtree) -> Vtree:
-        sums, scopes, ordered = defaultdict[int, list[Terms]](list), vtree.scopes(), []
+    def _with_primes_left(self, vtree: Vtree) -> Vtree:
+        """From the top down, each node's children in an order in which each decides in turn."""
+        sums, scopes = defaultdict[int, list[Terms]](list), vtree.scopes()
         for at, node in enumerate(self.nodes):
             if node.kind == SUM:
                 sums[self.products.scopes[at]].append((((at,), 1.0),))
-        for scope, children in zip(scopes[vtree.n_columns :], vtree.children, strict=True):
-            for child in sorted(children, key=lambda own: scopes[own].bit_count()):
-                if all(self._exclude(self._cut(own, scopes[child])) for own in sums[scope]):
-                    ordered.append((child, *(other for other in children if other != child)))
-                    break
-            else:
-                raise _overlapping()
-        return Vtree(vtree.n_columns, tuple(ordered))
+        ordered, leads = [], []
+        for scope, children in zip(scopes[::-1], vtree.children[::-1], strict=False):
+            undecided, first = sums[scope], list[int]()
+            rest = sorted(children, key=lambda child: scopes[child].bit_count())
+            while undecided and len(rest) > 1:
+                child = next((c for c in rest if self._decides(scopes[c], undecided)), rest[0])
+                subs = (sub for own in undecided for sub in self._cut(own, scopes[child]).values())
+                undecided = [tuple(sub) for sub in subs if len(sub) > 1]
+                first.append(rest.pop(rest.index(child)))
+            sums[scopes[rest[0]]] += undecided
+            ordered.append((*first, *rest))
+            leads.append(len(first))
+        return Vtree(vtree.n_columns, tuple(ordered[::-1])).binarised(leads[::-1])
 
     def elements(self, terms: Terms, left: int) -> list[tuple[Factors, Terms, float]]:
         """The prime, sub and weight of each element, with primes on the columns `left`."""
-        if not self._exclude(subs := self._cut(terms, left)):
-            raise _overlapping()
+        subs = self._cut(terms, left)
+        self.primes_overlap = self.primes_overlap or not self._exclude(subs)
         masses = [math.fsum(weight for _, weight in own) for own in subs.values()]
         return [
             (prime, tuple((sub, weight / mass) for sub, weight in own), mass)
@@ -91,15 +99,12 @@ class Decisions:
             subs[prime].append((tuple(node for node in factors if not scopes[node] & left), weight))
         return subs
 
+    def _decides(self, left: int, sums: list[Terms]) -> bool:
+        return all(self._exclude(self._cut(terms, left)) for terms in sums)
+
     def _exclude(self, primes: dict[Factors, list[tuple[Factors, float]]]) -> bool:
         # Equal literals are one node, so different products of literals need no comparison.
         factors = (self.nodes[node] for prime in primes for node in prime)
         if all(node.kind == LEAF and 0 in node.weights for node in factors):
             return True
         return not any(self.products.of(*pair) for pair in itertools.combinations(primes, 2))
-
-
-def _overlapping() -> NotTractableError:
-    return NotTractableError(
-        f"the circuit is no PSDD, as no one side of its products decides each sum: {_REMEDY}"
-    )

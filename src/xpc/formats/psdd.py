@@ -6,6 +6,7 @@ from collections.abc import Generator
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.recursion import solve
 from xpc.circuit.scalar import Builder, assemble, distribution
+from xpc.errors import warn
 from xpc.formats.decisions import Decisions, Terms
 from xpc.formats.lines import Line, read_nodes
 
@@ -55,4 +56,10 @@ def write_psdd(circuit: Circuit) -> str:
         return add("D", home, len(elements), *elements)
 
     solve(write, (len(scopes) - 1, decisions.root), {})
+    if decisions.primes_overlap:
+        warn(
+            "some primes of this PSDD overlap: its elements exclude each other only as wholes, "
+            "which strict readers refuse",
+            stacklevel=4,
+        )
     return f"psdd {len(lines)}\n{''.join(line.format(at) for line, at in lines.items())}"

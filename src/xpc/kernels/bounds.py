@@ -151,7 +151,8 @@ def bound_rows(
             else:
                 shift, most, mass = graph.parameter_start[node] - first, -np.inf, 0.0
                 for edge in range(first, end):
-                    if (term := values[graph.children[edge]] + logs[shift + edge]) > most:
+                    term = values[graph.children[edge]] + logs[shift + edge]
+                    if term > most:
                         most, best[node] = term, graph.children[edge]
                 sums = decider_start[node] == decider_start[node + 1]
                 for at in range(decider_start[node], decider_start[node + 1]):

@@ -20,7 +20,9 @@ from xpc.learn.thin_trees import cut_links, keep_states, merge_trees, state_flow
 from xpc.learn.training import Training
 from xpc.learn.trees import NO_CHILDREN
 
-_EM_STEPS = 5
+_EM_STEPS, _LEAST_PRIOR = 4, 1e-12
+# A pass reads all the parameters of hidden states, and few of the others, so those cost more.
+_HIDDEN_COST = 2
 _NO_SLOTS = np.empty((0, 3), np.int64)
 
 
@@ -102,6 +104,7 @@ class _Levels:
         parents = np.maximum(np.bincount(graph.children, minlength=len(self.kinds)), 1)
         values = np.append(0, np.cumsum(structure.cardinalities[graph.column]))
         widths, costs = np.diff(values[graph.slot_start]), self.sizes.astype(float)
+        costs[(graph.kind == TREE) & structure.hides] *= _HIDDEN_COST
         heaviness = np.diff(np.append(0, np.cumsum(self.flows))[graph.parameter_start])
         can_model = (graph.kind == TREE) & ~structure.hides
         heaviness = np.where(can_model, heaviness * ~support.certain, -1).tolist()
@@ -131,7 +134,9 @@ class _Levels:
             # A sum over single assignments tells its region from the others, and must stay.
             is_list = support.certain[children].all() or structure.hides[node]
             if size < costs[node] and not is_list:
-                level = max((flows.sum() - flows.max()) / size, highest_merge[node])
+                # Sums merge from the bottom up, one at a time.
+                after_those_below = np.nextafter(highest_merge[node], np.inf)
+                level = max((flows.sum() - flows.max()) / size, after_those_below)
                 self.merges[node] = highest_merge[node] = level
                 self.merged_sizes[node] = size
 
@@ -149,7 +154,7 @@ class _Levels:
         structure = self.structure
         for node in np.flatnonzero((structure.graph.kind == TREE) & structure.hides).tolist():
             if self.circuit.probabilities[structure.parameters_of(node)].all():
-                yield node, state_flows(structure, node, self.flows)
+                yield node, state_flows(structure, node, self.flows) / _HIDDEN_COST
 
     def thresholds(self) -> np.ndarray:
         """Those at which something changes, ascending, and one that only what must stay meets."""
@@ -172,15 +177,7 @@ class _Levels:
     def cut(self, threshold: float) -> tuple[Circuit, np.ndarray]:
         """The circuit of what meets the threshold, and which of its nodes need EM."""
         circuit, structure = self.circuit, self.structure
-        # A given circuit has no counts, so these stand for its probabilities as they are.
-        groups = structure.group_start
-        masses = np.add.reduceat(circuit.counts + circuit.prior, groups[:-1]).repeat(
-            np.diff(groups)
-        )
-        counts = circuit.counts
-        if not np.allclose(circuit.probabilities * masses, counts + circuit.prior):
-            passing = np.add.reduceat(self.counts, groups[:-1]).repeat(np.diff(groups))
-            counts = circuit.probabilities * (1 + passing)
+        counts, priors = self._counts_and_prior()
         places, fragments, changed, is_ensemble = dict[int, int](), [], list[bool](), False
         for node in np.flatnonzero(self.nodes >= threshold).tolist():
             kind, own = self.kinds[node], structure.parameters_of(node)
@@ -188,7 +185,7 @@ class _Levels:
                 fragment = merge_trees(circuit, node, self.models[node], self.counts)
             elif kind == TREE:
                 slots, nodes = structure.slots[structure.slots_of(node)], structure.nodes[[node]]
-                fragment = Fragment(nodes, NO_CHILDREN, slots, counts[own], circuit.prior[own])
+                fragment = Fragment(nodes, NO_CHILDREN, slots, counts[own], priors[own])
                 if node in self.states:
                     is_kept = self.states[node] >= threshold
                     fragment = keep_states(fragment, structure.cardinalities, is_kept)
@@ -200,7 +197,7 @@ class _Levels:
                     places[node] = children[0]
                     changed[children[0]] |= not (circuit.is_ensemble and node == structure.root)
                     continue
-                weights, prior = counts[own], circuit.prior[own]
+                weights, prior = counts[own], priors[own]
                 if is_ensemble := circuit.is_ensemble and node == structure.root:
                     weights = self._member_weights(weights, is_kept, threshold)
                 kept = is_kept if kind == SUM else slice(None)
@@ -212,6 +209,20 @@ class _Levels:
                 len(fragment.counts) != self.sizes[node] or self.merges[node] < threshold
             )
         return join(fragments).circuit(structure.cardinalities, is_ensemble), np.array(changed)
+
+    def _counts_and_prior(self) -> tuple[np.ndarray, np.ndarray]:
+        """Numbers that give the probabilities, and keep them positive whatever EM counts."""
+        circuit, groups = self.circuit, self.structure.group_start
+
+        def masses(counts: np.ndarray) -> np.ndarray:
+            return np.add.reduceat(counts, groups[:-1]).repeat(np.diff(groups))
+
+        prior = np.maximum(circuit.prior, _LEAST_PRIOR * (circuit.probabilities > 0))
+        totals = circuit.counts + prior
+        if np.allclose(totals / masses(totals), circuit.probabilities):
+            return circuit.counts, prior
+        # A given circuit has no counts of its own.
+        return circuit.probabilities * (1 + masses(self.counts)), prior
 
     def _member_weights(
         self, weights: np.ndarray, is_kept: np.ndarray, threshold: float
