@@ -178,7 +178,8 @@ class _Levels:
         """The circuit of what meets the threshold, and which of its nodes need EM."""
         circuit, structure = self.circuit, self.structure
         counts, priors = self._counts_and_prior()
-        places, fragments, changed, is_ensemble = dict[int, int](), [], list[bool](), False
+        places, fragments, changed = dict[int, int](), list[Fragment](), list[bool]()
+        is_ensemble = False
         for node in np.flatnonzero(self.nodes >= threshold).tolist():
             kind, own = self.kinds[node], structure.parameters_of(node)
             if self.merges[node] < threshold:

@@ -90,8 +90,8 @@ def _block_trees(
     nodes = np.array([*((TREE, len(own)) for own in blocks), (PRODUCT, len(blocks))])
     forest = Structure(sizes, nodes, np.arange(len(blocks)), np.concatenate(shapes))
     check_parameter_count(len(cells) * forest.n_parameters)
-    even = Circuit.from_counts(forest, *[np.full(forest.n_parameters, 0.05)] * 2)
     counts = np.zeros((len(cells), forest.n_parameters))
+    even = Circuit.from_counts(forest, 0 * counts[0], np.full(forest.n_parameters, 0.05))
     for at, cell in enumerate(cells):
         if len(cell):
             counts[at] = count_rows(even, training.rows.take(cell), training.row_weights[cell])

@@ -77,11 +77,11 @@ def merge_trees(circuit: Circuit, node: int, model: int, counts: np.ndarray) -> 
     below = np.array(children_first(node, lambda own: structure.children_of(own).tolist()))
     first_values, seen = np.cumsum(sizes) - sizes, np.zeros(sizes.sum())
     for tree in below[graph.kind[below] == TREE].tolist():
-        slots, own = structure.slots_of(tree), structure.parameters_of(tree)
-        lengths = np.diff(graph.table_at[slots], append=own.stop)
-        within = np.arange(own.start, own.stop) - graph.table_at[slots].repeat(lengths)
-        values = first_values[graph.column[slots]].repeat(lengths)
-        values += within % graph.states[slots].repeat(lengths)
+        held, own = structure.slots_of(tree), structure.parameters_of(tree)
+        lengths = np.diff(graph.table_at[held], append=own.stop)
+        within = np.arange(own.start, own.stop) - graph.table_at[held].repeat(lengths)
+        values = first_values[graph.column[held]].repeat(lengths)
+        values += within % graph.states[held].repeat(lengths)
         seen += np.bincount(
             values, counts[own] + 0.01 * (circuit.probabilities[own] > 0), len(seen)
         )
