@@ -12,7 +12,7 @@ import numpy as np
 
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.evaluate import count_rows
+from xpc.circuit.evaluate import count_rows, pass_nanoseconds
 from xpc.circuit.fragments import Fragment, join
 from xpc.circuit.structure import Structure
 from xpc.kernels.graph import PRODUCT, SUM, TREE
@@ -20,7 +20,9 @@ from xpc.learn.thin_trees import cut_links, keep_states, merge_trees, state_flow
 from xpc.learn.training import Training
 from xpc.learn.trees import NO_CHILDREN
 
-_EM_STEPS, _LEAST_PRIOR = 4, 1e-12
+_LEAST_PRIOR = 1e-12
+# EM takes as many steps as about this many nanoseconds allow, within a range.
+_EM_WORK, _EM_STEPS = 3e8, (4, 40)
 # A pass reads all the parameters of hidden states, and few of the others, so those cost more.
 _HIDDEN_COST = 2
 _NO_SLOTS = np.empty((0, 3), np.int64)
@@ -35,7 +37,8 @@ def prune(circuit: Circuit, training: Training, most: int, workers: Workers) -> 
     thresholds = levels.thresholds()
     at = bisect.bisect_left(thresholds, True, key=lambda level: levels.size(level) <= most)
     pruned, changed = levels.cut(thresholds[min(at, len(thresholds) - 1)])
-    for _ in workers.track(range(_EM_STEPS), _EM_STEPS, "Refining"):
+    steps = int(np.clip(_EM_WORK / pass_nanoseconds(pruned, training.rows), *_EM_STEPS))
+    for _ in workers.track(range(steps), steps, "Refining"):
         pruned = _step(pruned, changed, training, quiet)
     if pruned.structure.n_parameters > most:
         counts = count_rows(pruned, training.rows, training.weights, quiet)

@@ -37,7 +37,7 @@ def multiply(p: Circuit, q: Circuit) -> tuple[Circuit, float]:
 def _check_size(edges: int) -> None:
     if edges > MAX_EDGES:
         raise NotTractableError(
-            f"the product needs over {MAX_EDGES:,} edges, which is the limit; use fewer members, "
+            f"the product needs over {MAX_EDGES:,} edges or pairs of nodes, which is the limit; use fewer members, "
             "regions or hidden states, or prune the models first"
         )
 
@@ -70,6 +70,7 @@ class Products:
 
     def _step(self, pair: Pair) -> Steps:
         first, second = pair
+        _check_size(len(self._known))
         for own, other in (pair, pair[::-1]):
             if len(own) == 1 and self.nodes[own[0]].kind == SUM:
                 return self._distribute(self.nodes[own[0]], other)
