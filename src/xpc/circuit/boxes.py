@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xpc.circuit.scalar import LEAF, Node
+from xpc.circuit.scalar import TABLE, Node
 from xpc.kernels.graph import PRODUCT
 
 
@@ -18,7 +18,7 @@ class Boxes:
         self.everything = (1 << offsets[-1]) - 1 - self.guards
         self.of: list[int] = []
         for node in nodes:
-            if node.kind == LEAF:
+            if node.kind == TABLE:
                 barred = sum(1 << value for value, p in enumerate(node.weights) if not p)
                 box = self.everything ^ barred << offsets[node.column]
             elif node.kind == PRODUCT:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.scalar import LEAF, Node, assemble, children_first, distribution, expand
+from xpc.circuit.scalar import TABLE, Node, assemble, children_first, distribution, expand
 from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.kernels.graph import PRODUCT, SUM
@@ -62,7 +62,7 @@ def nodes_of(circuit: Circuit, schema: Schema) -> AnyNode:
     made: list[AnyNode] = []
     for kind, children, weights, column in written_out(circuit):
         below = [made[child] for child in children]
-        if kind == LEAF:
+        if kind == TABLE:
             made.append(Categorical(schema.names[column], list(weights), _schema=schema))
         else:
             made.append(Sum(below, list(weights)) if kind == SUM else Product(below))
@@ -95,7 +95,7 @@ def build(root: AnyNode) -> tuple[Schema, Circuit]:
                     f"column {column!r} has {sizes[column]} values in one leaf "
                     f"and {len(weights)} in another"
                 )
-            nodes.append(Node(LEAF, (), weights, positions[column] if names else int(column)))
+            nodes.append(Node(TABLE, (), weights, positions[column] if names else int(column)))
             continue
         children = tuple(places[child] for child in node.children)
         if isinstance(node, Product):

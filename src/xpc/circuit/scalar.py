@@ -12,14 +12,14 @@ from xpc.circuit.structure import Structure, check_parameter_count
 from xpc.errors import InputError
 from xpc.kernels.graph import MAX_COLUMNS, MAX_STATES, PRODUCT, SUM, TREE
 
-LEAF = TREE
+TABLE = TREE
 PRIOR = 0.01
 # How far from 1 a distribution may sum, since files and people round.
 ROUNDING = 1e-4
 
 
 class Node(NamedTuple):
-    """A SUM, PRODUCT or LEAF. Children are positions in the list of nodes."""
+    """A SUM, PRODUCT or TABLE. Children are positions in the list of nodes."""
 
     kind: int
     children: tuple[int, ...] = ()
@@ -41,7 +41,7 @@ class Builder:
 
     def leaf(self, column: int, probabilities: Sequence[float]) -> int:
         """A distribution over one column."""
-        node = Node(LEAF, (), tuple(probabilities), column)
+        node = Node(TABLE, (), tuple(probabilities), column)
         return (
             self._share(node) if node.weights.count(0) == len(node.weights) - 1 else self.add(node)
         )
@@ -122,7 +122,7 @@ def scopes_of(nodes: Sequence[Node]) -> list[int]:
     """Each node's columns, as the bits of an integer."""
     scopes: list[int] = []
     for node in nodes:
-        scope = 1 << node.column if node.kind == LEAF else 0
+        scope = 1 << node.column if node.kind == TABLE else 0
         for child in node.children:
             scope |= scopes[child]
         scopes.append(scope)
@@ -165,7 +165,7 @@ def assemble(nodes: Sequence[Node], first_column: int = 0) -> Circuit:
 
     Messages number the columns from `first_column`.
     """
-    leaves, sizes = [node for node in nodes if node.kind == LEAF], dict[int, int]()
+    leaves, sizes = [node for node in nodes if node.kind == TABLE], dict[int, int]()
     for leaf in leaves:
         sizes[leaf.column] = max(sizes.get(leaf.column, 0), len(leaf.weights))
     if max(sizes) >= MAX_COLUMNS or max(sizes.values()) > MAX_STATES:

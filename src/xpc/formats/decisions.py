@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.scalar import LEAF, expand
+from xpc.circuit.scalar import TABLE, expand
 from xpc.circuit.vtree import Vtree
 from xpc.errors import NotTractableError
 from xpc.kernels.graph import SUM
@@ -105,6 +105,6 @@ class Decisions:
     def _exclude(self, primes: dict[Factors, list[tuple[Factors, float]]]) -> bool:
         # Equal literals are one node, so different products of literals need no comparison.
         factors = (self.nodes[node] for prime in primes for node in prime)
-        if all(node.kind == LEAF and 0 in node.weights for node in factors):
+        if all(node.kind == TABLE and 0 in node.weights for node in factors):
             return True
         return not any(self.products.of(*pair) for pair in itertools.combinations(primes, 2))

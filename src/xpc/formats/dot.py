@@ -4,7 +4,7 @@ import heapq
 
 from xpc.circuit.by_hand import written_out
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.scalar import LEAF
+from xpc.circuit.scalar import TABLE
 from xpc.columns.categorical import CategoricalColumn
 from xpc.columns.column import Column
 from xpc.columns.schema import Schema
@@ -21,7 +21,7 @@ def write_dot(circuit: Circuit, schema: Schema) -> str:
     values = [_code_names(schema.column(j)) for j in range(len(names))]
     lines = ["digraph circuit {", "  node [shape=circle];"]
     for at, (kind, children, weights, column) in enumerate(written_out(circuit)):
-        if kind == LEAF:
+        if kind == TABLE:
             label = _leaf_label(names[column], values[column], weights)
             lines.append(f'  n{at} [shape=box, label="{label}"];')
         elif kind == SUM:

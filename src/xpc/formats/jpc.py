@@ -4,7 +4,7 @@ import math
 
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.scalar import (
-    LEAF,
+    TABLE,
     Builder,
     Node,
     assemble,
@@ -98,7 +98,7 @@ def _with_literals(nodes: list[Node]) -> list[Node]:
     builder, places = Builder(), list[int]()
     for node in nodes:
         size = len(node.weights)
-        if node.kind == LEAF and (size == 2 or not all(node.weights)):
+        if node.kind == TABLE and (size == 2 or not all(node.weights)):
             values = [value for value in range(size) if node.weights[value]]
             indicators = [builder.indicator(node.column, value, size) for value in values]
             places.append(builder.sum(indicators, [node.weights[value] for value in values]))
