@@ -8,7 +8,7 @@ from xpc.errors import NotTractableError, XPCError, XPCWarning
 if TYPE_CHECKING:
     from xpc import datasets, plot
     from xpc._cluster import cluster
-    from xpc.circuit.by_hand import Categorical, Product, Sum
+    from xpc.circuit.by_hand import Categorical, Gaussian, Product, Sum
     from xpc.coresets.selection import Coreset
     from xpc.estimators.auto import AutoCircuit
     from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
@@ -35,6 +35,7 @@ __all__ = [
     "Coreset",
     "DAGCircuit",
     "EmpiricalCircuit",
+    "Gaussian",
     "NotTractableError",
     "Product",
     "RandomCircuit",
@@ -57,7 +58,7 @@ __all__ = [
 _HOMES = {
     "_cluster": ["cluster"],
     "estimators.auto": ["AutoCircuit"],
-    "circuit.by_hand": ["Categorical", "Product", "Sum"],
+    "circuit.by_hand": ["Categorical", "Gaussian", "Product", "Sum"],
     "estimators.given": ["from_nodes"],
     "estimators.pipeline": ["CircuitClassifier", "CircuitImputer", "CircuitOutlierDetector"],
     "queries.events": ["col"],

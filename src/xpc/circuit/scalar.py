@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpc.circuit.circuit import Circuit
+from xpc.circuit.leaves.base import Leaf
 from xpc.circuit.structure import Structure, check_parameter_count
-from xpc.errors import InputError
-from xpc.kernels.graph import MAX_COLUMNS, MAX_STATES, PRODUCT, SUM, TREE
+from xpc.errors import InputError, NotTractableError
+from xpc.kernels.graph import LEAF, MAX_COLUMNS, MAX_STATES, PRODUCT, SUM, TREE
 
 TABLE = TREE
 PRIOR = 0.01
@@ -19,12 +20,12 @@ ROUNDING = 1e-4
 
 
 class Node(NamedTuple):
-    """A SUM, PRODUCT or TABLE. Children are positions in the list of nodes."""
+    """A SUM, PRODUCT, one-column TABLE or LEAF. Children are positions in the list of nodes."""
 
     kind: int
     children: tuple[int, ...] = ()
     weights: tuple[float, ...] = ()  # of a sum's children, or of a leaf's values
-    column: int = -1  # of a leaf
+    column: int = -1  # of a table; of a LEAF, its place among the circuit's leaves
 
 
 class Builder:
@@ -101,6 +102,20 @@ class Builder:
         return self._shared[node]
 
 
+def count_parameters(circuit: Circuit) -> int:
+    """Those of the sums and trees, and those of the leaves."""
+    return circuit.structure.n_parameters + sum(leaf.n_parameters for leaf in circuit.leaves)
+
+
+def require_tables(circuit: Circuit, need: str) -> None:
+    """Refuse a circuit that has leaves other than trees."""
+    if circuit.leaves:
+        raise NotTractableError(
+            f"{need} needs a circuit over labels and bins alone, and this one has Gaussian "
+            "leaves: fit XPC, EXPC, HCLT or ChowLiuTree, which bin their numbers"
+        )
+
+
 def expand(circuit: Circuit) -> list[Node]:
     """The circuit with its trees written out. Inner nodes have two or more children."""
     structure, builder, places = circuit.structure, Builder(), list[int]()
@@ -111,6 +126,8 @@ def expand(circuit: Circuit) -> list[Node]:
         if kind == TREE:
             slots = structure.slots[structure.slots_of(node)].tolist()
             places.append(builder.tree(slots, parameters, cardinalities))
+        elif kind == LEAF:
+            places.append(builder.add(Node(LEAF, column=int(structure.graph.leaf_start[node]))))
         elif kind == SUM:
             places.append(builder.sum(children, parameters.tolist()))
         else:
@@ -160,14 +177,15 @@ def distribution(numbers: Any, what: str = "the weights") -> tuple[float, ...]:
     return tuple(weight / total for weight in weights)
 
 
-def assemble(nodes: Sequence[Node], first_column: int = 0) -> Circuit:
+def assemble(nodes: Sequence[Node], first_column: int = 0, leaves: Sequence[Leaf] = ()) -> Circuit:
     """The circuit of checked nodes, without counts. A short leaf rules out the later values.
 
-    Messages number the columns from `first_column`.
+    Messages number the columns from `first_column`. `leaves` are those of the LEAF nodes, in order.
     """
-    leaves, sizes = [node for node in nodes if node.kind == TABLE], dict[int, int]()
-    for leaf in leaves:
-        sizes[leaf.column] = max(sizes.get(leaf.column, 0), len(leaf.weights))
+    tables = [node for node in nodes if node.kind == TABLE]
+    sizes = {j: leaf.columns[j].cardinality for leaf in leaves for j in leaf.scope.tolist()}
+    for table in tables:
+        sizes[table.column] = max(sizes.get(table.column, 0), len(table.weights))
     if max(sizes) >= MAX_COLUMNS or max(sizes.values()) > MAX_STATES:
         raise InputError(f"a circuit has up to {MAX_COLUMNS:,} columns of {MAX_STATES} values")
     if gaps := set(range(max(sizes))) - sizes.keys():
@@ -175,14 +193,17 @@ def assemble(nodes: Sequence[Node], first_column: int = 0) -> Circuit:
             f"column {min(gaps) + first_column} has no leaf under the root; "
             f"number the columns from {first_column}, without gaps"
         )
-    check_parameter_count(sum(sizes[leaf.column] for leaf in leaves))
+    check_parameter_count(sum(sizes[table.column] for table in tables))
     structure = Structure(
         np.array([sizes[column] for column in range(len(sizes))]),
-        np.array([(node.kind, len(node.children) or 1) for node in nodes]),
+        np.array([(node.kind, len(node.children) or int(node.kind == TABLE)) for node in nodes]),
         np.fromiter(chain.from_iterable(node.children for node in nodes), np.int64),
-        np.array([(leaf.column, -1, 0) for leaf in leaves]),
+        np.array([(table.column, -1, 0) for table in tables], np.int64).reshape(-1, 3),
+        [leaf.scope for leaf in leaves],
     )
     probabilities = np.zeros(structure.n_parameters)
     for node, start in zip(nodes, structure.graph.parameter_start.tolist(), strict=False):
         probabilities[start : start + len(node.weights)] = node.weights
-    return Circuit(structure, probabilities, 0 * probabilities, PRIOR * (probabilities > 0))
+    return Circuit(
+        structure, probabilities, 0 * probabilities, PRIOR * (probabilities > 0), False, leaves
+    )

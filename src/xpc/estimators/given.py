@@ -3,7 +3,9 @@
 from typing import Any, Self
 
 from xpc.circuit import by_hand
+from xpc.circuit.building import build
 from xpc.circuit.circuit import Circuit
+from xpc.circuit.normal_columns import follow_normals
 from xpc.columns import stored
 from xpc.columns.schema import Schema
 from xpc.errors import InputError
@@ -42,6 +44,7 @@ class GivenCircuit(CircuitModel):
         return self.__sklearn_clone__()._adopt(*self._given)
 
     def _adopt(self, schema: Schema, circuit: Circuit) -> Self:
+        schema, circuit = follow_normals(schema, circuit)
         self.__dict__.setdefault("_given", (schema, circuit))
         self.__dict__.pop("log_normaliser_", None)
         return super()._adopt(schema, circuit)
@@ -72,4 +75,4 @@ def from_nodes(root: by_hand.AnyNode) -> GivenCircuit:
     Columns are all positions, from 0 and without gaps, or all names, which are ordered as they
     first appear. A circuit that is not smooth or not decomposable is built, but answers no query.
     """
-    return GivenCircuit()._adopt(*by_hand.build(root))
+    return GivenCircuit()._adopt(*build(root))

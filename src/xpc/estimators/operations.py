@@ -10,6 +10,8 @@ from xpc import _options
 from xpc.circuit import by_hand
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import fill_codes
+from xpc.circuit.scalar import count_parameters, require_tables
+from xpc.columns.column import Column
 from xpc.errors import InputError, NotTractableError, warn
 from xpc.estimators.row_queries import RowQueries, require_possible_rows
 from xpc.io.values import listing
@@ -55,18 +57,25 @@ class Operations(RowQueries):
         if not len(rows):
             return schema.fill(X, positions, {})
         is_plain = schema.is_binary and chosen is None
-        modes = [] if is_plain else [schema.column(j).modes() for j in range(len(schema.names))]
+        modes = [] if is_plain else [column.modes() for column in schema.all_columns]
         # A code is as likely as its likeliest value.
         peaks = [np.exp(np.maximum(logs - logs.max(), -300)) for _, logs in modes]
         factors = frozen(np.concatenate(peaks)[None]) if peaks else NO_FACTORS
-        if chosen is None:
+        filled = [j for j in rows.columns_with_gaps() if chosen is None or j in chosen]
+        if chosen is None or (approximate and circuit.leaves):
             codes, scores = fill_codes(circuit, rows, None, workers, factors)
         else:
-            codes, scores = marginal_map(circuit, rows, chosen, factors[0], approximate, workers)
+            if circuit.leaves and (binned := _binned(schema.column(j) for j in filled)):
+                raise NotTractableError(
+                    f"under Gaussian leaves most_likely is exact only for labels, not for {binned}:"
+                    " fit XPC, EXPC or HCLT, which bin their numbers, or pass approximate=True"
+                )
+            codes, scores = marginal_map(circuit, rows, filled, factors[0], approximate, workers)
         require_possible_rows(scores, positions)
         if is_plain:
             return schema.fill(X, positions, codes)
-        filled = [j for j in rows.columns_with_gaps() if chosen is None or j in chosen]
+        if schema.has_detail:
+            modes = [column.modes() for column in schema.fine.all_columns]
         return schema.fill(X, positions, {j: modes[j][0][codes[:, j]] for j in filled})
 
     def multiply(self, other: "Operations", *, approximate: bool = False) -> Any:
@@ -78,26 +87,25 @@ class Operations(RowQueries):
         if not isinstance(other, Operations):
             raise InputError(f"other must be a fitted xpc model, not {type(other).__name__}")
         schema = self._fitted_schema()
-        if not schema.same_codes(other._fitted_schema()):
+        theirs = other._fitted_schema()
+        for model in (self, other):
+            require_tables(model.circuit_, "multiply")
+        if not schema.same_codes(theirs):
             raise InputError(
                 "the models differ in their columns, categories or bins; make the second with "
                 "first.refit(X) or first.fit_on_vtree(X)"
             )
-        binned = [
-            column.name
-            for column in schema.columns or ()
-            if column.kind not in ("binary", "categorical") or column.entropies().any()
-        ]
+        binned = _binned(schema.columns or ())
         if not _options.switch("approximate", approximate) and binned:
             raise NotTractableError(
                 f"the product is exact only where each value has a code of its own, and "
-                f"{listing(binned, 5)} hold bins: make them 'categorical' in column_types, or "
+                f"these hold bins: {binned}. Make them 'categorical' in column_types, or "
                 "pass approximate=True to multiply the probabilities of the bins"
             )
         circuit, log_normaliser = multiply(self.circuit_, other.circuit_)
-        model = self._with_circuit(circuit)
-        model.log_normaliser_ = log_normaliser
-        return model
+        product = self._with_circuit(circuit)
+        product.log_normaliser_ = log_normaliser
+        return product
 
     def prune(self, X: Any, keep: float = 0.5, sample_weight: Any = None) -> Any:
         """A new model with at most the share `keep` of the parameters.
@@ -110,9 +118,9 @@ class Operations(RowQueries):
             raise InputError("keep must be above 0: it is the share of the parameters that stay")
         weights = _options.row_weights(sample_weight, len(rows))
         training = self._training(schema, rows, weights)  # type: ignore[attr-defined]
-        before = self.circuit_.structure.n_parameters
+        before = count_parameters(self.circuit_)
         circuit = prune(self.circuit_, training, int(keep * before), self._workers())
-        if (after := circuit.structure.n_parameters) > keep * before:
+        if (after := count_parameters(circuit)) > keep * before:
             warn(
                 f"pruning keeps {after:,} of {before:,} parameters, more than keep={keep:g} asks:"
                 " with fewer, some rows would be impossible",
@@ -131,3 +139,11 @@ class Operations(RowQueries):
         given = import_module("xpc.estimators.given").GivenCircuit
         model = given(handle_unknown=self.handle_unknown, n_jobs=self.n_jobs, verbose=self.verbose)
         return model._adopt(self._schema, circuit)
+
+
+def _binned(columns: Iterable[Column]) -> str:
+    """A list of the columns in which a code stands for many values; empty if there is none."""
+    names = [
+        c.name for c in columns if c.kind not in ("binary", "categorical") or c.entropies().any()
+    ]
+    return listing(names, 5) if names else ""

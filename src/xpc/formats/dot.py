@@ -8,7 +8,7 @@ from xpc.circuit.scalar import TABLE
 from xpc.columns.categorical import CategoricalColumn
 from xpc.columns.column import Column
 from xpc.columns.schema import Schema
-from xpc.kernels.graph import SUM
+from xpc.kernels.graph import LEAF, SUM
 
 _SHOWN_VALUES, _SHOWN_CHARACTERS = 4, 60
 # Graphviz reads backslashes and HTML entities within quotes.
@@ -24,6 +24,10 @@ def write_dot(circuit: Circuit, schema: Schema) -> str:
         if kind == TABLE:
             label = _leaf_label(names[column], values[column], weights)
             lines.append(f'  n{at} [shape=box, label="{label}"];')
+        elif kind == LEAF:
+            leaf = circuit.leaves[column]
+            label = "\\n".join([*(names[j] for j in leaf.scope), _text(leaf.describe())])
+            lines.append(f'  n{at} [shape=box, style=rounded, label="{label}"];')
         elif kind == SUM:
             lines.append(f'  n{at} [label="+"];')
             edges = zip(children, weights, strict=True)

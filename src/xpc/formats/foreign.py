@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from xpc._files import PathLike, format_suffix, open_output
 from xpc.circuit.circuit import Circuit
+from xpc.circuit.scalar import require_tables
 from xpc.circuit.vtree import Vtree
 from xpc.columns.column import Column
 from xpc.columns.schema import Schema
@@ -31,6 +32,8 @@ def write_foreign(circuit: Circuit, schema: Schema, path: PathLike) -> None:
         raise InputError(
             f"cannot export to {path}: the suffix must be one of {', '.join(suffixes)}"
         )
+    if suffix != ".dot":
+        require_tables(circuit, f"a {suffix} file")
     text = write_dot(circuit, schema) if suffix == ".dot" else WRITERS[suffix](circuit)
     with open_output(path) as stream:
         stream.write(text.encode())

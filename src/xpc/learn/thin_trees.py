@@ -117,5 +117,7 @@ def cut_links(circuit: Circuit, counts: np.ndarray, excess: int) -> Circuit:
             numbers[own][: shape[1]] = numbers[own].reshape(shape).sum(axis=0)
         slots[slot, 1], is_kept[own][shape[1] :] = -1, False
         excess -= (shape[0] - 1) * shape[1]
-    tree = Fragment(structure.nodes, structure.children, slots, counts[is_kept], prior[is_kept])
+    tree = Fragment(
+        structure.nodes, structure.children, slots, counts[is_kept], prior[is_kept], circuit.leaves
+    )
     return tree.circuit(structure.cardinalities, circuit.is_ensemble)

@@ -12,9 +12,10 @@ from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.deciders import deciding_columns
 from xpc.circuit.evaluate import blocks, log_likelihoods
+from xpc.circuit.scalar import count_parameters
 from xpc.errors import NotTractableError
 from xpc.kernels.bounds import FREE, bound_rows
-from xpc.kernels.packing import MISSING, Rows, frozen, pack_codes
+from xpc.kernels.packing import MISSING, Detail, Rows, frozen, pack_codes
 from xpc.queries.posterior import posteriors
 
 # The search for one row ends after this many bounds, or after this many visits of a parameter.
@@ -45,36 +46,45 @@ def marginal_map(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows' codes with the gaps in `columns` filled, and -inf for each impossible row.
 
-    `peaks` weigh each value. With `approximate`, the first filling is taken without a search.
+    `peaks` weigh each value. Under leaves, the columns' codes must be their fine codes too.
+    With `approximate`, the first filling is taken without a search.
     """
     circuit.require_marginals()
-    firsts, groups = rows.distinct()
-    codes, search = rows.take(firsts).codes(), _Search(circuit, peaks, approximate)
-    codes[:, columns] = np.where(codes[:, columns] == MISSING, FREE, codes[:, columns])
-    parts = [codes[block] for block in blocks(len(codes), _BLOCK_ROWS)]
+    # Leaves may tell apart rows that share their codes.
+    firsts, groups = [np.arange(len(rows))] * 2 if circuit.leaves else rows.distinct()
+    search = _Search(circuit, columns, peaks, approximate)
+    parts = [rows.take(firsts[block]) for block in blocks(len(firsts), _BLOCK_ROWS)]
     filled, scores = zip(*workers.map(search.run, parts, "Searching"), strict=True)
     return np.concatenate(filled)[groups], np.concatenate(scores)[groups]
 
 
 class _Search:
-    def __init__(self, circuit: Circuit, peaks: np.ndarray, approximate: bool) -> None:
+    def __init__(
+        self, circuit: Circuit, columns: list[int], peaks: np.ndarray, approximate: bool
+    ) -> None:
         structure = circuit.structure
         self.circuit, self.peaks, self.approximate = circuit, frozen(peaks), approximate
-        self.sizes = structure.cardinalities
+        self.sizes, self.columns = structure.cardinalities, columns
         self.first_values = np.cumsum(self.sizes) - self.sizes
-        self.limit = min(MAX_BOUNDS, MAX_VISITS // structure.n_parameters)
-        deciding = deciding_columns(circuit)
+        self.limit = min(MAX_BOUNDS, MAX_VISITS // count_parameters(circuit))
+        deciding = {} if circuit.leaves else deciding_columns(circuit)
         listed = [_bits(deciding.get(node, 0)) for node in range(structure.root + 1)]
         self.decider_start = frozen(np.cumsum([0, *map(len, listed)]))
         self.deciders = frozen([column for own in listed for column in own], np.int64)
 
-    def run(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def run(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        codes, columns = rows.codes(), self.columns
+        codes[:, columns] = np.where(codes[:, columns] == MISSING, FREE, codes[:, columns])
         best, scores = codes.copy(), np.full(len(codes), -np.inf)
         spent, owners = np.zeros(len(codes), int), np.arange(len(codes))
         waiting = list[_Branches]()
         while True:
-            filled, bounds = self._bound(codes)
-            found = self._score(filled)
+            if rows.detail is None:
+                filled, bounds = self._bound(codes)
+                found = self._score(filled)
+            else:
+                filled, bounds = codes, self._marginals(codes, rows.detail.take(owners))
+                found = np.where((codes == FREE).any(axis=1), -np.inf, bounds)
             for at in np.flatnonzero(found > scores[owners] + _TIE):
                 if found[at] > scores[owners[at]] + _TIE:
                     best[owners[at]], scores[owners[at]] = filled[at], found[at]
@@ -106,6 +116,8 @@ class _Search:
 
     def _choose(self, codes: np.ndarray) -> np.ndarray:
         """The free cell that is least certain: the bound is loosest where paths disagree."""
+        if self.circuit.leaves:
+            return np.argmax(codes == FREE, axis=1)
         shares = posteriors(self.circuit, self._pack(codes))[0]
         doubt = 2 - np.maximum.reduceat(shares, self.first_values).T
         return np.argmax(doubt * (codes == FREE), axis=1)
@@ -123,6 +135,13 @@ class _Search:
                 bounds[block],
             )  # fmt: skip
         return filled, bounds
+
+    def _marginals(self, codes: np.ndarray, detail: Detail) -> np.ndarray:
+        """The bound for a circuit with leaves: no filling is likelier than all together."""
+        codes, fine = np.maximum(codes, MISSING), detail.fine.copy()
+        fine[:, self.columns] = codes[:, self.columns]
+        rows = pack_codes(codes, self.sizes, detail._replace(fine=frozen(fine)))
+        return log_likelihoods(self.circuit, rows)
 
     def _score(self, filled: np.ndarray) -> np.ndarray:
         heights = np.log(self.peaks[self.first_values + np.maximum(filled, 0)]) * (filled >= 0)

@@ -21,8 +21,8 @@ Steps = Generator[Pair, Term, Term]
 
 def multiply(p: Circuit, q: Circuit) -> tuple[Circuit, float]:
     """The normalised product of circuits on the same columns, and the log of its mass."""
-    p.require_marginals()
-    q.require_marginals()
+    for circuit in (p, q):
+        circuit.require_marginals()
     _check_size(max(p.n_edges, q.n_edges))
     first, second = expand(p), expand(q)
     shift = len(first)
@@ -37,8 +37,8 @@ def multiply(p: Circuit, q: Circuit) -> tuple[Circuit, float]:
 def _check_size(edges: int) -> None:
     if edges > MAX_EDGES:
         raise NotTractableError(
-            f"the product needs over {MAX_EDGES:,} edges or pairs of nodes, which is the limit; use fewer members, "
-            "regions or hidden states, or prune the models first"
+            f"the product needs over {MAX_EDGES:,} edges or pairs of nodes, which is the limit; "
+            "use fewer members, regions or hidden states, or prune the models first"
         )
 
 

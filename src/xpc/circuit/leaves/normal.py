@@ -1,0 +1,181 @@
+"""The leaf that is written by hand: a normal density on one column."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+from xpc.circuit.leaves.base import Factors, Leaf, Posterior
+from xpc.circuit.leaves.functions import Functions
+from xpc.columns.lattice import MAX_STEPS, Lattice
+from xpc.columns.ranges import Ranges
+
+from xpc.columns.axis import Axis
+from xpc.columns.binning import Bins
+from xpc.columns.column import Column, Label
+from xpc.columns.numeric import NumericColumn
+from xpc.errors import InputError
+from xpc.kernels.packing import Detail
+
+BINS = 32
+# Beyond these a float could not tell a leaf's steps apart, or its squares would overflow.
+LARGEST, LEAST_STD, LEAST_RELATIVE_STD = 1e12, 1e-12, 1e-9
+# In standard deviations. Steps are even in the quantiles of a wider normal, to reach the tails.
+_REACH, _WIDENING, _STEPS_OF_A_LEAF = 7.5, 2.5, 2400
+# When a leaf is refitted, its old self counts as so many rows.
+_INERTIA = 0.01
+
+
+def column_for(name: Label, normals: Sequence[tuple[float, float]]) -> NumericColumn:
+    """A column whose steps are fine wherever one of these (mean, std) pairs has mass."""
+    means, stds = np.unique(normals, axis=0).T
+    count, end = (
+        np.clip(MAX_STEPS // len(means), 2 * BINS, _STEPS_OF_A_LEAF),
+        ndtr(-_REACH / _WIDENING),
+    )
+    scores = _WIDENING * ndtri(np.linspace(end, 1 - end, count))
+    edges = np.unique(means[:, None] + stds[:, None] * scores)
+    edges = _some(edges, min(len(edges) - 1, MAX_STEPS))
+    bounds, owners = _some(edges, BINS), np.arange(-1, BINS + 1).clip(0, BINS - 1)
+    shares, none = 1 / np.bincount(owners)[owners], np.empty(0)
+    bins = Bins(
+        bounds, owners, shares, np.full(2, stds.max()), none, none.astype(np.int64), none,
+        bounds[:-1] / 2 + bounds[1:] / 2, bounds[[0, -1]],
+    )  # fmt: skip
+    axis = Axis(edges[[0, -1]], False, None, None)
+    return NumericColumn(name, axis, bins, lattice=Lattice(edges, none))
+
+
+def _some(edges: np.ndarray, steps: int) -> np.ndarray:
+    return edges[np.linspace(0, len(edges) - 1, steps + 1).round().astype(int)]
+
+
+def checked(mean: object, std: object, what: str = "a Gaussian") -> tuple[float, float]:
+    """The parameters as floats, if a column can hold them."""
+    real = int | float | np.integer | np.floating
+    if not (isinstance(mean, real) and abs(mean) <= LARGEST):
+        raise InputError(f"the mean of {what} must be a number within ±{LARGEST:g}, not {mean!r}")
+    least = _least_std(float(mean))
+    if not (isinstance(std, real) and least <= std <= LARGEST):
+        raise InputError(f"the std of {what} must be from {least:g} to {LARGEST:g}, not {std!r}")
+    return float(mean), float(std)
+
+
+def _least_std(mean: float) -> float:
+    return max(LEAST_STD, LEAST_RELATIVE_STD * abs(mean))
+
+
+class Normal(Leaf):
+    """Its statistics are the rows' weight, and their first two moments about `origin`."""
+
+    kind, n_parameters = "normal", 2
+
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        j: int,
+        mean: float,
+        std: float,
+        origin: float | None = None,
+        moments: Sequence[float] | np.ndarray = (0, 0, 0),
+    ) -> None:
+        super().__init__(columns, [j])
+        self.j, self.mean, self.std = j, mean, std
+        self.origin, self._moments = mean if origin is None else origin, np.array(moments, float)
+
+    def describe(self) -> str:
+        return f"Gaussian({self.mean:.4g}, {self.std:.4g})"
+
+    @property
+    def fine(self) -> NumericColumn:
+        """The column, in its fine codes."""
+        fine = self.columns[self.j].fine
+        assert isinstance(fine, NumericColumn)
+        return fine
+
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        scores = (x.clip(-1e130, 1e130) - self.mean) / self.std
+        return -(scores**2) / 2 - np.log(self.std * np.sqrt(2 * np.pi))
+
+    def masses(self, selection: Ranges | None) -> np.ndarray:
+        """The probability of each fine code within a selection, or the density of its points."""
+        parts = self.fine.parts(selection)
+        low, high = (np.sort([parts.near, parts.far], axis=0) - self.mean) / self.std
+        # The upper tail is mirrored, where differences would cancel.
+        masses = np.where(low > 0, ndtr(-low) - ndtr(-high), ndtr(high) - ndtr(low))
+        masses = np.where(parts.near == parts.far, np.exp(self.log_density(parts.near)), masses)
+        return np.bincount(parts.owners, masses, self.fine.cardinality)
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """The probability of each fine code."""
+        return self.masses(None)
+
+    def moments(self, x: np.ndarray) -> np.ndarray:
+        """The (3, rows) statistics of each position, or those expected of a gap."""
+        offsets = np.where(np.isnan(x), self.mean, x.clip(-LARGEST, LARGEST)) - self.origin
+        return np.array([offsets**0, offsets, offsets**2 + np.isnan(x) * self.std**2])
+
+    def observe(self, rows: Detail, factors: Factors) -> Posterior:
+        return _NormalPosterior(self, rows, factors.get(self.j))
+
+    @property
+    def statistics(self) -> np.ndarray:
+        return self._moments
+
+    def with_statistics(self, statistics: np.ndarray) -> Self:
+        weight, first, second = statistics + _INERTIA * self.moments(np.array([np.nan]))[:, 0]
+        mean = float(np.clip(self.origin + first / weight, -LARGEST, LARGEST))
+        std = np.sqrt(max(0, second / weight - (first / weight) ** 2))
+        std = float(np.clip(std, _least_std(mean), LARGEST))
+        return type(self)(self.columns, self.j, mean, std, self.origin, statistics)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {"numbers": np.array([self.mean, self.std, self.origin, *self._moments])}
+
+    @classmethod
+    def from_arrays(
+        cls, columns: Sequence[Column], scope: np.ndarray, arrays: Mapping[str, np.ndarray]
+    ) -> Self:
+        numbers, column = arrays.get("numbers", np.empty(0)).tolist(), columns[scope[0]]
+        is_continuous = isinstance(column, NumericColumn) and not column.axis.whole
+        if len(scope) != 1 or len(numbers) != 6 or numbers[3] < 0 or not is_continuous:
+            raise InputError("a Gaussian leaf in it is not valid")
+        return cls(columns, int(scope[0]), *checked(*numbers[:2]), numbers[2], numbers[3:])
+
+
+class _NormalPosterior(Posterior):
+    def __init__(self, leaf: Normal, rows: Detail, factor: Functions | None) -> None:
+        self.leaf, self.factor, self.fine = leaf, factor, rows.fine[:, leaf.j]
+        self.x = np.where(self.fine < 0, np.nan, rows.positions[:, leaf.j])
+        self.log_likelihoods = np.zeros(len(self.x))
+        if factor is not None:
+            with np.errstate(divide="ignore"):
+                self.log_likelihoods += np.log(self._masses.sum())
+        elif (is_seen := self.fine >= 0).any():
+            # The schema adds its own density within the fine code, so that is taken out here.
+            x = self.x[is_seen]
+            self.log_likelihoods[is_seen] = leaf.log_density(x) - leaf.fine.encode_positions(x)[1]
+
+    @cached_property
+    def _masses(self) -> np.ndarray:
+        if self.factor is None:
+            return self.leaf.shares
+        if (selection := getattr(self.factor, "selection", None)) and self.factor.factor.any():
+            return self.leaf.masses(selection)
+        return self.leaf.shares * self.factor.factor
+
+    def expect(self, weights: np.ndarray, asked: Mapping[int, Functions]) -> dict[int, np.ndarray]:
+        shares = self._masses[None] / self._masses.sum()
+        return {j: weights[:, None] * functions.under(shares) for j, functions in asked.items()}
+
+    def fill(self, rows: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        if rng is None:
+            chosen = self.leaf.fine.encode_positions(np.array([self.leaf.mean]))[0]
+        else:
+            chosen = rng.choice(len(self._masses), len(rows), p=self._masses / self._masses.sum())
+        return np.where(self.fine[rows] < 0, chosen, self.fine[rows])[:, None]
+
+    def count(self, weights: np.ndarray, statistics: np.ndarray) -> None:
+        statistics += self.leaf.moments(self.x) @ weights

@@ -1,0 +1,41 @@
+"""Keeping the columns of Gaussian leaves fitted to those leaves, as refitting moves them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.leaves.base import Leaf
+from xpc.circuit.leaves.normal import BINS, Normal, column_for
+from xpc.columns.column import Column
+from xpc.columns.schema import Schema
+
+
+def moved(leaf: Leaf, columns: Sequence[Column], scope: Sequence[int] | np.ndarray) -> Leaf:
+    """The same leaf in a model of other columns, among which its own lie at `scope`."""
+    return type(leaf).from_arrays(columns, np.asarray(scope), leaf.to_arrays())
+
+
+def follow_normals(schema: Schema, circuit: Circuit) -> tuple[Schema, Circuit]:
+    """The same model, with new steps in each column that only Gaussian leaves describe."""
+    normals, others = defaultdict[int, list[tuple[float, float]]](list), set[int]()
+    for leaf in circuit.leaves:
+        if isinstance(leaf, Normal):
+            normals[leaf.j].append((leaf.mean, leaf.std))
+        else:
+            others.update(leaf.scope.tolist())
+    if not normals:
+        return schema, circuit
+    others.update(circuit.structure.graph.column.tolist())
+    columns = tuple(
+        column_for(column.name, normals[j])
+        if j in normals and j not in others and column.cardinality == BINS
+        else column
+        for j, column in enumerate(schema.all_columns)
+    )
+    leaves = [moved(leaf, columns, leaf.scope) for leaf in circuit.leaves]
+    arrays = circuit.probabilities, circuit.counts, circuit.prior
+    circuit = Circuit(circuit.structure, *arrays, circuit.is_ensemble, leaves)
+    return replace(schema, columns=columns), circuit

@@ -1,0 +1,148 @@
+"""The level of each part of a circuit: the flow through it for each parameter that it costs.
+
+No row may become impossible. So a sum loses children only if one that stays allows every row,
+and otherwise it is merged into a single tree.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.leaves.mixture import GaussianMixture
+from xpc.kernels.graph import LEAF, PRODUCT, SUM, TREE
+from xpc.learn.thin_trees import state_flows
+
+# A pass reads all the parameters of hidden states, and few of the others, so those cost more.
+_HIDDEN_COST = 2
+
+
+class Levels:
+    """The highest threshold that each node, edge, hidden state and component survives."""
+
+    def __init__(self, circuit: Circuit, statistics: np.ndarray) -> None:
+        counts, *leaf_statistics = circuit.split_statistics(statistics)
+        self.circuit, self.structure, self.counts = circuit, circuit.structure, counts
+        graph = self.structure.graph
+        self.kinds, self.sizes = graph.kind.tolist(), np.diff(graph.parameter_start)
+        self.sizes[graph.kind == LEAF] = [leaf.n_parameters for leaf in circuit.leaves]
+        self.children = [own.tolist() for own in np.split(graph.children, graph.child_start[1:-1])]
+        self.is_open = ~(circuit.support.limited | circuit.support.entangled)
+        # By parameter: the flow, as a share of the whole circuit's worth.
+        self.flows, self.worths = counts.copy(), np.ones(len(self.kinds))
+        if circuit.is_ensemble:
+            self._weigh_members()
+        self.edges = np.full(len(graph.children), np.inf)
+        # By sum: the threshold above which it becomes one tree, that tree's model, and its size.
+        self.merges = np.full(len(self.kinds), np.inf)
+        self.models, self.merged_sizes = [-1] * len(self.kinds), np.zeros(len(self.kinds), int)
+        self._ascend()
+        self.nodes = np.full(len(self.kinds), -np.inf)
+        self._descend()
+        self.states = dict(self._state_levels())
+        self.components = dict(self._component_levels(leaf_statistics))
+        self.parents = np.repeat(np.arange(len(self.kinds)), np.diff(graph.child_start))
+
+    def _weigh_members(self) -> None:
+        """Members of equal weight stand in for each other, so each further one is worth less."""
+        structure = self.structure
+        shares = self.circuit.probabilities[structure.parameters_of(structure.root)]
+        self.kinds_of_member = np.unique(shares, return_inverse=True)[1]
+        alike = self.kinds_of_member[:, None] == self.kinds_of_member
+        worth = shares * alike.sum(axis=1) / np.tril(alike).sum(axis=1) ** 2
+        starts, total = structure.graph.parameter_start, structure.weight_counted(self.counts)
+        for (first, root), own in zip(self.circuit.members, worth, strict=True):
+            self.flows[starts[first] : starts[root + 1]] *= own
+            self.worths[first : root + 1] = own
+        self.flows[structure.parameters_of(structure.root)] = worth * total
+
+    def _ascend(self) -> None:
+        structure, graph, support = self.structure, self.structure.graph, self.circuit.support
+        parents = np.maximum(np.bincount(graph.children, minlength=len(self.kinds)), 1)
+        values = np.append(0, np.cumsum(structure.cardinalities[graph.column]))
+        widths, costs = np.diff(values[graph.slot_start]), self.sizes.astype(float)
+        costs[(graph.kind == TREE) & structure.hides] *= _HIDDEN_COST
+        heaviness = np.diff(np.append(0, np.cumsum(self.flows))[graph.parameter_start])
+        can_model = (graph.kind == TREE) & ~structure.hides
+        heaviness = np.where(can_model, heaviness * ~support.certain, -1).tolist()
+        highest_merge = [0.0] * len(self.kinds)
+        for node, (kind, children) in enumerate(zip(self.kinds, self.children, strict=True)):
+            if not children:
+                self.models[node] = node
+                continue
+            own_costs = costs[children] / parents[children]
+            costs[node] += own_costs.sum()
+            widths[node] = widths[children].sum() if kind == PRODUCT else widths[children[0]]
+            model = max((self.models[child] for child in children), key=heaviness.__getitem__)
+            self.models[node] = model
+            highest_merge[node] = max(highest_merge[child] for child in children)
+            if kind == PRODUCT:
+                continue
+            own = structure.parameters_of(node)
+            flows, has_weight = self.flows[own], self.circuit.probabilities[own] > 0
+            is_members = self.circuit.is_ensemble and node == structure.root
+            allows_all = (self.is_open[children] | is_members) & has_weight
+            if allows_all.any():
+                levels = flows / (1 + own_costs)
+                levels[np.argmax(np.where(allows_all, levels, -1))] = np.inf
+                self.edges[graph.child_start[node] : graph.child_start[node + 1]] = levels
+                continue
+            size = self.sizes[model] - widths[model] + widths[node]
+            # A sum over single assignments tells its region from the others, and must stay.
+            is_list = support.certain[children].all() or structure.hides[node]
+            if size < costs[node] and not is_list:
+                # Sums merge from the bottom up, one at a time.
+                after_those_below = np.nextafter(highest_merge[node], np.inf)
+                level = max((flows.sum() - flows.max()) / size, after_those_below)
+                self.merges[node] = highest_merge[node] = level
+                self.merged_sizes[node] = size
+
+    def _descend(self) -> None:
+        nodes, edges = self.nodes.tolist(), self.edges.tolist()
+        nodes[-1], starts = np.inf, self.structure.graph.child_start.tolist()
+        for node in reversed(range(len(nodes))):
+            for at, child in enumerate(self.children[node], starts[node]):
+                edges[at] = min(edges[at], nodes[node], self.merges[node])
+                nodes[child] = max(nodes[child], edges[at])
+        self.nodes, self.edges = np.array(nodes), np.array(edges)
+
+    def _state_levels(self) -> Iterator[tuple[int, np.ndarray]]:
+        """By tree with hidden states: the (slots, states) levels, and -inf past a slot's last."""
+        structure = self.structure
+        for node in np.flatnonzero((structure.graph.kind == TREE) & structure.hides).tolist():
+            if self.circuit.probabilities[structure.parameters_of(node)].all():
+                yield node, state_flows(structure, node, self.flows) / _HIDDEN_COST
+
+    def _component_levels(
+        self, statistics: list[np.ndarray]
+    ) -> Iterator[tuple[int, tuple[np.ndarray, np.ndarray]]]:
+        """By leaf that is a mixture: the level and the size of each component."""
+        nodes = np.flatnonzero(self.structure.graph.kind == LEAF).tolist()
+        for node, leaf, own in zip(nodes, self.circuit.leaves, statistics, strict=True):
+            if isinstance(leaf, GaussianMixture):
+                sizes = np.count_nonzero(leaf.components.sparse, axis=1)
+                sizes += (leaf.n_parameters - sizes.sum()) // leaf.n_parts
+                levels = self.worths[node] * leaf.layout.split(own)[0] / sizes
+                levels[np.argmax(levels)] = np.inf
+                yield node, (levels, sizes)
+
+    def thresholds(self) -> np.ndarray:
+        """Those at which something changes, ascending, and one that only what must stay meets."""
+        within = [*self.states.values(), *(levels for levels, _ in self.components.values())]
+        levels = np.concatenate([self.edges, self.merges, *within], axis=None)
+        return np.append(np.unique(levels[np.isfinite(levels)]), np.inf)
+
+    def size(self, threshold: float) -> int:
+        """The parameters left. A sum that keeps one child has none."""
+        graph, is_kept = self.structure.graph, self.nodes >= threshold
+        arities = np.bincount(self.parents, self.edges >= threshold, len(self.kinds))
+        sizes = np.where(graph.kind == SUM, arities * (arities > 1), self.sizes)
+        sizes = np.where(self.merges < threshold, self.merged_sizes, sizes)
+        for node, levels in self.states.items():
+            own = self.structure.slots_of(node)
+            states, parents = np.sum(levels >= threshold, axis=1), graph.parent[own]
+            shown = self.structure.cardinalities[graph.column[own]] * (graph.hidden[own] > 0)
+            sizes[node] = states @ (np.where(parents < 0, 1, states[parents]) + shown)
+        for node, (levels, own_sizes) in self.components.items():
+            sizes[node] = own_sizes[levels >= threshold].sum()
+        return int(sizes[is_kept].sum())
