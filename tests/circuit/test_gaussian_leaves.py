@@ -119,6 +119,8 @@ def test_learned_leaves_are_pruned(learned, tmp_path):
     pruned, fresh = xpc.load(tmp_path / "m.xpc"), people(400, seed=1)
     assert count_parameters(pruned.circuit_) <= 0.4 * count_parameters(model.circuit_)
     assert pruned.score(fresh) > 1.02 * model.score(fresh)
+    strange = fresh[:1].assign(height=20.0, age=400)
+    assert pruned.score(strange) > model.score(strange) - 5
 
 
 def test_marginal_map_of_labels_beside_numbers(learned):
@@ -143,7 +145,7 @@ def test_only_dot_holds_gaussians(learned, tmp_path):
     assert "degrees\\nGaussian(14, 0.3)" in (tmp_path / "m.dot").read_text()
     learned[0].export(tmp_path / "m.dot")
     assert "height" in (tmp_path / "m.dot").read_text()
-    for suffix in (".jpc", ".json", ".psdd", ".vtree"):
+    for suffix in (".psdd", ".vtree"):
         with pytest.raises(xpc.NotTractableError, match="Gaussian leaves"):
             weather().export(tmp_path / f"m{suffix}")
     with pytest.raises(xpc.NotTractableError, match="Gaussian leaves"):

@@ -93,9 +93,10 @@ def test_the_command_fits_and_saves(name, kind, command, tmp_path):
     table = people(300).drop(columns="first seen")
     table.to_parquet(data := tmp_path / "people.parquet")
     options = "--model", name, "--n-hidden", 3, "--max-iter", 3, "--seed", 0, "--valid", data
+    options += "--weight-type", "counts"
     assert command("fit", data, "-o", tmp_path / "m.xpc", *options)[0] == 0
     loaded, table = xpc.load(tmp_path / "m.xpc"), pd.read_parquet(data)
-    direct = kind(**SMALL).fit(table, X_val=table)
+    direct = kind(**SMALL, weight_type="counts").fit(table, X_val=table)
     assert type(loaded) is kind
     assert loaded.get_params() == direct.get_params()
     np.testing.assert_allclose(loaded.score_samples(table), direct.score_samples(table))

@@ -87,6 +87,9 @@ def fit(
     seed: Seed = None,
     jobs: Jobs = None,
     weights: Annotated[str | None, _column_option("The column of row weights.")] = None,
+    weight_type: Annotated[
+        str | None, _learner_option("What a weight is: auto, counts or importance.")
+    ] = None,
     categorical: Annotated[list[str] | None, _column_option("Treat as labels; repeatable.")] = None,
     numeric: Annotated[list[str] | None, _column_option("Treat as numbers; repeatable.")] = None,
     ignore: Annotated[list[str] | None, _column_option("Leave out; repeatable.")] = None,

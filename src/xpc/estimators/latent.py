@@ -68,7 +68,7 @@ class HCLT(_LatentLearner):
         The hidden states of each column, at most 256. Time and size grow with its square.
     max_iter : int
         The most passes of EM over the rows, in batches of 256. A pass has at most 100 batches.
-    column_types, max_bins, handle_unknown, random_state, n_jobs, verbose
+    column_types, max_bins, handle_unknown, weight_type, random_state, n_jobs, verbose
         As for `XPC`, with 32 bins by default.
     """
 
@@ -80,6 +80,7 @@ class HCLT(_LatentLearner):
         column_types: dict[Any, str] | None = None,
         max_bins: int = DEFAULT_BINS,
         handle_unknown: str = "rare",
+        weight_type: str = "auto",
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -107,7 +108,7 @@ class DAGCircuit(_LatentLearner):
         the circuit is structured.
     max_iter : int
         As for `HCLT`.
-    column_types, max_bins, handle_unknown, random_state, n_jobs, verbose
+    column_types, max_bins, handle_unknown, weight_type, random_state, n_jobs, verbose
         As for `XPC`.
     """
 
@@ -121,6 +122,7 @@ class DAGCircuit(_LatentLearner):
         column_types: dict[Any, str] | None = None,
         max_bins: int = DEFAULT_REGION_BINS,
         handle_unknown: str = "rare",
+        weight_type: str = "auto",
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,

@@ -11,7 +11,6 @@ from xpc.kernels.graph import SUM, normalise
 from xpc.kernels.packing import Rows, frozen
 from xpc.learn.em import mean_score, refine
 from xpc.learn.training import Training
-from xpc.learn.tree_mixtures import thin
 
 BATCH_ROWS = 256
 _FIRST_RATE, _LAST_RATE = 0.9, 0.05
@@ -47,7 +46,7 @@ def learn_by_batches(
 
 def _hold_out(training: Training, rng: np.random.Generator) -> tuple[Training, Training | None]:
     weights = training.row_weights
-    held = thin(weights, min(_HELD_OUT_SHARE, _HELD_OUT_ROWS / len(weights)), rng)
+    held = training.thinned(min(_HELD_OUT_SHARE, _HELD_OUT_ROWS / len(weights)), rng)
     if not (held.any() and (kept := weights - held).any()):
         return training, None
     return training.take(kept > 0, kept[kept > 0]), training.take(held > 0, held[held > 0])

@@ -85,6 +85,12 @@ class Levels:
             if allows_all.any():
                 levels = flows / (1 + own_costs)
                 levels[np.argmax(np.where(allows_all, levels, -1))] = np.inf
+                if is_members and self.circuit.leaves:
+                    # Gaussians fade too fast for a strange row, so the smallest other member stays.
+                    has_none = np.diff(graph.leaf_start[[0, *np.add(children, 1)]]) == 0
+                    levels[has_none & (own_costs <= own_costs[has_none].min(initial=np.inf))] = (
+                        np.inf
+                    )
                 self.edges[graph.child_start[node] : graph.child_start[node + 1]] = levels
                 continue
             size = self.sizes[model] - widths[model] + widths[node]
