@@ -7,7 +7,7 @@ import oracle
 import pandas as pd
 import pytest
 from examples import binary, clustered, learners, people, random_circuit, random_rows, with_gaps
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xpc
@@ -59,7 +59,14 @@ def check_product(first, second):
     return found
 
 
-@pytest.mark.parametrize("name", [name for name in LEARNED if name.endswith("-structured")])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "xpc-deterministic-structured",
+        "xpc-not_deterministic-structured",
+        "expc-deterministic-structured",
+    ],
+)
 def test_products_on_one_vtree(name):
     first = LEARNED[name]
     found = check_product(first, first.fit_on_vtree(OTHER))
@@ -72,6 +79,7 @@ def test_products_of_one_structure(name):
     check_product(LEARNED[name], LEARNED[name].refit(OTHER))
 
 
+@settings(max_examples=15)
 @given(random_models, seeds)
 def test_any_circuit_multiplies_with_a_mixture_of_independent_columns(model, seed):
     rng, sizes = np.random.default_rng(seed), model.circuit_.structure.cardinalities

@@ -2,19 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
+
 from xpc.circuit.leaves.base import Factors, Leaf, Posterior
 from xpc.circuit.leaves.functions import Functions
-from xpc.columns.lattice import MAX_STEPS, Lattice
-from xpc.columns.ranges import Ranges
-
 from xpc.columns.axis import Axis
 from xpc.columns.binning import Bins
 from xpc.columns.column import Column, Label
+from xpc.columns.lattice import MAX_STEPS, Lattice
 from xpc.columns.numeric import NumericColumn
+from xpc.columns.ranges import Ranges
 from xpc.errors import InputError
 from xpc.kernels.packing import Detail
 
@@ -51,7 +51,7 @@ def _some(edges: np.ndarray, steps: int) -> np.ndarray:
     return edges[np.linspace(0, len(edges) - 1, steps + 1).round().astype(int)]
 
 
-def checked(mean: object, std: object, what: str = "a Gaussian") -> tuple[float, float]:
+def checked(mean: Any, std: Any, what: str = "a Gaussian") -> tuple[float, float]:
     """The parameters as floats, if a column can hold them."""
     real = int | float | np.integer | np.floating
     if not (isinstance(mean, real) and abs(mean) <= LARGEST):
