@@ -41,7 +41,9 @@ def prune(circuit: Circuit, training: Training, most: int, workers: Workers) -> 
     graph = pruned.structure.graph
     for first, root in workers.track(members, len(members), "Refining"):
         member = _member(pruned, first, root)
-        for _ in range(steps):
+        # A learned mixture has lost its prior, and would overfit in further steps.
+        has_mixture = any(isinstance(leaf, GaussianMixture) for leaf in member.leaves)
+        for _ in range(1 if has_mixture else steps):
             member = member.with_counts(count(member))
         counts[slice(*graph.parameter_start[[first, root + 1]])] = member.counts
         leaves[slice(*graph.leaf_start[[first, root + 1]])] = member.leaves
