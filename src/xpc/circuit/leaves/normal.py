@@ -54,10 +54,10 @@ def _some(edges: np.ndarray, steps: int) -> np.ndarray:
 def checked(mean: Any, std: Any, what: str = "a Gaussian") -> tuple[float, float]:
     """The parameters as floats, if a column can hold them."""
     real = int | float | np.integer | np.floating
-    if not (isinstance(mean, real) and abs(mean) <= LARGEST):
+    if not (isinstance(mean, real) and abs(float(mean)) <= LARGEST):
         raise InputError(f"the mean of {what} must be a number within ±{LARGEST:g}, not {mean!r}")
     least = _least_std(float(mean))
-    if not (isinstance(std, real) and least <= std <= LARGEST):
+    if not (isinstance(std, real) and least <= float(std) <= LARGEST):
         raise InputError(f"the std of {what} must be from {least:g} to {LARGEST:g}, not {std!r}")
     return float(mean), float(std)
 
