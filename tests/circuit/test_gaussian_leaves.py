@@ -51,7 +51,7 @@ def test_events_means_and_draws():
     shares = WEIGHTS * NORMALS.pdf(13.9)
     expected = shares @ RAIN / shares.sum()
     assert model.predict_proba(ROWS, "rain")[2, 1] == pytest.approx(expected, abs=1e-9)
-    assert model.probability({"rain": 1}, {"degrees": 13.9}) == pytest.approx(expected, rel=0.01)
+    assert model.probability({"rain": 1}, {"degrees": 13.9}) == pytest.approx(expected, rel=1e-9)
     drawn = model.sample(3000, {"rain": 1}, random_state=0)["degrees"]
     assert kstest(drawn, lambda x: NORMALS.cdf(x[:, None]) @ given).pvalue > 1e-3
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Generator
 
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.determinism import _Prover
+from xpc.circuit.determinism import Prover
 from xpc.circuit.recursion import solve
 from xpc.kernels.graph import PRODUCT, SUM
 
@@ -25,7 +25,7 @@ def deciding_columns(circuit: Circuit) -> dict[int, int]:
     return found
 
 
-class _Witnesses(_Prover):
+class _Witnesses(Prover):
     """The proofs of determinism, with the columns that each rests on; 0 where there is none."""
 
     def __init__(self, circuit: Circuit) -> None:

@@ -27,12 +27,14 @@ def is_deterministic(structure: Structure, arrays: Arrays, last: int) -> bool:
     """Whether nodes up to `last` are deterministic. Hidden states and leaves never are."""
     if structure.hides[: last + 1].any():
         return False
-    prover = _Prover(structure, arrays)
+    prover = Prover(structure, arrays)
     sums = np.flatnonzero(structure.graph.kind[: last + 1] == SUM)
     return all(prover.proves(node) or prover.enumerates(node) for node in sums[::-1].tolist())
 
 
-class _Prover:
+class Prover:
+    """Compares the supports of nodes in pairs."""
+
     def __init__(self, structure: Structure, arrays: Arrays) -> None:
         self.structure, self.arrays, self.support = structure, arrays, arrays.support
         self.kinds = structure.graph.kind.tolist()

@@ -11,9 +11,11 @@ from xpc._parallel import Workers, one_blas_thread
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, log_likelihoods
 from xpc.circuit.fragments import Fragment, mix
+from xpc.circuit.leaves.mixture import GaussianMixture
 from xpc.learn.base_tree import learn_independent
 from xpc.learn.full_table import fills_its_table, learn_full_table
-from xpc.learn.recipes import BASE_TREE, Recipe, SearchRows, first_recipes
+from xpc.learn.pair_counts import match_pairs
+from xpc.learn.recipes import BASE_TREE, GaussianLeaves, Recipe, SearchRows, first_recipes
 from xpc.learn.training import Training
 
 
@@ -40,10 +42,11 @@ _WORK_WITH_LEAVES, _SIZE_WITH_LEAVES, _USUAL_COLUMNS = 0.7, 0.1, 24
 _HELD_OUT_SHARE, _HELD_OUT_ROWS = 0.15, 5000
 # A kind with this much weight earns a trial of the next size; below the other it is dropped.
 _PROMISING, _NEGLIGIBLE = 0.2, 0.02
+_HEDGE = 0.3  # of the weight, which members without Gaussians need together
 # The base tree starts with this many validation rows, so that a few cannot overrule it by luck.
 _BASE_TREE_ROWS = 2.0
 # The weight of independent columns beside Gaussians, which fade too fast for a strange row.
-_LAST_RESORT = 1e-9
+_LAST_RESORT = 1e-7
 
 
 class Member(NamedTuple):
@@ -68,7 +71,7 @@ def learn_auto(
         return table.circuit(training.rows.cardinalities, True), report
     most_rows = min(effort.rows, _MAX_CELLS / len(training.rows.cardinalities))
     training, _ = _part(training, most_rows / len(training.rows), rng)
-    held_out = None
+    every, held_out = training, None
     if given_valid is None:
         share = 1 - min(_HELD_OUT_SHARE, _HELD_OUT_ROWS / len(training.rows))
         training, held_out = _part(training, share, rng)
@@ -94,7 +97,11 @@ def learn_auto(
     if held_out is not None:
         more = count_rows(circuit, held_out.rows, held_out.weights, workers)
         circuit = circuit.with_counts(circuit.statistics + more)
-    circuit = circuit.with_leaves([leaf.shortened() for leaf in circuit.leaves])
+    if mixtures := [
+        leaf.components for leaf in circuit.leaves if isinstance(leaf, GaussianMixture)
+    ]:
+        matched = match_pairs(mixtures, shares[[bool(own.leaves) for own in fragments]], every)
+        circuit = circuit.with_leaves([GaussianMixture(own).shortened() for own in matched])
     kept = zip(kinds, sizes, strict=True)
     return circuit, [{"kind": str(k), "members": n, "weight": weights[k]} for k, n in kept]
 
@@ -132,8 +139,7 @@ class _Search:
         self._learn([kind for kind in first for _ in range(kind.first_members)])
         for rounds_left in range(self.effort.rounds, 0, -1):
             self._learn(self._plan(self._weigh(list(self.members)), self.left / rounds_left))
-        weights = self._weigh(list(self.members))
-        return self._weigh([kind for kind in weights if weights[kind] >= _NEGLIGIBLE])
+        return self._weigh(_worth_keeping(self._weigh(list(self.members))))
 
     def _is_affordable(self, kind: Recipe, members: int) -> bool:
         price = self._price(kind) if self.rows.has_detail else kind.work(self.rows)
@@ -156,7 +162,7 @@ class _Search:
                 if price <= left * (0.3 + 0.6 * weights[kind]):
                     plan += [larger] * larger.first_members
                     left, allowance = left - price, allowance - price
-        counts = {kind: len(self.members[kind]) for kind in weights if weights[kind] >= _NEGLIGIBLE}
+        counts = {kind: len(self.members[kind]) for kind in _worth_keeping(weights)}
         while open_kinds := [
             kind
             for kind in counts
@@ -204,6 +210,13 @@ class _Search:
         likelihoods = np.column_stack([np.exp(logs - logs.max(axis=0)), np.eye(len(kinds))])
         weights = _mixing_weights(likelihoods, np.append(seen, trust))
         return dict(zip(kinds, weights.tolist(), strict=True))
+
+
+def _worth_keeping(weights: dict[Recipe, float]) -> list[Recipe]:
+    """Beside Gaussians, a little weight on bins would only hedge, and blur samples and fills."""
+    binned = [kind for kind in weights if not isinstance(kind, GaussianLeaves)]
+    dropped = binned if sum(map(weights.__getitem__, binned)) < _HEDGE else []
+    return [kind for kind in weights if weights[kind] >= _NEGLIGIBLE and kind not in dropped]
 
 
 def _mixing_weights(likelihoods: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -20,6 +20,9 @@ from xpc.learn.training import Training
 
 # Rows that a covariance takes from the components around it: so many, and so many for a column.
 _LEAN, _LEAN_PER_COLUMN = 2.0, 0.5
+# A gap is filled from its own component, and so confirms it: gaps make components lean harder.
+_LEAN_PER_GAP, _MOST_LEAN = 10, 6
+_DRAWS = 4  # of each gap, whose mean the splits see
 _ROOT_PRIOR = 0.1  # rows, for each entry of the root's tables
 _LEAST_SHARE = 1e-3  # of a row that a component counts
 _PILOT_COMPONENTS, _PILOT_STEPS = 16, 4
@@ -44,6 +47,7 @@ class MixtureRows:
         self.layout = Layout(columns, np.arange(len(columns)), block_of)
         self.points = self.layout.points(fine)
         self.is_ordered = frozen(training.is_ordered & (steps == 0) & (self.layout.sizes > 3))
+        self._lean = min(1 + _LEAN_PER_GAP * np.mean(fine < 0), _MOST_LEAN)
         self._labels = self._describe_labels(training)
         self._pilot: Components | None = None
         self.gap_share = max((np.isnan(x).mean() for x in self.points.steps), default=0.0)
@@ -64,19 +68,19 @@ class MixtureRows:
         blocks = zip(self.points.steps, self.layout.blocks, strict=True)
         return [np.vstack([x, self.layout.steps[own] / 2]) for x, own in blocks]
 
-    def filled(self, rng: np.random.Generator) -> Points:
-        """The rows with a drawn step for each gap and atom. Tables keep their gaps."""
+    def filled(self, rng: np.random.Generator, times: int = 1) -> list[Points]:
+        """Copies of the rows with a drawn step for each gap and atom. Tables keep their gaps."""
         if self._pilot is None:
-            return self.points
-        parts = []
+            return [self.points]
+        copies = [[x.copy() for x in self.points.steps] for _ in range(times)]
         for block in blocks(len(self.weights), 8192):
             points = self.points.take(block)
-            chosen = RowPosterior(self._pilot, points).choose(np.arange(len(points.entries)), rng)
-            pairs = zip(self._pilot.gaussians, points.steps, strict=True)
-            parts.append([gaussians.draw(x, chosen, rng) for gaussians, x in pairs])
-        return Points(
-            self.points.entries, tuple(frozen(np.vstack(x)) for x in zip(*parts, strict=True))
-        )
+            rows = np.tile(np.arange(len(points.entries)), times)
+            chosen = RowPosterior(self._pilot, points).choose(rows, rng).reshape(times, -1)
+            for copy, own in zip(copies, chosen, strict=True):
+                for x, gaussians in zip(copy, self._pilot.gaussians, strict=True):
+                    x[block] = gaussians.draw(x[block], own, rng)
+        return [Points(self.points.entries, tuple(map(frozen, copy))) for copy in copies]
 
     def _describe_labels(self, training: Training) -> tuple[np.ndarray, ...]:
         """For `Cells`: the entries of the columns that vary, and what is known of each."""
@@ -102,17 +106,13 @@ class MixtureRows:
         self, leaf_rows: float, most: int, steps: int, rng: np.random.Generator
     ) -> GaussianMixture:
         """A mixture of at most `most` components, of about `leaf_rows` each."""
-        filled, sizes = self.filled(rng), [len(own) for own in self.layout.blocks] or [0]
-        numbers = frozen(np.hstack([np.empty((len(self.weights), 0)), *filled.steps]))
-        cells = Cells(
-            numbers,
-            np.cumsum([0, *sizes]),
-            *self._labels,
-            int(self.layout.starts[-1]),
-            self.weights,
-        )
+        filled, sizes = self.filled(rng, _DRAWS), [len(own) for own in self.layout.blocks] or [0]
+        none = np.empty((len(self.weights), 0))
+        numbers = frozen(sum(np.hstack([none, *own.steps]) for own in filled) / len(filled))
+        entries = int(self.layout.starts[-1])
+        cells = Cells._make([numbers, np.cumsum([0, *sizes]), *self._labels, entries, self.weights])
         children, owners = grow_splits(cells, float(leaf_rows), most, int(rng.integers(2**62)))
-        return GaussianMixture(self.fit(children, owners, filled, steps))
+        return GaussianMixture(self.fit(children, owners, filled[0], steps))
 
     def fit(
         self, children: np.ndarray, owners: np.ndarray, filled: Points, steps: int
@@ -148,7 +148,10 @@ class MixtureRows:
             whole = central(block.sum(axis=0, keepdims=True))
             means[rows < 1e-6] = whole[1]
             free = lineage.totals(rows - np.minimum(rows, 1))[:, None, None]
-            lean, covariances = _LEAN + _LEAN_PER_COLUMN * len(own), lineage.totals(scatter)
+            lean, covariances = (
+                self._lean * (_LEAN + _LEAN_PER_COLUMN * len(own)),
+                lineage.totals(scatter),
+            )
             # With nothing above it, the root leans toward independence.
             apart = np.diag(np.diag(whole[2][0])) / whole[0]
             covariances[0] = (covariances[0] + apart / (1 + free[0])) / (

@@ -21,6 +21,7 @@ from xpc.learn.em import converge
 from xpc.learn.gaps import fill_gaps
 from xpc.learn.gaussian_mixtures import MixtureRows
 from xpc.learn.hidden_trees import BATCH_ROWS, learn_hidden_tree
+from xpc.learn.pair_counts import matching_work
 from xpc.learn.training import Training
 from xpc.learn.tree_mixtures import HARD_STEPS, Components, learn_mixture
 from xpc.learn.xpcs import MAX_REGIONS, XPCOptions, learn_xpcs
@@ -280,7 +281,11 @@ class GaussianLeaves(Recipe):
     def learn(self, rows: SearchRows, rng: np.random.Generator) -> Fragment:
         leaf_rows = 1.5 * rows.detailed.observations / self.components
         most = int(min(2 * self.components + _FIXED_COMPONENTS, self._most(rows)))
-        return Fragment.of_leaf(rows.mixture_rows.learn(leaf_rows, most, _GAUSSIAN_STEPS, rng))
+        return Fragment.of_leaf(rows.mixture_rows.learn(leaf_rows, most, self._steps(rows), rng))
+
+    def _steps(self, rows: SearchRows) -> int:
+        """Rows with gaps start in the wrong component more often."""
+        return round(_GAUSSIAN_STEPS * (1 + 0.5 * rows.incomplete / rows.distinct))
 
     def _most(self, rows: SearchRows) -> float:
         return max(2, _MOST_STATISTICS / rows.mixture_rows.layout.statistics_of_one)
@@ -294,7 +299,8 @@ class GaussianLeaves(Recipe):
         growing = 1e4 * rows.columns * count + 30 * len(own.weights) * rows.columns
         # Rows with gaps are scored again when the user imputes them, and inferred in full.
         later = len(rows.valid.rows) * scoring + 3 * step * rows.incomplete / rows.distinct
-        return _MEMBER_WORK + growing + (_GAUSSIAN_STEPS + 1) * step + later
+        later += self.components * matching_work(own.layout)
+        return _MEMBER_WORK + growing + (self._steps(rows) + 1) * step + later
 
     def parameters(self, rows: SearchRows) -> float:
         """Each takes a quarter of the room of a tree's."""

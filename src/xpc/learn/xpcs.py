@@ -130,7 +130,7 @@ class _Grower:
         )
         owners = np.full(len(rows.weights), count - 1)
         owners[slices.rows] = depth_first.repeat(np.diff(slices.row_start))
-        components = rows.fit(children, owners, rows.filled(np.random.default_rng(seed)), 1)
+        components = rows.fit(children, owners, rows.filled(np.random.default_rng(seed))[0], 1)
         return Fragment.of_leaf(GaussianMixture(components).shortened())
 
     def choose_ordering(self, rng: np.random.Generator, workers: Workers) -> None:

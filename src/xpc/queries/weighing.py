@@ -29,7 +29,10 @@ def _factors(circuit: Circuit, boxes: list[Box]) -> Iterator[tuple[np.ndarray, l
             for j in box.selections:
                 line[ranges[j]] = box.shares(j)
         fine: list[Factors] = [
-            {j: Functions(circuit.nesting(j), box.fine_shares(j)[:, None]) for j in box.selections}
+            {
+                j: Functions(circuit.nesting(j), box.fine_shares(j)[:, None], box.selections[j])
+                for j in box.selections
+            }
             for box in (boxes[block] if circuit.leaves else ())
         ]
         yield frozen(factors), fine

@@ -1,6 +1,7 @@
 """Functions of a column's fine codes: what a query asks of a leaf, or tells it."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import correlate1d
@@ -12,10 +13,15 @@ from xpc.kernels.steps import MARGIN, add_densities, add_expectations
 
 
 class Functions:
-    """The columns of a (fine codes, functions) matrix. None stands for the identity."""
+    """The columns of a (fine codes, functions) matrix. None stands for the identity.
 
-    def __init__(self, nesting: Nesting, values: np.ndarray | None = None) -> None:
-        self.nesting, self.values = nesting, values
+    A factor may name the `selection` that it comes from, for leaves that see within fine codes.
+    """
+
+    def __init__(
+        self, nesting: Nesting, values: np.ndarray | None = None, selection: Any = None
+    ) -> None:
+        self.nesting, self.values, self.selection = nesting, values, selection
         self.width = len(nesting.codes) if values is None else values.shape[1]
         self._pyramid: tuple[np.ndarray, np.ndarray] | None = None
 

@@ -162,8 +162,8 @@ class _NormalPosterior(Posterior):
     def _masses(self) -> np.ndarray:
         if self.factor is None:
             return self.leaf.shares
-        if (selection := getattr(self.factor, "selection", None)) and self.factor.factor.any():
-            return self.leaf.masses(selection)
+        if self.factor.selection and self.factor.factor.any():
+            return self.leaf.masses(self.factor.selection)
         return self.leaf.shares * self.factor.factor
 
     def expect(self, weights: np.ndarray, asked: Mapping[int, Functions]) -> dict[int, np.ndarray]:

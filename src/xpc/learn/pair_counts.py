@@ -1,0 +1,141 @@
+"""Making mixtures agree with the rows on each pair of columns.
+
+Within a component labels are independent, and tables lean on their parents'. Both weaken the
+dependence of two columns. Many components have room to give it back by slight changes.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse
+
+from xpc._parallel import one_blas_thread
+from xpc.circuit.leaves.components import Components
+from xpc.circuit.leaves.functions import Functions
+from xpc.circuit.leaves.layout import Layout
+from xpc.learn.training import Training
+
+# The states that are matched, of one column and of all. A lattice has so many ranges.
+_MOST_OF_A_COLUMN, _MOST_STATES, _RANGES = 128, 512, 12
+_MOST_ROWS = 100_000
+# A count is matched to within a standard error, as if it had so many rows more. Gaps widen that.
+_PRIOR_ROWS, _ERRORS_PER_GAP = 8, 8
+_STEPS, _MOMENTUM = 32, 0.88
+_LEAST_KEPT = 0.15  # of an entry, or rows not yet seen would pay for the agreement
+
+
+def matching_work(layout: Layout) -> float:
+    """The nanoseconds that one component takes."""
+    states = min(
+        _MOST_STATES, layout.sizes.clip(max=_MOST_OF_A_COLUMN).sum() + _RANGES * len(layout.sizes)
+    )
+    return _STEPS * states * (25 + 0.06 * states)
+
+
+def match_pairs(
+    mixtures: Sequence[Components], weights: np.ndarray, training: Training
+) -> list[Components]:
+    """The mixtures, of one layout, with tables moved so that together they match the rows."""
+    states = _States(mixtures[0].layout, training)
+    if len(states.sizes) < 2:
+        return list(mixtures)
+    used, firsts, entry_of = np.unique(states.entries, return_index=True, return_inverse=True)
+    tables = np.vstack([own.tables[:, used] for own in mixtures], dtype=np.float32)
+    within = np.vstack([states.within_entries(own) for own in mixtures], dtype=np.float32)
+    shares = np.concatenate(
+        [own.weights * w for own, w in zip(mixtures, weights / weights.sum(), strict=True)]
+    )
+    roots, sizes = np.sqrt(shares, dtype=np.float32)[:, None], states.layout.sizes[states.places]
+    moves, least = np.zeros_like(tables), _LEAST_KEPT * tables
+    with one_blas_thread():
+        rows, lowest, highest = states.bounds(shares @ (tables[:, entry_of] * within))
+        # Mirror descent on the pairs' log-likelihood, with momentum.
+        for _ in range(_STEPS):
+            chances = tables[:, entry_of] * within
+            chances[chances < 1e-8] = 0  # subnormal products would be slow
+            weighed = roots * chances
+            expected = weighed.T @ weighed * rows + _PRIOR_ROWS
+            misses = np.log(expected.clip(lowest, highest) / expected) * states.is_matched
+            pulls = chances @ misses.astype(np.float32) * within
+            moves = _MOMENTUM * moves + np.add.reduceat(pulls, firsts, axis=1) / len(sizes)
+            tables = np.maximum(tables * np.exp(moves), least)
+            tables /= np.add.reduceat(tables, np.cumsum(sizes) - sizes, axis=1).repeat(sizes, 1)
+    matched, ends = [], np.cumsum([len(own.masses) for own in mixtures])
+    for own, moved in zip(mixtures, np.split(tables, ends[:-1]), strict=True):
+        sparse = own.sparse.copy()
+        sparse[:, used] = moved * (sparse[:, used] > 0)
+        matched.append(Components(own.layout, own.masses, sparse, own.gaussians))
+    return matched
+
+
+class _States:
+    """The rows in each pair of states. A state is an entry of a table, or a range of steps."""
+
+    def __init__(self, layout: Layout, training: Training) -> None:
+        assert training.rows.detail is not None
+        some = slice(None, None, 1 + len(training.rows) // _MOST_ROWS)
+        fine, weights = training.rows.detail.fine[some], training.row_weights[some]
+        sizes = layout.sizes + (layout.steps > 0) * (_RANGES - 1)
+        by_size = np.argsort(sizes, kind="stable")
+        is_kept = (np.cumsum(sizes[by_size]) <= _MOST_STATES) & (
+            sizes[by_size] <= _MOST_OF_A_COLUMN
+        )
+        self.layout, self.places = layout, np.sort(by_size[is_kept])
+        self.sizes, self.gap_share = (
+            sizes[self.places],
+            np.average((fine < 0).mean(axis=1), weights=weights),
+        )
+        self.starts = np.cumsum(self.sizes) - self.sizes
+        # By state, its entry in the tables; and by column with a lattice, its ranges.
+        self.entries, self.ranges = np.empty(self.sizes.sum(), np.int64), dict[int, Functions]()
+        states = np.empty((len(self.places), len(fine)), np.int64)
+        for k, (at, start) in enumerate(zip(self.places.tolist(), self.starts, strict=True)):
+            nesting, steps, own = layout.columns[at].nesting, layout.steps[at], fine[:, at]
+            state_of = np.arange(len(nesting.codes)) - steps + _RANGES * (steps > 0)
+            if steps:
+                below = np.cumsum(np.bincount(own + 1, weights, steps + 1)[1 : steps + 1] + 1e-9)
+                state_of[:steps] = below * (_RANGES - 1e-6) // below[-1]
+                self.ranges[k] = Functions(nesting, np.equal.outer(state_of, range(_RANGES)) * 1.0)
+            places = np.arange(self.sizes[k]) - (_RANGES - 1) * (steps > 0)
+            self.entries[start : start + self.sizes[k]] = layout.starts[at] + places.clip(0)
+            states[k] = np.where(own < 0, -1, start + state_of[own])
+        (rows, columns), shape = np.nonzero(states.T >= 0), (len(fine), len(self.entries))
+        marks = scipy.sparse.csr_array(
+            (np.sqrt(weights)[rows], (rows, states[columns, rows])), shape
+        )
+        self.counts = (marks.T @ marks).toarray()
+        owners = np.arange(len(self.sizes)).repeat(self.sizes)
+        # Two lattices have their Gaussian, which tables cannot mend.
+        is_range = np.isin(self.entries, layout.starts[:-1][layout.steps > 0])
+        self.is_matched = (owners[:, None] != owners) & ~(is_range[:, None] & is_range)
+
+    def within_entries(self, components: Components) -> np.ndarray:
+        """The (components, states) share of each state in its entry."""
+        count = len(components.masses)
+        within, ones, every = np.ones((count, len(self.entries))), np.ones(count), np.arange(count)
+        for k, ranges in self.ranges.items():
+            block = self.layout.block_of[self.places[k]]
+            own, at = (
+                components.gaussians[block],
+                self.layout.blocks[block].searchsorted(self.places[k]),
+            )
+            moments = np.array([own.means[:, at], (own.roots[:, at] ** 2).sum(axis=1)])
+            found = ranges.under_gaussians(moments, ones, every, count)
+            within[:, self.starts[k] : self.starts[k] + _RANGES] = found
+        return within
+
+    def bounds(self, margins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each pair of states: the rows that show both columns, and its least and most rows.
+
+        The counts are first scaled to the mixtures' own margins, as gaps may have biased theirs.
+        """
+        shares = self.counts + 1e-3 * np.outer(margins, margins) + 1e-30
+        for _ in range(8):
+            shares = (shares * margins[:, None] / self._by_column(shares)).T + 1e-300
+        rows = self._by_column(self._by_column(self.counts).T)
+        seen = (shares + shares.T) / 2 * rows + _PRIOR_ROWS
+        slack = (1 + _ERRORS_PER_GAP * self.gap_share) * np.sqrt(seen)
+        return rows, seen - slack, seen + slack
+
+    def _by_column(self, matrix: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(matrix, self.starts, axis=1).repeat(self.sizes, axis=1)
