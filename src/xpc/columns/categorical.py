@@ -164,6 +164,9 @@ class CategoricalColumn(Column):
     def _masses(self, selection: Any) -> np.ndarray:
         return self.shares if selection is None else self.shares * selection.chosen
 
+    def select_category(self, at: int) -> Selection:
+        return Subset(self, np.arange(len(self.values)) == at)
+
     def _select(self, op: str, cells: Factorised) -> Selection:
         if op in COMPARISONS and not self.ordered:
             if self.values.dtype == object:

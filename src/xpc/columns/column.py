@@ -131,6 +131,10 @@ class Column(ABC):
     def to_json(self) -> dict[str, Any]: ...
 
     @abstractmethod
+    def select_category(self, at: int) -> Selection:
+        """The values of one of `categories()`."""
+
+    @abstractmethod
     def _select(self, op: str, cells: Factorised) -> Selection: ...
 
     def select(self, op: str, value: Any) -> Selection:

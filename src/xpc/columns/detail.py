@@ -10,9 +10,6 @@ from xpc.columns.numeric import NumericColumn
 from xpc.columns.schema import Schema
 from xpc.kernels.packing import Rows
 
-# A Gaussian spills over a bound at which whole numbers are dense.
-# Past the first share, a lattice must gain so many nats for each share that it spills.
-_THIN_END, _PRICE_OF_SPILLING = 0.002, 15
 _ROWS_TO_RELATE = 100_000
 # Wider tables would spend their memory on steps.
 MAX_LATTICES = 1000
@@ -35,10 +32,8 @@ def with_detail(schema: Schema, rows: Rows, weights: np.ndarray | None) -> Schem
     for j, tally, gain in zip(numeric, tallies, gains, strict=True):
         column = columns[j]
         assert isinstance(column, NumericColumn)
-        lattice, spill = find_lattice(column.bins, column.axis.whole, tally) or (None, 0.0)
-        spill -= 1 / tally.sum()  # one row at the end says nothing of a bound
-        column = replace(column, lattice=lattice)
-        if spill <= max(_THIN_END, gain / _PRICE_OF_SPILLING) and column.is_nested:
+        lattice = find_lattice(column.bins, column.axis.whole, tally, gain)
+        if (column := replace(column, lattice=lattice)).is_nested:
             columns[j] = column
     is_finer = any(column.fine is not column for column in columns)
     return replace(schema, columns=tuple(columns), has_detail=True) if is_finer else schema

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import median_filter
+from scipy.ndimage import gaussian_filter1d, median_filter
 from scipy.special import ndtr, ndtri
 
 from xpc.columns import stored
@@ -19,16 +19,18 @@ from xpc.columns.axis import FARTHEST
 from xpc.columns.binning import Bins
 
 MAX_STEPS, MAX_ATOMS = 8192, 256
-# In a standard deviation. The tightest relation that a leaf can hold is one step.
-_STEPS_PER_SCORE = 256
-_FEWEST_STEPS, _FEWEST_ROWS = 12, 8
+# Steps in a standard deviation, and how many times its neighbours' rows make a step a lump.
+# The tightest relation that a leaf can hold is one step.
+_DESIGNS = (256, 1.5), (256, 4.0), (256, 30.0), (24, 1.5), (24, 4.0)
+_FEWEST_STEPS, _FEWEST_ROWS, _MOST_SPARE_STEPS = 12, 8, 1200
 _USUAL_WIDTH = 0.12  # of a component near a bound, over that of the column
-_MOST_SPARE_STEPS = 1200
+# Off a lattice a value loses this share of what other numbers tell: small components keep the rest.
+_LOST_OFF_LATTICE = 0.4
+# A Gaussian spills over a bound at which whole numbers are dense, which is worse than its nats.
+_PRICE_OF_SPILLING, _TOLERATED = 4, 0.02
 # A sliver has under this share of the rows of the fullest step nearby, on either side.
 _SLIVER, _SLIVER_REACH, _MERGING_ROUNDS = 0.15, 4, 2
-_MOST_LUMPS, _LUMP_ROUNDS = 48, 3
-# A lump has so many times the rows of the steps around it, by four standard errors.
-_LUMP_RATIO, _LUMP_ERRORS = 1.5, 4.0
+_MOST_LUMPS, _LUMP_ROUNDS, _LUMP_ERRORS = 48, 2, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +97,7 @@ class _Marginal:
         is_alone = (np.bincount(owners)[owners] == 1) & ~np.isin(owners, outer) & self.is_point
         if whole:
             around = np.append(owners, -1)[1:] == np.append(-1, owners)[:-1]
-            is_alone &= around | (rows > _LUMP_RATIO * median_filter(rows / (highs - lows), 5))
+            is_alone &= around | (rows > 2 * median_filter(rows / (highs - lows), 5))
             is_alone[[0, -1]] = owners[[0, -1]] != outer
         self.is_atom = is_alone | (self.is_point & ~self.is_usual)
 
@@ -114,7 +116,7 @@ class _Marginal:
         )
         return x, below + jumps[passed]
 
-    def cut(self) -> tuple[np.ndarray, np.ndarray]:
+    def cut(self, fineness: int) -> tuple[np.ndarray, np.ndarray]:
         """The edges of steps that lie within codes, and the rows in each."""
         (x, below), count = self.curve(), len(self.bins.edges) - 1
         held = np.flatnonzero(self.kept[:count])
@@ -122,7 +124,7 @@ class _Marginal:
         starts = held[np.diff(owners, prepend=-1) != 0]
         bounds = np.append(self.bins.edges[starts], self.bins.edges[held[-1] + 1])
         scores = ndtri((np.interp(bounds, x, below) + 0.5) / (total + 1))
-        places = np.append(0, np.cumsum(np.rint(np.diff(scores) * _STEPS_PER_SCORE).clip(1)))
+        places = np.append(0, np.cumsum(np.rint(np.diff(scores) * fineness).clip(1)))
         ranks = ndtr(np.interp(np.arange(places[-1]), places, scores)) * (total + 1) - 0.5
         edges = np.interp(np.delete(ranks, places[:-1].astype(int)), below, x)
         edges = np.floor(edges) + 0.5 if self.whole else _shortened(edges)
@@ -134,50 +136,72 @@ class _Marginal:
         is_held = rows > 1e-9
         return np.append(before[0], before[1:][is_held]), rows[is_held]
 
-    def take_lumps(self, edges: np.ndarray, rows: np.ndarray, most: int) -> int:
-        """Make atoms of the points that overload their steps. Returns how many."""
-        usual = median_filter(rows, 9, mode="mirror")
-        homes = np.searchsorted(edges[1:-1], self.middles, side="right")
-        excess = np.minimum(rows - usual, rows)[homes]
-        is_lump = self.is_point & (self.kept > rows[homes] / 2)
-        is_lump &= excess > np.maximum(usual * (_LUMP_RATIO - 1), _LUMP_ERRORS * rows**0.5)[homes]
-        lumps = np.flatnonzero(is_lump)
-        lumps = lumps[np.argsort(-excess[lumps], kind="stable")[:most]]
-        self.is_atom[lumps] = True
-        return len(lumps)
+    def without_lumps(self, fineness: int, ratio: float) -> tuple[np.ndarray, np.ndarray]:
+        """As `cut`, once the points that overload their steps by this ratio have become atoms."""
+        room = _MOST_LUMPS
+        for rounds_left in range(_LUMP_ROUNDS, -1, -1):
+            if self.kept.sum() < _FEWEST_ROWS:
+                return np.empty(0), np.empty(0)
+            edges, rows = self.cut(fineness)
+            homes = np.searchsorted(edges[1:-1], self.middles, side="right")
+            own, usual = rows[homes], median_filter(rows, 9, mode="mirror")[homes]
+            is_lump = self.is_point & (self.kept > own / 2) & (own > ratio * usual)
+            lumps = np.flatnonzero(is_lump & (own - usual > _LUMP_ERRORS * own**0.5))
+            lumps = lumps[np.argsort((usual - own)[lumps], kind="stable")[:room]]
+            if not (rounds_left and len(lumps)):
+                break
+            self.is_atom[lumps], room = True, room - len(lumps)
+        return edges, rows
 
 
-def find_lattice(bins: Bins, whole: bool, code_rows: np.ndarray) -> tuple[Lattice, float] | None:
-    """A lattice, and the share of rows that it would spill; None for too few values."""
-    marginal, room = _Marginal(bins, whole, code_rows), _MOST_LUMPS
-    for rounds_left in range(_LUMP_ROUNDS, -1, -1):
-        if marginal.kept.sum() < _FEWEST_ROWS or np.abs(bins.usual).max() > FARTHEST / 1e4:
-            return None
-        edges, rows = marginal.cut()
-        if not rounds_left or not (taken := marginal.take_lumps(edges, rows, room)):
-            break
-        room -= taken
-    if len(rows) < _FEWEST_STEPS:
+def find_lattice(bins: Bins, whole: bool, code_rows: np.ndarray, gain: float) -> Lattice | None:
+    """The lattice that costs least, unless none would repay the `gain` in nats from other numbers."""
+    if np.abs(bins.usual).max() > FARTHEST / 1e4:
         return None
-    spare = np.arange(1, min(_MOST_SPARE_STEPS, 1.5 * len(rows) + 8))
-    near = max(1, len(rows) // 32)
+    least, best = _LOST_OFF_LATTICE * gain + _TOLERATED, None
+    for fineness, ratio in _DESIGNS:
+        marginal = _Marginal(bins, whole, code_rows)
+        edges, rows = marginal.without_lumps(fineness, ratio)
+        if len(rows) >= _FEWEST_STEPS and (cost := _cost(rows, code_rows.sum(), gain)) < least:
+            least, best = (
+                cost - _TOLERATED / 4,
+                (edges, np.sort(marginal.middles[marginal.is_atom])),
+            )
+        if least < _TOLERATED / 4:
+            break
+    return best and _padded(*best, bins, whole)
+
+
+def _cost(rows: np.ndarray, total: float, gain: float) -> float:
+    """The nats a row loses to atoms, to uneven or wide steps, and past the ends of the steps."""
+    places, shares = np.arange(len(rows)) + 0.5, rows / total
+    spread = np.sqrt(np.cov(places, aweights=rows, ddof=0))
+    width = max(1, _USUAL_WIDTH * spread)
+    unevenness = shares @ np.log(rows / gaussian_filter1d(rows, min(width, 8)))
+    spill = shares @ (ndtr(-places / width) + ndtr(-places[::-1] / width))
+    # Bins cannot tell how tight a tight relation is.
+    left = spread * np.exp(-gain - 2 * max(0, gain - 1.5))
+    blur = shares.sum() * np.log1p(left**-2) / 2
+    # One row at the end says nothing of a bound.
+    spilled = _PRICE_OF_SPILLING * max(0, spill - 2 / total)
+    return float(_LOST_OFF_LATTICE * gain * (1 - shares.sum()) + unevenness + blur + spilled)
+
+
+def _padded(edges: np.ndarray, atoms: np.ndarray, bins: Bins, whole: bool) -> Lattice | None:
+    """With spare steps on both sides, as wide as the outer ones."""
+    spare, near = (
+        np.arange(1, min(_MOST_SPARE_STEPS, 1.5 * len(edges) + 8)),
+        max(1, len(edges) // 32),
+    )
     widths = np.array([edges[near] - edges[0], edges[-1] - edges[-1 - near]]) / near
     widths = np.maximum(widths, 1e-6 * bins.scales.clip(max=np.ptp(bins.usual)))
     widths = np.rint(widths).clip(1) if whole else _shortened(widths, widths)
-    edges = np.unique([*(edges[0] - widths[0] * spare), *edges, *(edges[-1] + widths[1] * spare)])
-    if whole and np.abs(edges).max() >= 2**52:
-        return None
-    atoms = np.sort(marginal.middles[marginal.is_atom])
+    edges = np.unique(
+        np.concatenate([edges[0] - widths[0] * spare, edges, edges[-1] + widths[1] * spare])
+    )
     if whole:
         edges = np.setdiff1d(edges, atoms[np.isin(atoms - 0.5, edges)] + 0.5)
-    return Lattice(edges, atoms), _spill(rows) / code_rows.sum()
-
-
-def _spill(rows: np.ndarray) -> float:
-    """About how many rows Gaussians of a usual width would put beyond the ends of these steps."""
-    places = np.arange(len(rows)) + 0.5
-    width = max(1, _USUAL_WIDTH * np.sqrt(np.cov(places, aweights=rows, ddof=0)))
-    return float(rows @ (ndtr(-places / width) + ndtr(-places[::-1] / width)))
+    return None if whole and np.abs(edges).max() >= 2**52 else Lattice(edges, atoms)
 
 
 def _without_slivers(edges: np.ndarray, rows: np.ndarray, is_bound: np.ndarray) -> np.ndarray:

@@ -154,10 +154,11 @@ class NumericColumn(Column):
         return self.bins.edges
 
     def parts(self, selection: Ranges | None, density: bool = True) -> Parts:
-        """The selection, cut at the edges of pieces."""
+        """The selection, cut at the edges of pieces and at spikes."""
         bins = self.bins
         selection = selection or Ranges(self, np.empty(0), np.empty(0, bool), np.ones(1, bool))
-        cuts = np.concatenate([[-np.inf], np.union1d(self._edges, selection.cuts), [np.inf]])
+        cuts = np.union1d(self._edges, np.append(selection.cuts, bins.spikes))
+        cuts = np.concatenate([[-np.inf], cuts, [np.inf]])
         chosen = selection.just_above(cuts[:-1])
         low, high = cuts[:-1][chosen], cuts[1:][chosen]
         pieces = np.searchsorted(bins.edges, low, side="right")
@@ -238,6 +239,14 @@ class NumericColumn(Column):
 
     def from_mean(self, mean: float) -> Any:
         return self.axis.from_mean(mean)
+
+    def select_category(self, at: int) -> Selection:
+        cuts = np.union1d(self.bins.edges, self.bins.spikes)
+        pieces = np.searchsorted(self.bins.edges, np.append(-np.inf, cuts), side="right")
+        between = self.bins.owners[pieces] == at
+        return Ranges(
+            self, cuts, between[1:] if self.axis.whole else self._locate(cuts)[0] == at, between
+        )
 
     def _select(self, op: str, cells: Factorised) -> Selection:
         values = self.axis.read(cells)

@@ -41,6 +41,7 @@ class Schema:
     storages: tuple[Storage, ...]  # one for each modelled column of a frame; one for an array
     row_count: float
     has_detail: bool = False  # rows carry fine codes, as leaves need
+    is_lenient: bool = False  # a frame may lack columns, which are then unobserved
 
     @classmethod
     def of_codes(cls, cardinalities: Any, names: Sequence[Label] | None = None) -> "Schema":
@@ -150,7 +151,7 @@ class Schema:
             raise InputError(f"handle_unknown must be {choices}, not {handle_unknown!r}.")
         table = as_table(X)
         sources = self._sources(table, hide)
-        if self.is_binary and (hide is None or sources[hide] >= 0):
+        if self.is_binary and (sources is self.positions or min(sources) >= 0):
             rows = table.pack_binary(sources, workers)
             if rows is not None:
                 return Encoded(rows if hide is None else _hide_bit(rows, hide), None)
@@ -161,7 +162,7 @@ class Schema:
         places = np.full(codes.shape if self.has_detail else (0, 0), np.nan)
         penalty = -math.log(_UNKNOWN_RARITY) - math.log1p(self.row_count)
         for j, source in enumerate(sources):
-            if j == hide:
+            if j == hide or source < 0:
                 continue
             with about_column(self.names[j]):
                 cells = table.factorised(source)
@@ -193,7 +194,7 @@ class Schema:
             needed = {name for j, name in enumerate(self.names) if j != optional}
             is_frame = table.container != "numpy"
             fits = not isinstance(labels, range) or len(labels) <= width
-            if not (is_frame and fits and needed <= set(labels)):
+            if not (is_frame and fits and (self.is_lenient or needed <= set(labels))):
                 if len(labels) != width:
                     raise InputError(
                         f"X has {len(labels)} features, but xpc is expecting {width} features as"
@@ -205,12 +206,16 @@ class Schema:
             source = given.find(name)
             if source is not None and labels[source] != name and labels[source] in self.input_names:
                 source = None  # it belongs to a column whose name differs only in case
-            if source is None and j != optional:
+            if source is None and j != optional and not self.is_lenient:
                 raise InputError(
                     f"X lacks the column {name!r}; it has {listing(list(labels), 8)}."
-                    " To leave a column unobserved, fill it with missing values."
+                    " To leave it unobserved, fill it with missing values, or pass partial=True."
                 )
             sources.append(-1 if source is None else source)
+        if self.is_lenient and max(sources) < 0:
+            raise InputError(
+                f"X has none of the model's columns; it has {listing(list(labels), 8)}."
+            )
         return sources
 
     def decode(
@@ -258,7 +263,8 @@ class Schema:
             values = {j: self.column(j).categories()[codes] for j, codes in enumerate(values.T)}
         spread = np.zeros(table.shape[0], np.intp)
         spread[rows] = np.arange(len(rows))
-        return table.filled({sources[j]: self._values(j, v[spread]) for j, v in values.items()})
+        present = (j for j in values if sources[j] >= 0)
+        return table.filled({sources[j]: self._values(j, values[j][spread]) for j in present})
 
     def to_json(self) -> dict[str, Any]:
         return {

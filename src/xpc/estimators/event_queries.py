@@ -1,19 +1,24 @@
 """Queries about the model's distribution: events, samples and information."""
 
+import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from xpc import _options
 from xpc.circuit.leaves.functions import Functions
+from xpc.columns.categorical import CategoricalColumn
 from xpc.columns.column import Selection
 from xpc.errors import InputError
 from xpc.estimators.fitted import Fitted
 from xpc.queries import information, weighing
-from xpc.queries.boxes import EVERYTHING, boxes_of, condition_boxes, overlaps
+from xpc.queries.boxes import EVERYTHING, Box, boxes_of, condition_boxes, overlaps
 
 MAX_SAMPLED_CELLS = 1 << 31
+MAX_GROUPS = 2000
 
 
 class EventQueries(Fitted):
@@ -56,20 +61,76 @@ class EventQueries(Fitted):
                 within.setdefault(j, []).append((rows, selection))
         return schema.decode(codes, rng, within=within)
 
-    def expectation(self, column: Any, given: Any = None) -> Any:
-        """The mean of a column of numbers or dates, given an event."""
-        schema = self._fitted_schema()
-        j = schema.index(column)
-        boxes, weights = weighing.likely_boxes(self.circuit_, condition_boxes(given, schema))
-        fine, nesting, mean = schema.fine.column(j), self.circuit_.nesting(j), 0.0
-        for box, weight in zip(boxes, weights, strict=True):
+    def expectation(self, column: Any, given: Any = None, *, by: Any = None) -> Any:
+        """The mean of a column of numbers or dates, given an event.
+
+        With `by`, a column or a list of them, it is a series with an entry for each group.
+        """
+        j, boxes = self._fitted_schema().index(column), condition_boxes(given, self._schema)
+        fine = self._schema.fine.column(j)
+
+        def mean(box: Box) -> float:
             # Dividing by the expectation of 1 keeps the error relative to the spread.
-            means = np.column_stack([fine.means(box.selections.get(j)), np.ones(fine.cardinality)])
-            total, mass = weighing.expectations(self.circuit_, box, {j: Functions(nesting, means)})[
-                j
-            ]
-            mean += weight * total / mass
-        return fine.from_mean(float(mean))
+            means = fine.means(box.selections.get(j))
+            asked = Functions(self.circuit_.nesting(j), np.column_stack([means, means**0]))
+            return np.divide(*weighing.expectations(self.circuit_, box, {j: asked})[j])
+
+        if by is None:
+            return fine.from_mean(float(self._average(boxes, mean)))
+        groups, index = self._groups(boxes, by)
+        means = [fine.from_mean(float(self._average(own, mean))) for own in groups]
+        return pd.Series(means, index, name=fine.name)
+
+    def distribution(self, column: Any, given: Any = None, *, by: Any = None) -> Any:
+        """The probability of each of a column's values or bins, given an event, as a series.
+
+        With `by`, a column or a list of them, it is a frame with a row for each group.
+        """
+        j, boxes = self._fitted_schema().index(column), condition_boxes(given, self._schema)
+        fine, nesting = self._schema.fine.column(j), self.circuit_.nesting(j)
+        asked = Functions.of_codes(nesting) if nesting.steps else Functions(nesting)
+
+        def shares(box: Box) -> np.ndarray:
+            found = weighing.expectations(self.circuit_, box, {j: asked})[j]
+            if isinstance(fine, CategoricalColumn):
+                # Labels that share a code share its probability, as far as the box allows them.
+                within = fine.shares * getattr(box.selections.get(j), "chosen", 1)
+                return (
+                    within
+                    * (found / np.maximum(np.bincount(fine.codes, within), 1e-300))[fine.codes]
+                )
+            return found
+
+        if by is None:
+            return pd.Series(self._average(boxes, shares), self._index(j), name="probability")
+        groups, index = self._groups(boxes, by)
+        return pd.DataFrame([self._average(own, shares) for own in groups], index, self._index(j))
+
+    def _average(self, boxes: list[Box], answer: Callable[[Box], Any]) -> np.ndarray:
+        boxes, weights = weighing.likely_boxes(self.circuit_, boxes)
+        return weights @ np.array(list(map(answer, boxes)))
+
+    def _index(self, j: int) -> pd.Index:
+        column = self._schema.column(j)
+        return pd.Index(column.categories(), name=column.name, tupleize_cols=False)
+
+    def _groups(self, boxes: list[Box], by: Any) -> tuple[list[list[Box]], pd.Index]:
+        """The boxes of each group that is possible, and the groups' labels."""
+        chosen = [self._schema.index(own) for own in (by if isinstance(by, list | tuple) else [by])]
+        indexes = list(map(self._index, chosen))
+        if not 0 < len(set(chosen)) == len(chosen) or math.prod(map(len, indexes)) > MAX_GROUPS:
+            raise InputError(f"by must name different columns that make 1 to {MAX_GROUPS:,} groups")
+        weighing.likely_boxes(self.circuit_, boxes)
+        selections = (
+            [(j, self._schema.column(j).select_category(at)) for at in range(len(index))]
+            for j, index in zip(chosen, indexes, strict=True)
+        )
+        groups = [overlaps(boxes, [Box(dict(own))]) for own in itertools.product(*selections)]
+        kept = [
+            at for at, own in enumerate(groups) if weighing.log_mass(self.circuit_, own) > -np.inf
+        ]
+        index = indexes[0] if len(indexes) == 1 else pd.MultiIndex.from_product(indexes)
+        return [groups[at] for at in kept], index[kept]
 
     def mutual_information(self, a: Any, b: Any, given: Any = None) -> float:
         """The mutual information of two columns in nats, given an event."""

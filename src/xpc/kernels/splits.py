@@ -164,17 +164,19 @@ def _divide(cells: Cells, rows: np.ndarray, split: _Split, features: np.ndarray)
     A gap goes either way, in proportion.
     """
     mass = mean = square = upper = 0.0
+    low, high = np.inf, -np.inf
     for at, row in enumerate(rows):
         if features[at] == features[at]:
             mass += cells.weights[row]
             step = (features[at] - mean) * cells.weights[row] / mass
             square += (features[at] - mean) * (features[at] - mean - step) * cells.weights[row]
-            mean += step
+            mean, low, high = mean + step, min(low, features[at]), max(high, features[at])
     chance = uniform(split.key, -2)
     threshold = mean + np.sqrt(square / mass) * (chance - 0.5) * (
         0.5 if split.kind == _LABEL else 1.0
     )
     threshold = mean * (0.05 + chance) if split.kind == _DISTANCE else threshold
+    threshold = min(max(threshold, (low + mean) / 2), (mean + high) / 2)
     if not square > 1e-18 * mass * mean**2:
         return 0.0
     for at, row in enumerate(rows):
