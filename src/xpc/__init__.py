@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from xpc.estimators.given import from_nodes
     from xpc.estimators.latent import HCLT, DAGCircuit
     from xpc.estimators.loading import load
-    from xpc.estimators.pipeline import CircuitClassifier, CircuitImputer, CircuitOutlierDetector
+    from xpc.estimators.multiple import multiple_imputation
+    from xpc.estimators.outliers import CircuitOutlierDetector
+    from xpc.estimators.pipeline import CircuitClassifier, CircuitImputer, CircuitRegressor
     from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
     from xpc.io.files import read_table
     from xpc.queries.events import col
@@ -32,6 +34,7 @@ __all__ = [
     "CircuitClassifier",
     "CircuitImputer",
     "CircuitOutlierDetector",
+    "CircuitRegressor",
     "Coreset",
     "DAGCircuit",
     "EmpiricalCircuit",
@@ -50,6 +53,7 @@ __all__ = [
     "datasets",
     "from_nodes",
     "load",
+    "multiple_imputation",
     "plot",
     "read_table",
 ]
@@ -60,7 +64,9 @@ _HOMES = {
     "estimators.auto": ["AutoCircuit"],
     "circuit.by_hand": ["Categorical", "Gaussian", "Product", "Sum"],
     "estimators.given": ["from_nodes"],
-    "estimators.pipeline": ["CircuitClassifier", "CircuitImputer", "CircuitOutlierDetector"],
+    "estimators.pipeline": ["CircuitClassifier", "CircuitImputer", "CircuitRegressor"],
+    "estimators.outliers": ["CircuitOutlierDetector"],
+    "estimators.multiple": ["multiple_imputation"],
     "queries.events": ["col"],
     "estimators.coreset_circuits": ["EmpiricalCircuit", "RandomCircuit"],
     "estimators.coresets": ["StreamingCoreset", "coreset"],

@@ -155,7 +155,7 @@ class _Marginal:
 
 
 def find_lattice(bins: Bins, whole: bool, code_rows: np.ndarray, gain: float) -> Lattice | None:
-    """The lattice that costs least, unless none would repay the `gain` in nats from other numbers."""
+    """The cheapest lattice, if one repays the `gain` in nats that other numbers offer."""
     if np.abs(bins.usual).max() > FARTHEST / 1e4:
         return None
     least, best = _LOST_OFF_LATTICE * gain + _TOLERATED, None

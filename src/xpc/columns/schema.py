@@ -150,7 +150,7 @@ class Schema:
             choices = '"rare", "missing" or "error"'
             raise InputError(f"handle_unknown must be {choices}, not {handle_unknown!r}.")
         table = as_table(X)
-        sources = self._sources(table, hide)
+        sources = self.sources(table, hide)
         if self.is_binary and (sources is self.positions or min(sources) >= 0):
             rows = table.pack_binary(sources, workers)
             if rows is not None:
@@ -184,7 +184,7 @@ class Schema:
         rows = pack_codes(codes.T, self.cardinalities, detail)
         return Encoded(rows, offsets if offsets.any() else None)
 
-    def _sources(self, table: Table, optional: int | None = None) -> Sequence[int]:
+    def sources(self, table: Table, optional: int | None = None) -> Sequence[int]:
         """The position in the table of each modelled column; -1 if it lacks the optional one."""
         labels, width = table.labels, len(self.input_names)
         if labels == self.input_names:
@@ -251,7 +251,7 @@ class Schema:
         These are given by modelled column or, if all are binary, as one matrix of codes.
         """
         table = as_table(X)
-        sources = self._sources(table)
+        sources = self.sources(table)
         if isinstance(values, np.ndarray):
             data = table.data
             if (

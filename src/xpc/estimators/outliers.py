@@ -1,0 +1,194 @@
+"""The outlier detector."""
+
+import copy
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import OutlierMixin
+
+from xpc import _options
+from xpc.errors import InputError, XPCWarning, gathered_warnings
+from xpc.estimators.auto import AutoCircuit
+from xpc.estimators.base import CircuitModel, record_columns
+from xpc.estimators.chunked import sample_rows
+from xpc.estimators.pipeline import Wrapper
+from xpc.estimators.xpcs import ChowLiuTree
+from xpc.io.frames import as_table
+from xpc.io.sources import as_partitioned
+from xpc.io.subsets import take_rows
+from xpc.io.values import as_objects
+from xpc.tasks.outliers.judge import Judge
+from xpc.tasks.outliers.remoteness import Remoteness, coordinates
+from xpc.tasks.outliers.surprises import Seen
+
+_MOST_ROWS, _MOST_CELLS = 100_000, 2e7  # to learn from
+# The share of the rows that the circuit is kept from learning, and their weight.
+_REMOTEST, _SET_ASIDE = 0.01, 1e-3
+_STRANGE_NATS = 7.0
+
+
+class CircuitOutlierDetector(OutlierMixin, Wrapper):
+    """Flags rows that lie far from the others, or that hold a cell which does not fit.
+
+    Parameters
+    ----------
+    estimator : an xpc learner, optional
+        By default `AutoCircuit(effort="fast")`, which judges the cells. With a learner of another
+        class, rows are ranked by its log-density alone.
+    contamination : float or "auto"
+        The share of the training rows that lie below the threshold `offset_`; at most 0.5.
+        "auto" puts the threshold where rows stand apart from the bulk.
+    random_state
+        As for `CircuitImputer`.
+    """
+
+    _default_effort = "fast"
+
+    def __init__(
+        self,
+        estimator: CircuitModel | None = None,
+        *,
+        contamination: float | str = 0.05,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator, self.contamination = estimator, contamination
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the table, and the threshold."""
+        estimator, rng = self._new_estimator(), _options.generator(self.random_state)
+        self._by_density, share = not isinstance(estimator, AutoCircuit), self._share()
+        X = _some_rows(X, estimator, rng)
+        # A flexible model would learn the outliers too, so a plain tree first sets them aside.
+        options = estimator.get_params()
+        shared = options.keys() & {"column_types", "max_bins", "n_jobs"}
+        tree = ChowLiuTree(alpha=1, **{name: options[name] for name in shared})
+        with warnings.catch_warnings(action="ignore", category=XPCWarning):
+            if self._by_density:
+                scores = _comparable_scores(tree.fit(X), X)
+            else:
+                seen = Seen.of(tree.fit(X).impute(X), tree._schema, "missing")
+                points, share = coordinates(tree._schema, seen.rows, seen.positions), _REMOTEST
+                scores = -Remoteness(tree._schema, points, rng).distances(points)
+        # A slight weight keeps their categories known.
+        weights = np.where(scores < np.quantile(scores, share or _REMOTEST), _SET_ASIDE, 1)
+        return self._judge_by(estimator.fit(X, sample_weight=weights), X, rng)
+
+    def _fit_around(self, model: CircuitModel, X: Any) -> Self:
+        """Take a fitted model as it is, and learn only what is usual in X."""
+        self._by_density, rng = False, _options.generator(self.random_state)
+        return self._judge_by(model, _some_rows(X, model, rng), rng)
+
+    def _share(self) -> float | None:
+        if isinstance(self.contamination, str) and self.contamination == "auto":
+            return None
+        return _options.number("contamination, if not 'auto',", self.contamination, 0, 0.5)
+
+    def _judge_by(self, model: CircuitModel, X: Any, rng: np.random.Generator) -> Self:
+        self.estimator_ = model
+        record_columns(self, model._schema.input_names)
+        quiet = copy.copy(model).set_params(verbose=False)
+        self._judge = Judge(model.circuit_, model._schema, quiet.impute, X, rng, model._workers())
+        scores, self.offset_ = -self._judge.of_training, -float(self._judge.fence)
+        if self._by_density:
+            low, middle = np.quantile(scores := _comparable_scores(quiet, X), [0.25, 0.5])
+            self.offset_ = float(middle - 7 * (middle - low) - 1)
+        if (share := self._share()) is not None:
+            self.offset_ = float(np.quantile(scores, share))
+        return self
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Each row's score: the lower, the stranger.
+
+        The median training row has 0, and about one in a hundred has less than -1. With another
+        learner than `AutoCircuit` it is the log-density, with a spike as a narrow bin.
+        """
+        table, model = self._model()._chunks(X)
+
+        def score(chunk: Any) -> np.ndarray:
+            if self._by_density:
+                return _comparable_scores(model, chunk.data)
+            return -self._judge.strangeness(chunk.data, _seen(model, chunk.data))
+
+        return table.map_numbers(score, self._model()._workers())
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Each row's score above the threshold; negative for an outlier."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """-1 for an outlier, and 1 for any other row."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """A frame with a row for each strange cell, strangest first within each row of `X`.
+
+        It has the cell's `row` (a position), `column`, `value` and `surprise` in nats, and what
+        the rest of its row leads one to expect: the median or likeliest label as `expected`, and
+        the 5% to 95% range as `low` and `high`. An outlier has at least its strangest cell.
+        """
+        seen = _seen(self._model(), X)
+        with gathered_warnings():
+            is_outlier = self.decision_function(X) < 0
+        return self._explain(X, seen, is_outlier)
+
+    def _explain(self, X: Any, seen: Seen, is_outlier: np.ndarray) -> pd.DataFrame:
+        model, judge, table = self._model(), self._judge, as_table(X)
+        rows = np.flatnonzero(is_outlier | judge.suspects(seen))
+        surprises = judge.surprises.of_cells(seen.take(rows), judge.workers)
+        is_worst = (surprises == surprises.max(axis=1, keepdims=True)) & (surprises > 0)
+        at, columns = np.nonzero((surprises >= _STRANGE_NATS) | (is_worst & is_outlier[rows, None]))
+        order = np.lexsort([-surprises[at, columns], at])
+        at, columns = at[order], columns[order]
+        values, sources = np.full((4, len(at)), None), model._schema.sources(table)
+        for j in np.unique(columns).tolist():
+            own, column = columns == j, model._schema.column(j)
+            chosen = take_rows(table.data, rows[at[own]])
+            cells = as_table(chosen).factorised(sources[j])
+            values[0, own] = as_objects(cells.distinct, cells.zone)[cells.index]
+            with gathered_warnings():
+                values[1 : 4 if column.is_ordered else 2, own] = _expected(model, chosen, j)
+        names = np.fromiter(model._schema.names, object)[columns]
+        found = {
+            "row": rows[at],
+            "column": names,
+            "value": values[0],
+            "surprise": surprises[at, columns],
+        }
+        return pd.DataFrame(found | dict(zip(["expected", "low", "high"], values[1:], strict=True)))
+
+
+def _expected(model: CircuitModel, X: Any, j: int) -> np.ndarray:
+    """The median, low and high of a column given each row, or only its likeliest label."""
+    column, name = model._schema.column(j), model._schema.names[j]
+    if not column.is_ordered:
+        return model.categories(name)[model.predict_proba(X, name).argmax(axis=1)][None]
+    found = model.predict_quantiles(X, name, (0.5, 0.05, 0.95)).T
+    return found if column.zone else as_objects(found.ravel(), None).reshape(found.shape)
+
+
+def _seen(model: CircuitModel, X: Any) -> Seen:
+    if not len((seen := Seen.of(X, model._schema, model.handle_unknown)).rows):
+        raise InputError("X has no rows")
+    return seen
+
+
+def _some_rows(X: Any, model: CircuitModel, rng: np.random.Generator) -> Any:
+    X = sample_rows(as_partitioned(X), model._workers())
+    count, width = as_table(X).shape
+    most = int(min(_MOST_ROWS, _MOST_CELLS / width))
+    return X if count <= most else take_rows(X, np.sort(rng.choice(count, most, False)))
+
+
+def _comparable_scores(model: CircuitModel, X: Any) -> np.ndarray:
+    """A point mass beside densities would rank rows by the units of their columns."""
+    scores, schema = model.score_samples(X), model._schema
+    columns = range(0 if schema.is_binary else len(schema.names))
+    heights = {j: own for j in columns if (own := schema.column(j).spike_heights()).any()}
+    if heights:
+        with warnings.catch_warnings(action="ignore", category=XPCWarning):
+            codes = model._encode(X).rows.codes()
+        scores += sum(np.append(own, 0)[codes[:, j]] for j, own in heights.items())
+    return scores

@@ -1,0 +1,89 @@
+"""One scale for remote rows and for surprising cells."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from xpc._parallel import Workers
+from xpc.circuit.circuit import Circuit
+from xpc.columns.schema import Schema
+from xpc.errors import gathered_warnings
+from xpc.tasks.outliers.remoteness import Remoteness, coordinates
+from xpc.tasks.outliers.surprises import Seen, Surprises
+
+# A cell's surprise starts to count at the first, and at the second equals the 99th percentile of
+# remoteness: as quantiles of the training rows, and at the least in nats.
+_CELL_QUANTILES, _CELL_NATS = (0.97, 0.993), (7.0, 11.0)
+# Cells cost a pass each. In a large table, only the rows that surprise most as a whole get them.
+_SMALL_TABLE, _PASSES, _WIDEST = 5e6, 1.5, 256
+# Beyond so many robust standard deviations of the logarithm, a row is remote.
+_FENCE = 3.5
+
+
+class Judge:
+    """Gives each row's strangeness: 0 for the median training row, and 1 for one in a hundred."""
+
+    def __init__(
+        self,
+        circuit: Circuit,
+        schema: Schema,
+        fill: Callable[[Any], Any],
+        X: Any,
+        rng: np.random.Generator,
+        workers: Workers,
+    ) -> None:
+        """`fill` imputes a table, so that a gap makes no row remote."""
+        self.schema, self.fill, self.workers = schema, fill, workers.quiet()
+        with gathered_warnings():
+            seen = Seen.of(X, schema, "rare")
+        points, width = self._points(X, seen), len(schema.names)
+        self.remoteness = Remoteness(schema, points, rng)
+        distances = self.remoteness.distances(points)
+        self.middle, far = np.quantile(distances, [0.5, 0.99])
+        self.unit = max(far - self.middle, 0.05 * self.middle)
+        spread = np.log(np.quantile(distances, 0.75) / self.middle) / 0.6745
+        self.fence = max(self.middle * np.expm1(_FENCE * spread) / self.unit, 1.2 * (spread < 1e-3))
+
+        self.surprises = Surprises(
+            circuit, schema, seen.take(rng.permutation(len(points))), self.workers
+        )
+        self.suspicious = -np.inf if width <= _WIDEST else np.inf
+        if width <= _WIDEST and len(points) * width**2 > _SMALL_TABLE:
+            self.suspicious = np.quantile(
+                self.surprises.of_rows(seen, self.workers), 1 - _PASSES / max(width, 8)
+            )
+        worst = self._worst_cells(seen)
+        self.cell_scale = np.maximum(np.quantile(worst, _CELL_QUANTILES), _CELL_NATS)
+        self.cell_scale[1] = max(self.cell_scale[1], self.cell_scale[0] + 2)
+        self.of_training = self._combine(distances, worst)
+
+    def strangeness(self, X: Any, seen: Seen) -> np.ndarray:
+        """Of each row of a table, which is `seen`."""
+        return self._combine(
+            self.remoteness.distances(self._points(X, seen)), self._worst_cells(seen)
+        )
+
+    def suspects(self, seen: Seen) -> np.ndarray:
+        """A mask of the rows whose cells are worth a look."""
+        if np.isinf(self.suspicious):
+            return np.full(len(seen.rows), self.suspicious < 0)
+        return self.surprises.of_rows(seen, self.workers) >= self.suspicious
+
+    def _points(self, X: Any, seen: Seen) -> np.ndarray:
+        if seen.rows.gaps is not None:
+            with gathered_warnings():
+                seen = Seen.of(self.fill(X), self.schema, "missing")
+        return coordinates(self.schema, seen.rows, seen.positions)
+
+    def _worst_cells(self, seen: Seen) -> np.ndarray:
+        worst, suspects = np.zeros(len(seen.rows)), np.flatnonzero(self.suspects(seen))
+        if len(suspects):
+            worst[suspects] = self.surprises.of_cells(seen.take(suspects), self.workers).max(axis=1)
+        return worst
+
+    def _combine(self, distances: np.ndarray, worst: np.ndarray) -> np.ndarray:
+        of_cells = (worst - self.cell_scale[0]) / np.diff(self.cell_scale)
+        return np.maximum(
+            (distances - self.middle) / self.unit, np.where(of_cells > 0, of_cells, -np.inf)
+        )

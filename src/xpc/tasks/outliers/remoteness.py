@@ -1,0 +1,106 @@
+"""How far a row lies from the others: the mean distance to the nearest of a few random rows.
+
+Each set of rows is a small mixture of Gaussians with one covariance. It seldom holds an outlier,
+so it cannot learn them, as a flexible model would; and unlike ranks, it sees how far out one lies.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from xpc._parallel import one_blas_thread
+from xpc.circuit.evaluate import blocks
+from xpc.columns.categorical import CategoricalColumn
+from xpc.columns.numeric import NumericColumn
+from xpc.columns.schema import Schema
+from xpc.kernels.packing import Rows
+
+# Sets, and rows in each. Small sets find clusters of outliers, and large ones holes in the data.
+_SETS = (32, 4), (24, 16), (12, 96)
+# Added to each variance of 1, or a direction in which rows hardly vary would be all that counts.
+_SLACK = 0.1
+_MOST_WHITENED, _MOST_LABELS = 2048, 16
+_FARTHEST = 1e6  # standard deviations
+_BLOCK_FLOATS = 1 << 20
+
+
+def coordinates(schema: Schema, rows: Rows, positions: dict[int, np.ndarray]) -> np.ndarray:
+    """Complete rows as points: numbers as they are, and labels on a few axes of their own."""
+    codes = rows.codes()
+    if schema.is_binary:
+        return codes.astype(np.float32)
+    axes: list[Any] = []
+    for j, column in enumerate(schema.all_columns):
+        if isinstance(column, NumericColumn):
+            axes.append(positions[j])
+        elif _is_quantity(column):
+            axes.append(np.where(codes[:, j] < 0, np.nan, _numbers(column)[codes[:, j]]))
+        else:
+            axes.append(
+                codes[:, j, None] % _MOST_LABELS == np.arange(min(column.cardinality, _MOST_LABELS))
+            )
+    return np.column_stack(axes).astype(float)
+
+
+def _is_quantity(column: Any) -> bool:
+    return isinstance(column, NumericColumn) or column.is_ordered
+
+
+def _numbers(column: Any) -> np.ndarray:
+    assert isinstance(column, CategoricalColumn)
+    return np.arange(column.cardinality) if column.values.dtype == object else column.means()
+
+
+class Remoteness:
+    """Learned from points of `coordinates`."""
+
+    def __init__(self, schema: Schema, points: np.ndarray, rng: np.random.Generator) -> None:
+        # A wild value must not set the scale, and a rare label must not be stretched to 1.
+        lows, highs, is_label = np.full((3, points.shape[1]), [[-np.inf], [np.inf], [0]])
+        at = 0
+        for column in () if schema.is_binary else schema.all_columns:
+            if isinstance(column, NumericColumn):
+                lows[at], highs[at] = column.bins.usual
+            width = 1 if _is_quantity(column) else min(column.cardinality, _MOST_LABELS)
+            is_label[at : at + width], at = not _is_quantity(column), at + width
+        tame = np.ma.masked_invalid(points.clip(lows, highs))
+        self.unit = np.abs(tame).max(axis=0).filled(1) + 1e-300  # so that squares stay finite
+        self.centre, spread = (
+            own(tame / self.unit, axis=0).filled(0) for own in (np.ma.mean, np.ma.std)
+        )
+        self.spread = np.where((is_label > 0) | (spread < 1e-15), 1 / self.unit.clip(1), spread)
+        self.turn = None
+        with one_blas_thread():
+            tame = self._turned(tame.filled(np.nan))
+            if points.shape[1] <= _MOST_WHITENED:
+                variances, axes = np.linalg.eigh(tame.T @ tame / len(tame))
+                self.turn = axes / np.sqrt(variances.clip(0) + _SLACK)
+            self.sets = [(count, min(size, max(1, len(points) // 4))) for count, size in _SETS]
+            drawn = [
+                rng.choice(len(points), size, False)
+                for count, size in self.sets
+                for _ in range(count)
+            ]
+            self.centres = self._turned(points[np.concatenate(drawn)])
+
+    def _turned(self, points: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            scores = np.nan_to_num((points / self.unit - self.centre) / self.spread)
+        scores = scores.clip(-_FARTHEST, _FARTHEST)
+        return scores if self.turn is None else scores @ self.turn
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """The distance of each point, averaged over the sets and their sizes."""
+        found, lengths = np.zeros(len(points)), (self.centres**2).sum(axis=1)[:, None]
+        with one_blas_thread():
+            for block in blocks(len(points), _BLOCK_FLOATS // max(self.centres.shape)):
+                own, first = self._turned(points[block]), 0
+                squares, own_lengths = lengths - 2 * self.centres @ own.T, (own**2).sum(axis=1)
+                for count, size in self.sets:
+                    nearest = (
+                        squares[first : first + count * size].reshape(count, size, -1).min(axis=1)
+                    )
+                    # Rounding must not decide among rows that coincide with a centre.
+                    found[block] += np.sqrt((nearest + own_lengths).clip(1e-6)).mean(axis=0)
+                    first += count * size
+        return found / len(self.sets)

@@ -1,0 +1,125 @@
+"""How badly each cell fits its row: the nats that a row's score gains when the cell is hidden."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpc._parallel import Workers
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.evaluate import blocks, log_likelihoods
+from xpc.columns.numeric import NumericColumn
+from xpc.columns.schema import Schema
+from xpc.io.frames import as_table
+from xpc.kernels.packing import MISSING, Detail, Rows, frozen, pack_codes
+
+_CELLS_AT_ONCE = 1 << 21
+_TYPICAL_CELLS = 20_000  # from which each column's usual surprise is taken
+# Codes hide how far out a number lies. Past these quantiles it adds nats, as a power law would.
+_ENDS, _TAIL_POWER = (0.005, 0.995), 4
+_WRONG_SIGN = 8.0  # nats, for a negative number among amounts
+
+
+class Seen(NamedTuple):
+    """Rows, with the positions of their numbers, and a mask of the labels never seen before."""
+
+    rows: Rows
+    positions: dict[int, np.ndarray]
+    is_unknown: np.ndarray
+
+    @classmethod
+    def of(cls, X: Any, schema: Schema, handle_unknown: str) -> "Seen":
+        rows, table = schema.encode(X, handle_unknown).rows, as_table(X)
+        positions, is_unknown = {}, np.zeros((len(rows), len(schema.names)), bool)
+        sources, with_gaps = schema.sources(table), rows.columns_with_gaps()
+        is_gap = rows.codes() < 0 if with_gaps else is_unknown
+        for j, column in enumerate(schema.columns or ()):
+            if isinstance(column, NumericColumn):
+                cells = table.factorised(sources[j])
+                positions[j] = cells.spread(column.positions(cells), np.nan)
+        for j in set(with_gaps) - positions.keys() if handle_unknown == "rare" else ():
+            is_unknown[:, j] = is_gap[:, j] & (table.factorised(sources[j]).index >= 0)
+        return cls(rows, positions, is_unknown)
+
+    def take(self, which: Any) -> "Seen":
+        positions = {j: own[which] for j, own in self.positions.items()}
+        return Seen(self.rows.take(which), positions, self.is_unknown[which])
+
+
+class Surprises:
+    """A label's is -log P(label | rest). A number's is counted from that of a usual cell."""
+
+    def __init__(self, circuit: Circuit, schema: Schema, seen: Seen, workers: Workers) -> None:
+        self.circuit, self.schema = circuit, schema
+        self.ends = {j: _ends(own) for j, own in seen.positions.items()}
+        self.usual = np.zeros(len(schema.names))
+        if self.ends:
+            some = seen.take(slice(max(64, _TYPICAL_CELLS // len(schema.names))))
+            gains, is_spread = self._gains(some.rows, workers), self._is_spread(some.rows)
+            self.usual = np.ma.median(np.ma.array(gains, mask=~is_spread), axis=0).filled(0)
+
+    def of_cells(self, seen: Seen, workers: Workers) -> np.ndarray:
+        """The (rows, columns) surprises; 0 for a gap."""
+        return (self._gains(seen.rows, workers) + self._corrections(seen)).clip(0)
+
+    def of_rows(self, seen: Seen, workers: Workers) -> np.ndarray:
+        """A row's surprise as a whole, which takes one pass."""
+        scores = log_likelihoods(self.circuit, seen.rows, workers)
+        return (self._corrections(seen) - self._within(seen.rows)).sum(axis=1) - scores
+
+    def _corrections(self, seen: Seen) -> np.ndarray:
+        found = seen.is_unknown * np.log(1000 * self.schema.row_count)
+        found -= self._is_spread(seen.rows) * self.usual
+        for j, (low, high) in self.ends.items():
+            with np.errstate(over="ignore"):
+                beyond = np.fmax(0, np.maximum(low - seen.positions[j], seen.positions[j] - high))
+                found[:, j] += _TAIL_POWER * np.log1p((4 * beyond / (high - low)).clip(max=1e12))
+            found[:, j] += _WRONG_SIGN * ((seen.positions[j] < 0) & (low >= 0) & (low < high / 2))
+        return found
+
+    def _is_spread(self, rows: Rows) -> np.ndarray:
+        """A mask of the cells that are steps or bins, and so only one of many usual ones."""
+        codes = rows.detail.fine if rows.detail else rows.codes()
+        is_spread = np.zeros(codes.shape, bool)
+        for j in self.ends:
+            is_spread[:, j] = (codes[:, j] >= 0) & (
+                codes[:, j] < (self.circuit.nesting(j).steps or np.inf)
+            )
+        return is_spread
+
+    def _within(self, rows: Rows) -> np.ndarray:
+        """The log share of each cell's fine code in its code, which scores leave out."""
+        found = np.zeros((len(rows), len(rows.cardinalities)))
+        for j, fine in enumerate(rows.detail.fine.T if rows.detail else ()):
+            found[:, j] = np.where(fine < 0, 0, np.log(self.circuit.nesting(j).shares)[fine])
+        return found
+
+    def _gains(self, rows: Rows, workers: Workers) -> np.ndarray:
+        width, gains = len(rows.cardinalities), np.empty((len(rows), len(rows.cardinalities)))
+        for block in blocks(len(rows), max(1, _CELLS_AT_ONCE // width**2)):
+            own = rows.take(block)
+            scores = log_likelihoods(self.circuit, _with_each_hidden(own), workers.quiet())
+            scores = scores.clip(-1e4).reshape(width + 1, -1)
+            gains[block] = (scores[:-1] - scores[-1]).T - self._within(own)
+        return gains
+
+
+def _with_each_hidden(rows: Rows) -> Rows:
+    """The rows with the first column hidden, with the second, and so on; then as they are."""
+    width = len(rows.cardinalities)
+    is_hidden = np.eye(width + 1, width, dtype=bool)[:, None]
+
+    def hide(cells: np.ndarray, gap: Any) -> np.ndarray:
+        return np.where(is_hidden, gap, cells).reshape(-1, width)
+
+    detail = rows.detail and Detail(
+        frozen(hide(rows.detail.fine, MISSING)), hide(rows.detail.positions, np.nan)
+    )
+    return pack_codes(hide(rows.codes(), MISSING), rows.cardinalities, detail)
+
+
+def _ends(positions: np.ndarray) -> tuple[float, float]:
+    known = positions[~np.isnan(positions)]
+    low, high = np.quantile(known, _ENDS, method="nearest") if len(known) else (0.0, 0.0)
+    if low == high and len(known):
+        low, high = known.min(), known.max()
+    return float(low), float(high if high > low else low + max(1, abs(low)))
