@@ -12,6 +12,7 @@ import xpc
         xpc.CircuitImputer(xpc.ChowLiuTree()),
         xpc.CircuitClassifier(xpc.ChowLiuTree()),
         xpc.CircuitOutlierDetector(xpc.ChowLiuTree()),
+        xpc.CircuitRegressor(xpc.XPC(leaves="gaussian", random_state=0)),
         xpc.RandomCircuit(min_samples_leaf=4),
         xpc.EmpiricalCircuit(),
         xpc.XPC(min_samples_leaf=4),

@@ -9,6 +9,8 @@ import pandas as pd
 from sklearn.base import OutlierMixin
 
 from xpc import _options
+from xpc.circuit.evaluate import log_likelihoods
+from xpc.columns.detail import with_detail
 from xpc.errors import InputError, XPCWarning, gathered_warnings
 from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel, record_columns
@@ -19,13 +21,16 @@ from xpc.io.frames import as_table
 from xpc.io.sources import as_partitioned
 from xpc.io.subsets import take_rows
 from xpc.io.values import as_objects
+from xpc.learn.auto import EFFORTS, learn_auto
+from xpc.learn.base_tree import learn_independent
 from xpc.tasks.outliers.judge import Judge
 from xpc.tasks.outliers.remoteness import Remoteness, coordinates
 from xpc.tasks.outliers.surprises import Seen
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 2e7  # to learn from
-# The share of the rows that the circuit is kept from learning, and their weight.
-_REMOTEST, _SET_ASIDE = 0.01, 1e-3
+# The shares of the rows that the circuit is kept from learning, and their weight.
+_REMOTEST, _MOST_SURPRISING, _SET_ASIDE = 0.01, 0.01, 1e-3
+_FIRST_LOOK, _ROWS_TO_HALVE = EFFORTS["fast"]._replace(rounds=0), 200
 _STRANGE_NATS = 7.0
 
 
@@ -61,20 +66,25 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
         estimator, rng = self._new_estimator(), _options.generator(self.random_state)
         self._by_density, share = not isinstance(estimator, AutoCircuit), self._share()
         X = _some_rows(X, estimator, rng)
-        # A flexible model would learn the outliers too, so a plain tree first sets them aside.
+        # A flexible model would learn the outliers too, so they are set aside first.
         options = estimator.get_params()
-        shared = options.keys() & {"column_types", "max_bins", "n_jobs"}
-        tree = ChowLiuTree(alpha=1, **{name: options[name] for name in shared})
+        shared = {
+            name: options[name] for name in options.keys() & {"column_types", "max_bins", "n_jobs"}
+        }
         with warnings.catch_warnings(action="ignore", category=XPCWarning):
+            tree = ChowLiuTree(alpha=1, **shared).fit(X)
             if self._by_density:
-                scores = _comparable_scores(tree.fit(X), X)
+                is_aside = _is_top(-_comparable_scores(tree, X), share or _REMOTEST)
             else:
-                seen = Seen.of(tree.fit(X).impute(X), tree._schema, "missing")
-                points, share = coordinates(tree._schema, seen.rows, seen.positions), _REMOTEST
-                scores = -Remoteness(tree._schema, points, rng).distances(points)
+                seen = Seen.of(tree.impute(X), tree._schema, "missing")
+                points = coordinates(tree._schema, seen.rows, seen.positions)
+                is_aside = _is_top(
+                    Remoteness(tree._schema, points, rng).distances(points), _REMOTEST
+                )
+                is_aside |= _is_top(_held_out_surprises(X, tree, rng), _MOST_SURPRISING)
         # A slight weight keeps their categories known.
-        weights = np.where(scores < np.quantile(scores, share or _REMOTEST), _SET_ASIDE, 1)
-        return self._judge_by(estimator.fit(X, sample_weight=weights), X, rng)
+        estimator.fit(X, sample_weight=np.where(is_aside, _SET_ASIDE, 1))
+        return self._judge_by(estimator, X, rng)
 
     def _fit_around(self, model: CircuitModel, X: Any) -> Self:
         """Take a fitted model as it is, and learn only what is usual in X."""
@@ -158,6 +168,26 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
             "surprise": surprises[at, columns],
         }
         return pd.DataFrame(found | dict(zip(["expected", "low", "high"], values[1:], strict=True)))
+
+
+def _is_top(scores: np.ndarray, share: float) -> np.ndarray:
+    return scores > np.quantile(scores, 1 - share)
+
+
+def _held_out_surprises(X: Any, tree: ChowLiuTree, rng: np.random.Generator) -> np.ndarray:
+    """How much less likely each row is than its cells apart, under a model of the other half."""
+    schema, workers = tree._schema, tree._workers()
+    schema = with_detail(schema, schema.encode(X, "missing").rows, None)
+    rows = schema.encode(X, "missing").rows
+    found, halves = np.zeros(len(rows)), np.array_split(rng.permutation(len(rows)), 2)
+    for own, other in (halves, halves[::-1]) if len(rows) >= _ROWS_TO_HALVE else ():
+        training = tree._training(schema, rows.take(other), None)
+        circuit = learn_auto(training, None, _FIRST_LOOK, rng, workers.quiet())[0]
+        apart = learn_independent(training).circuit(schema.cardinalities)
+        found[own] = np.subtract(
+            *(log_likelihoods(c, rows.take(own), workers) for c in (apart, circuit))
+        )
+    return found
 
 
 def _expected(model: CircuitModel, X: Any, j: int) -> np.ndarray:

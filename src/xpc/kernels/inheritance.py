@@ -8,11 +8,13 @@ Each lane tries one way of leaning, and the ways are averaged by how they predic
 import numpy as np
 
 from xpc._jit import kernel
-from xpc.kernels.lanes import LANES, aligned, exp, largest, load, log, splat, store, total
+from xpc.kernels.lanes import LANES, aligned, exp, largest, load, log, splat, store, total, where
 
 # Pseudo-rows, from a rule to independence, and the weight of the next value.
-_PULLS = np.tile([1e-6, 0.05, 0.3, 1.0, 3.0, 8.0, 24.0, 200.0], 4)
+_PULLS = np.tile([1e-8, 0.05, 0.3, 1.0, 3.0, 8.0, 24.0, 200.0], 4)
 _DECAYS = np.repeat([0.0, 0.25, 0.6, 0.85], 8)
+# In nats. A column that decides the side so plainly, without exception, is taken to do so always.
+_EVIDENCE_OF_A_RULE = 30
 
 
 @kernel
@@ -28,7 +30,7 @@ def inherit_tables(
     for column in range(len(is_ordered)):
         widest = max(widest, starts[column + 1] - starts[column])
     near = aligned(2 * widest * LANES, np.float64).reshape((2, widest * LANES))
-    pulls, shares = load(_PULLS, 0), np.empty(2)
+    pulls, shares, listed = load(_PULLS, 0), np.empty(2), np.empty(LANES)
     for node in range(len(children)):
         child = children[node]
         for column in range(len(is_ordered) if child else 0):
@@ -55,7 +57,11 @@ def inherit_tables(
                         own = load(near[side], value * LANES) + (count - min(count, 1.0))
                         other = load(near[1 - side], value * LANES) + sides[1 - side, value]
                         scores = scores + log(own / (own + other)) * count
-            trust = exp(scores - largest(scores))
+            store(listed, 0, scores)
+            is_rule = listed[0] >= largest(scores) and listed[0] > listed[7] + _EVIDENCE_OF_A_RULE
+            trust = (
+                where(np.uint64(1), splat(1.0), 0.0) if is_rule else exp(scores - largest(scores))
+            )
             for side in range(2):
                 table, mass = tables[child + side, first : first + size], 0.0
                 for value in range(size):

@@ -1,6 +1,6 @@
 """A mixture given a box: sets of labels, and ranges of correlated numbers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +69,7 @@ class BoxPosterior(Posterior):
         return {at: self._side(at, f) for at, f in self.factors.items() if self._key(at) == key}
 
     def _nodes(
-        self, block: int, sides: dict[int, _Side], chosen: np.ndarray, asked: int = -1
+        self, block: int, sides: dict[int, _Side], chosen: np.ndarray, asked: Collection[int]
     ) -> Iterator[Nodes]:
         """The block's Gaussians over the columns of the sides, given the observed ones."""
         own, gaussians = self.layout.blocks[block], self.components.gaussians[block]
@@ -83,13 +83,15 @@ class BoxPosterior(Posterior):
         # Dependence matters only where a side cuts through a component that has some weight.
         is_linked, alone = np.ones(means.shape, bool), np.ones(means.shape)
         for k, (at, side) in enumerate(sides.items()):
-            if at != asked:
+            if at not in asked:
                 alone[:, k] = side.at(every, np.array([means[:, k], covariances[:, k, k]]))[:, 0]
                 most = side.functions.factor[: self.layout.steps[at]].max() * side.on_lattice
                 cut = alone[:, k] - side.off_lattice[:, 0]
                 is_linked[:, k] = (cut > 0) & (cut < most * (1 - 1e-7))
         bounds = self.shares_before * alone.min(axis=1)
-        is_linked &= (bounds > 1e-11 * (self.shares_before @ alone.prod(axis=1)))[:, None]
+        is_linked &= (
+            bounds >= 1e-11 * (self.shares_before @ alone.prod(axis=1)) * (alone < 1).any()
+        )[:, None]
         return unfold(means, covariances, is_linked, chosen)
 
     def _integrate(
@@ -105,7 +107,7 @@ class BoxPosterior(Posterior):
             return last.off_lattice
         found = np.zeros((count, last.functions.width))
         chosen = np.arange(count) if functions is None else np.flatnonzero(self.posterior > 1e-12)
-        for owners, weights, moments, is_random in self._nodes(key, sides, chosen, asked):
+        for owners, weights, moments, is_random in self._nodes(key, sides, chosen, [asked]):
             for k, side in enumerate(others):
                 weights = weights * side.at(owners, moments[:, k])[:, 0]
             halves = 2 * owners
@@ -141,7 +143,7 @@ class BoxPosterior(Posterior):
             if key < 0:
                 fine[:, -1 - key] = self._draw_off_lattice(-1 - key, chosen, rng)
                 continue
-            for owners, weights, moments, _ in self._nodes(key, sides, np.unique(chosen)):
+            for owners, weights, moments, _ in self._nodes(key, sides, np.unique(chosen), sides):
                 masses = [
                     side.at(owners, moments[:, k])[:, 0] for k, side in enumerate(sides.values())
                 ]

@@ -19,6 +19,8 @@ from xpc.kernels.packing import Rows
 _SETS = (32, 4), (24, 16), (12, 96)
 # Added to each variance of 1, or a direction in which rows hardly vary would be all that counts.
 _SLACK = 0.1
+# No direction is shrunk as if its variance were larger: a cluster of outliers may be what spans it.
+_WIDEST = 3.0
 _MOST_WHITENED, _MOST_LABELS = 2048, 16
 _FARTHEST = 1e6  # standard deviations
 _BLOCK_FLOATS = 1 << 20
@@ -74,7 +76,7 @@ class Remoteness:
             tame = self._turned(tame.filled(np.nan))
             if points.shape[1] <= _MOST_WHITENED:
                 variances, axes = np.linalg.eigh(tame.T @ tame / len(tame))
-                self.turn = axes / np.sqrt(variances.clip(0) + _SLACK)
+                self.turn = axes / np.sqrt(variances.clip(0, _WIDEST) + _SLACK)
             self.sets = [(count, min(size, max(1, len(points) // 4))) for count, size in _SETS]
             drawn = [
                 rng.choice(len(points), size, False)
