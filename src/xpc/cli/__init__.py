@@ -26,6 +26,7 @@ for command in (
     fit.fit,
     rows.score,
     rows.sample,
+    rows.synthesize,
     rows.impute,
     compare.compare,
     inspect.query,

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -75,9 +76,40 @@ def sample(
 
 @may_use_cluster
 @reads_tables
+def synthesize(
+    source: Annotated[
+        list[str], typer.Argument(metavar="MODEL|DATA...", help="A model, or a table to learn.")
+    ],
+    reader: Reader,
+    count: Annotated[
+        int | None, typer.Option("--rows", "-n", min=1, help="How many; as learned by default.")
+    ] = None,
+    given: Given = None,
+    rules: Annotated[bool, typer.Option(help="Keep the rules that held in training.")] = True,
+    output: Output = None,
+    seed: Seed = None,
+    jobs: Jobs = None,
+) -> None:
+    """Write a table that can stand in for the real one, with its gaps, keys and rules."""
+    fitted, data = _model_and_data(source, output, jobs)
+    if fitted is None:
+        fitted, _ = _learn(data, reader, output, seed, jobs)
+    elif data:
+        raise InputError(f"give a model or a table, not both: {source[0]} is a model")
+    _write(fitted._synthetic_chunks(count, given, rules, seed), output)
+    for rule in fitted.rules_ if rules else ():
+        note(f"Kept the rule {rule}")
+
+
+@may_use_cluster
+@reads_tables
 def impute(
-    model: ModelFile,
-    data: DataFiles,
+    source: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[MODEL] DATA...", help="The table, which is learned if no model comes first."
+        ),
+    ],
     reader: Reader,
     strategy: Annotated[str, typer.Option(help="best (mode or mean), or sample.")] = "best",
     output: Output = None,
@@ -87,9 +119,13 @@ def impute(
     """Write a table with its missing cells filled, and the others as they were."""
     from xpc.io.files.spelling import rewrite
 
-    check_output(output, model)
-    fitted = open_model(model, jobs)
-    table = reader.open(fitted, data, output)
+    fitted, data = _model_and_data(source, output, jobs)
+    if not data:
+        raise InputError(f"{source[0]} is a model; name the table to fill after it")
+    if fitted is None:
+        fitted, table = _learn(data, reader, output, seed, jobs)
+    else:
+        table = reader.open(fitted, data, output)
     team, how = workers(fitted), strategy.lower()
     fitted.set_params(n_jobs=table.threads_per_step(team), verbose=False)
 
@@ -160,6 +196,28 @@ def coreset(
         f"Kept {len(core):,} of {table.measure():,} rows, with weights in column {name!r}. "
         f"Relative error {core.relative_error:.3g}{bound}."
     )
+
+
+def _model_and_data(
+    source: list[str], output: Path | None, jobs: int | None
+) -> tuple[Any, list[str]]:
+    """The model, if the first path names one, and the other paths."""
+    from xpc.formats.model_file import is_model_file
+
+    check_output(output, *source)
+    if is_model_file(source[0]):
+        return open_model(Path(source[0]), jobs), source[1:]
+    return None, source
+
+
+def _learn(
+    data: list[str], reader: Reader, output: Path | None, seed: int | None, jobs: int | None
+) -> tuple[Any, Any]:
+    """The default learner fitted to the files, and their table."""
+    model = xpc.AutoCircuit(random_state=seed, n_jobs=jobs, verbose=sys.stderr.isatty())
+    table = reader.open(model, data, output, text_columns=())
+    with about(*data):
+        return model.fit(table), table
 
 
 def _write(tables: Iterable[Any], output: Path | None) -> None:

@@ -23,9 +23,10 @@ from xpc.estimators.chunked import survey
 from xpc.estimators.event_queries import EventQueries
 from xpc.estimators.operations import Operations
 from xpc.estimators.stored_options import options_to_json
+from xpc.estimators.synthesis import Synthesizing
 from xpc.estimators.weights import importance_scale
 from xpc.formats.foreign import READERS, write_foreign
-from xpc.formats.model_file import SavedModel, write_model
+from xpc.formats.model_file import SavedModel, SavedSchema, write_model
 from xpc.io.partitioned import Chunk
 from xpc.io.sources import as_partitioned
 from xpc.kernels.packing import Rows, frozen
@@ -33,11 +34,12 @@ from xpc.learn.binned import learn_binned
 from xpc.learn.em import refine
 from xpc.learn.gaps import learn_with_gaps
 from xpc.learn.training import Training
+from xpc.tasks.synthesizing.blueprint import Blueprint, learn_blueprint
 
 DEFAULT_BINS = 32
 
 
-class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
+class CircuitModel(Synthesizing, Operations, EventQueries, DensityMixin, BaseEstimator):
     """A circuit over the codes of a table. Subclasses say how to learn it."""
 
     column_types: dict[Any, str] | None
@@ -81,6 +83,7 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
         alpha = None if alpha is None else _options.smoothing(alpha)
         counts = self._count(X, sample_weight)
         model = copy.copy(self)._adopt(self._schema, self.circuit_.with_counts(counts, alpha))
+        model._without_rules_broken_by(X)
         return (
             model if alpha is None or not hasattr(self, "alpha") else model.set_params(alpha=alpha)
         )
@@ -90,6 +93,10 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
         if not hasattr(self, "circuit_"):
             return self.fit(X, y, sample_weight)
         counts = self.circuit_.statistics + self._count(X, sample_weight, need_some=False)
+        added = self.circuit_.structure.weight_counted(counts - self.circuit_.statistics)
+        if rows := self._blueprint.rows:
+            self._blueprint = replace(self._blueprint, rows=rows + round(added))
+        self._without_rules_broken_by(X)
         return self._adopt(self._schema, self.circuit_.with_counts(counts))
 
     def refine(
@@ -106,7 +113,7 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
             training if X_val is None else self._training(schema, self._encode(X_val).rows, None)
         )
         circuit = refine(self.circuit_, training, valid, steps, self._workers())
-        return copy.copy(self)._adopt(schema, circuit)
+        return copy.copy(self)._adopt(schema, circuit)._without_rules_broken_by(X)
 
     def save(self, path: PathLike) -> None:
         """Write the model, atomically, to a file that `xpc.load` reads."""
@@ -115,8 +122,9 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
                 f"{suffix} is another tool's format: use export, or name the file .xpc"
             )
         schema, options = self._fitted_schema(), options_to_json(self.get_params())
+        saved = SavedSchema.of(schema, self._blueprint.to_json())
         write_model(
-            SavedModel(self._saved_name(), options, self._learned(), schema, self.circuit_), path
+            SavedModel(self._saved_name(), options, self._learned(), saved, self.circuit_), path
         )
 
     def export(self, path: PathLike) -> None:
@@ -199,12 +207,15 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
         circuit = learn(schema, replace(training, units=training.weights) if scale else training)
         if scale:
             circuit = circuit.rescaled(1 / scale)  # so that later weights add up with these
+        sampled = 1 if census is None else len(rows) / census.rows
+        count = len(rows) / sampled if scale else schema.row_count
+        blueprint = learn_blueprint(schema, sample, rows, weights, sampled, max(1, round(count)))
         if census is not None:
             del sample, rows, training
             circuit = circuit.with_counts(
                 copy.copy(self)._adopt(schema, circuit)._count(table, None)
             )
-        self._was_given_y = y is not None
+        self._was_given_y, self._blueprint = y is not None, blueprint
         return self._adopt(schema, circuit)
 
     @staticmethod
@@ -229,6 +240,8 @@ class CircuitModel(Operations, EventQueries, DensityMixin, BaseEstimator):
         """Check and take back what `_learned` gave."""
 
     def _adopt(self, schema: Schema, circuit: Circuit) -> Self:
+        if isinstance(schema, SavedSchema):
+            self._blueprint = Blueprint.from_json(schema.synthesis, schema := schema.plain())
         self._schema, self.circuit_ = schema if circuit.leaves else without_detail(schema), circuit
         record_columns(self, schema.input_names)
         return self

@@ -1,16 +1,19 @@
 """xpc's own model file. docs/model-file.md describes the format."""
 
+import gzip
 import hashlib
 import io
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from xpc._files import PathLike, atomic_write
+from xpc._files import PathLike, atomic_write, format_suffix
 from xpc._options import MAX_TOTAL_WEIGHT
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.leaves.base import KINDS, Leaf
@@ -18,6 +21,7 @@ from xpc.circuit.structure import Structure
 from xpc.columns import stored
 from xpc.columns.schema import Schema
 from xpc.errors import InputError
+from xpc.formats.foreign import READERS
 from xpc.kernels.graph import normalise
 from xpc.kernels.packing import frozen
 
@@ -25,8 +29,27 @@ VERSION = 2
 MAX_UNPACKED_BYTES = 1 << 31
 MAX_HEADER_BYTES = 1 << 27
 _HEADER, _SEAL_LENGTH = "model.json", 64
+_NAME_OFFSET = 30  # of the first member of a zip archive
 _INTEGER, _FLOAT = "<i4", "<f8"
 _LEAF_DTYPES = ("<i4", "<f4", "<f8")
+
+
+@dataclass(frozen=True, eq=False)
+class SavedSchema(Schema):
+    """A schema, with the record of its table's rules, gaps and keys. `Blueprint` checks that."""
+
+    synthesis: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, schema: Schema, synthesis: dict[str, Any]) -> "SavedSchema":
+        return cls(**_parts(schema), synthesis=synthesis)
+
+    def plain(self) -> Schema:
+        return Schema(**_parts(self))
+
+
+def _parts(schema: Schema) -> dict[str, Any]:
+    return {part.name: getattr(schema, part.name) for part in fields(Schema)}
 
 
 @dataclass(frozen=True)
@@ -51,6 +74,7 @@ def write_model(model: SavedModel, path: PathLike) -> None:
         "options": model.options,
         "learned": model.learned,
         "schema": model.schema.to_json(),
+        "synthesis": getattr(model.schema, "synthesis", None),
         "ensemble": circuit.is_ensemble,
         "leaves": [
             {
@@ -97,6 +121,19 @@ def pack(members: dict[str, bytes]) -> bytes:
     return body + hashlib.sha256(body).hexdigest().encode()
 
 
+def is_model_file(path: PathLike) -> bool:
+    """Whether a path names a model, and not a table: by its suffix, or else by how it starts."""
+    if format_suffix(path) in (".xpc", *READERS):
+        return True
+    # Reading from a pipe would use up its rows.
+    with suppress(OSError, EOFError, zlib.error):
+        if Path(path).is_file():
+            with (gzip.open if str(path).lower().endswith(".gz") else open)(path, "rb") as stream:
+                start = stream.read(_NAME_OFFSET + len(_HEADER))
+            return start.startswith(b"PK") and start[_NAME_OFFSET:] == _HEADER.encode()
+    return False
+
+
 def read_model(content: bytes) -> SavedModel:
     """The model in a file's bytes, checked throughout."""
     members = _unpack(content)
@@ -126,6 +163,8 @@ def read_model(content: bytes) -> SavedModel:
         probabilities = _implied(structure, counts, prior)
     if np.abs(np.add.reduceat(probabilities, structure.group_start[:-1]) - 1).max(initial=0) > 1e-9:
         raise InputError("a distribution in it does not sum to 1")
+    if (synthesis := stored.field(header, "synthesis", dict, type(None))) is not None:
+        schema = SavedSchema.of(schema, synthesis)
     is_ensemble = stored.field(header, "ensemble", bool)
     return SavedModel(
         stored.field(header, "estimator", str),

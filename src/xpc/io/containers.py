@@ -34,10 +34,13 @@ class Values(NamedTuple):
     array: np.ndarray
     zone: str | None
     objects: str = "O"  # as in training, for a column of Python objects
+    only: Any = True  # a mask of the rows that `filled` may fill
 
 
 class Table(ABC):
     container: str
+    text_dtype: str
+    whole_dtype: str
 
     def __init__(self, data: Any) -> None:
         self.data = data
@@ -68,6 +71,25 @@ class Table(ABC):
     def build(cls, columns: Mapping[Label, Values], storages: Sequence[Storage], width: int) -> Any:
         """A new table of this kind. An array has `width` columns, and leaves the others missing."""
 
+    @abstractmethod
+    def with_gaps(
+        self,
+        gaps: Mapping[Label, np.ndarray],
+        empty: Mapping[Label, Storage | None],
+        labels: Sequence[Label],
+    ) -> Any:
+        """A table from `build` with these cells missing and these columns added, in this order."""
+
+    @classmethod
+    def storage_for(cls, keys: np.ndarray, dtype: str | None) -> Storage:
+        """The dtype, or a wider one if it cannot hold these whole numbers or texts."""
+        if keys.dtype == object:
+            return Storage(dtype or cls.text_dtype)
+        bits = re.search(r"(?i)int(8|16|32)|float(16|32)|^[iuf][124]$", dtype or "")
+        size = int(bits[1] or bits[2] or 8 * int(bits[0][1])) if bits else 64
+        limit = 2 ** (size * 2 // 3 if bits and bits[0][0] in "fF" else size - 1)
+        return Storage(dtype if dtype and keys.max() < limit else cls.whole_dtype)
+
     @staticmethod
     @abstractmethod
     def is_valid(storage: Storage) -> bool: ...
@@ -88,7 +110,7 @@ def pack_matrix(cells: np.ndarray, workers: Workers) -> Rows | None:
 
 
 class ArrayTable(Table):
-    container = "numpy"
+    container, text_dtype, whole_dtype = "numpy", "O", "f8"
 
     def factorised(self, position: int) -> Factorised:
         return factorise(self.data[:, position])
@@ -114,12 +136,12 @@ class ArrayTable(Table):
             return result
         if result.dtype.kind == "f" and all(v.array.dtype.kind in "biuf" for v in columns.values()):
             given = np.full(result.shape[::-1], np.nan, result.dtype)
-            given[list(columns)] = [values.array for values in columns.values()]
+            given[list(columns)] = [np.where(v.only, v.array, np.nan) for v in columns.values()]
             np.copyto(result, given.T, where=np.isnan(result))
             return result
-        for position, (array, zone, objects) in columns.items():
+        for position, (array, zone, objects, only) in columns.items():
             kind = objects if self.data.dtype == object else self.data.dtype.kind
-            gaps = self.factorised(position).index < 0
+            gaps = (self.factorised(position).index < 0) & only
             try:
                 result[gaps, position] = convert(array[gaps], zone, kind, None)
             except InputError:
@@ -139,10 +161,17 @@ class ArrayTable(Table):
         result = np.empty(shape, object if dtype.kind in "UST" else dtype)
         if len(columns) < width:
             result[:] = None
-        for position, (array, zone, objects) in columns.items():
+        for position, (array, zone, objects, _) in columns.items():
             kind = {"O": objects, "S": "bytes"}.get(dtype.kind, dtype.kind)
             result[:, int(position)] = convert(array, zone, kind, None)
         return result.astype(dtype, copy=False)
+
+    def with_gaps(self, gaps: Mapping[Label, np.ndarray], empty: Any, labels: Any) -> Any:
+        is_able = not gaps or self.data.dtype.kind in "fMmO"
+        result = self.data if is_able else self.data.astype(object)
+        for position, rows in gaps.items():
+            result[rows, position] = None
+        return result
 
     @staticmethod
     def is_valid(storage: Storage) -> bool:
@@ -165,8 +194,9 @@ class SparseTable(ArrayTable):
     def filled(self, columns: Mapping[int, Values]) -> Any:
         result = self.data.tocsc(copy=True)
         result.sum_duplicates()
-        for position, (array, zone, _) in columns.items():
+        for position, (array, zone, _, only) in columns.items():
             entries = np.arange(*result.indptr[position : position + 2])
             gaps = entries[np.isnan(result.data[entries])]
+            gaps = gaps[np.broadcast_to(only, len(array))[result.indices[gaps]]]
             result.data[gaps] = convert(array[result.indices[gaps]], zone, "f", None)
         return result.asformat(self.data.format)

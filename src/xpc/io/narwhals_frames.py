@@ -22,6 +22,8 @@ _KINDS |= {"Time": "time", "Binary": "bytes"}
 
 
 class NarwhalsTable(Table):
+    text_dtype, whole_dtype = "String", "Int64"
+
     @cached_property
     def _frame(self) -> Any:
         return nw.from_native(self.data, eager_only=True)
@@ -67,6 +69,8 @@ class NarwhalsTable(Table):
         for position, values in columns.items():
             series = self._frame[:, position]
             gaps = (series.fill_nan(None) if series.dtype.is_float() else series).is_null()
+            if values.only is not True:
+                gaps &= nw.new_series("", values.only, backend=series.implementation)
             if gaps.any():
                 own = values._replace(array=values.array[gaps.to_numpy()])
                 changed.append(self._fill(series, gaps, own))
@@ -91,6 +95,26 @@ class NarwhalsTable(Table):
             for (name, values), storage in zip(columns.items(), storages, strict=True)
         }
         return nw.from_dict(series).to_native()
+
+    def with_gaps(
+        self,
+        gaps: Mapping[Label, np.ndarray],
+        empty: Mapping[Label, Storage | None],
+        labels: Sequence[Label],
+    ) -> Any:
+        backend: Any = self.container
+        columns = self._frame.to_dict()
+        for name, storage in empty.items():
+            dtype = _dtype(storage or Storage(self.text_dtype), None)
+            columns[name] = nw.new_series(str(name), [None] * self.shape[0], dtype, backend=backend)
+        for name, rows in gaps.items():
+            # A null position takes a null, whatever the dtype.
+            taken = pa.table({"at": pa.array(np.arange(len(rows)), mask=rows)})
+            positions = nw.from_arrow(taken, backend=backend)["at"].to_native()
+            native = columns[name].to_native()
+            native = native.take(positions) if backend == "pyarrow" else native.gather(positions)
+            columns[name] = nw.from_native(native, series_only=True)
+        return nw.from_dict({str(name): columns[name] for name in labels}).to_native()
 
     @classmethod
     def _series(cls, name: str, values: Values, dtype: Any) -> Any:

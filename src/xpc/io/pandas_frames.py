@@ -28,7 +28,7 @@ from xpc.kernels.packing import Rows
 
 
 class PandasTable(Table):
-    container = "pandas"
+    container, text_dtype, whole_dtype = "pandas", "str", "int64"
 
     @cached_property
     def labels(self) -> Sequence[Label]:
@@ -64,7 +64,7 @@ class PandasTable(Table):
         result = self.data.copy()
         for position, values in columns.items():
             series = self.data.iloc[:, position]
-            if (gaps := series.isna().to_numpy()).any():
+            if (gaps := series.isna().to_numpy() & values.only).any():
                 filled = _fill_pandas(series, gaps, values._replace(array=values.array[gaps]))
                 result.isetitem(position, filled.set_axis(result.index))
         return result
@@ -73,6 +73,20 @@ class PandasTable(Table):
     def build(cls, columns: Mapping[Label, Values], storages: Sequence[Storage], width: int) -> Any:
         pairs = zip(columns.items(), map(_pandas_dtype, storages), strict=True)
         return pd.DataFrame({name: _to_pandas(values, dtype) for (name, values), dtype in pairs})
+
+    def with_gaps(
+        self,
+        gaps: Mapping[Label, np.ndarray],
+        empty: Mapping[Label, Storage | None],
+        labels: Sequence[Label],
+    ) -> Any:
+        columns = dict(self.data.items())
+        for name, storage in empty.items():
+            dtype = _pandas_dtype(storage or Storage(self.text_dtype))
+            columns[name] = pd.Series([], dtype=dtype).reindex(self.data.index)
+        for name, rows in gaps.items():
+            columns[name] = columns[name].mask(rows)
+        return pd.DataFrame({name: columns[name] for name in labels})
 
     @staticmethod
     def is_valid(storage: Storage) -> bool:

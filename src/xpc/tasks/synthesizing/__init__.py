@@ -1,0 +1,1 @@
+"""The parts of `synthesize`: rules, gaps and keys, learned beside a circuit and drawn after it."""

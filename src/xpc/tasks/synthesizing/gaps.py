@@ -1,0 +1,43 @@
+"""Where a table has gaps: for each column, their chance given other columns and earlier gaps."""
+
+import numpy as np
+
+from xpc.tasks.synthesizing.conditional import Conditional
+
+# The cells that all searches together may read, and the limits of one search.
+_SEARCHED_CELLS, _FEWEST_ROWS, _MOST_ROWS = 1_000_000, 200, 3000
+_MOST_PAIRS, _FEWEST_CANDIDATES = 10_000, 16
+
+
+def learn_gaps(
+    states: np.ndarray, sizes: np.ndarray, weights: np.ndarray
+) -> dict[int, Conditional]:
+    """By column, in an order in which each depends only on the gaps of earlier ones."""
+    gapped = np.flatnonzero(states.min(axis=1) == 0).tolist()
+    width = min(len(states), max(_MOST_PAIRS // max(len(gapped), 1), _FEWEST_CANDIDATES))
+    half = np.clip(_SEARCHED_CELLS // max(len(gapped) * width, 1), _FEWEST_ROWS, _MOST_ROWS) // 2
+    is_open, found = np.ones(len(states), bool), dict[int, Conditional]()
+
+    def learn(j: int) -> tuple[int, Conditional]:
+        is_open[j], is_gap = False, states[j] == 0
+        candidates = np.flatnonzero(is_open)
+        candidates = candidates[np.argsort(np.abs(candidates - j), kind="stable")[:width]]
+        # As many rows with the gap as without, so that rare gaps are seen.
+        sides = np.flatnonzero(is_gap), np.flatnonzero(~is_gap)
+        searched = np.concatenate([side[:: 1 + len(side) // half] for side in sides])
+        return j, Conditional.learn(
+            is_gap.astype(np.intp), is_gap * 1.0, weights, states, sizes, candidates, searched
+        )
+
+    waiting = set(gapped)
+    for first in gapped:
+        # A column waits on this stack for those that it depends on, which may not depend on it.
+        stack = [learn(first)] if first in waiting else []
+        while stack:
+            j, conditional = stack[-1]
+            if needed := waiting.intersection(conditional.columns):
+                stack.append(learn(min(needed)))
+            else:
+                found[j], is_open[j] = stack.pop()[1], True
+                waiting.remove(j)
+    return found
