@@ -27,6 +27,7 @@ from xpc.estimators.synthesis import Synthesizing
 from xpc.estimators.weights import importance_scale
 from xpc.formats.foreign import READERS, write_foreign
 from xpc.formats.model_file import SavedModel, SavedSchema, write_model
+from xpc.io.frames import as_table
 from xpc.io.partitioned import Chunk
 from xpc.io.sources import as_partitioned
 from xpc.kernels.packing import Rows, frozen
@@ -190,6 +191,7 @@ class CircuitModel(Synthesizing, Operations, EventQueries, DensityMixin, BaseEst
         table, workers = as_partitioned(X, sample_weight), self._workers()
         seed = getattr(self, "random_state", 0)
         sample, weights, census = survey(table, self.column_types, True, seed, workers)
+        sample = as_table(sample).remembering()
         if scale := importance_scale(self.weight_type, sample, weights):
             weights, census = scale * weights, census and census.scaled(scale)  # type: ignore[operator]
         schema, rows = infer_schema(
@@ -203,15 +205,16 @@ class CircuitModel(Synthesizing, Operations, EventQueries, DensityMixin, BaseEst
         if self._wants_leaves() and (schema := with_detail(schema, rows, weights)).has_detail:
             with gathered_warnings():  # a row without weight may hold an unknown label
                 rows = schema.encode(sample, "missing", workers=workers).rows
+        sampled = 1 if census is None else len(rows) / census.rows
+        count = len(rows) / sampled if scale else schema.row_count
+        blueprint = learn_blueprint(schema, sample, rows, weights, sampled, max(1, round(count)))
+        del sample
         training = self._training(schema, rows, weights)
         circuit = learn(schema, replace(training, units=training.weights) if scale else training)
         if scale:
             circuit = circuit.rescaled(1 / scale)  # so that later weights add up with these
-        sampled = 1 if census is None else len(rows) / census.rows
-        count = len(rows) / sampled if scale else schema.row_count
-        blueprint = learn_blueprint(schema, sample, rows, weights, sampled, max(1, round(count)))
         if census is not None:
-            del sample, rows, training
+            del rows, training
             circuit = circuit.with_counts(
                 copy.copy(self)._adopt(schema, circuit)._count(table, None)
             )

@@ -13,7 +13,7 @@ from xpc.io.subsets import stack_rows
 from xpc.queries.boxes import condition_boxes
 from xpc.tasks.synthesis import Synthesis
 from xpc.tasks.synthesizing.blueprint import Blueprint, scales_of
-from xpc.tasks.synthesizing.filling import breaches, fill_by_rules
+from xpc.tasks.synthesizing.filling import fill_by_rules, unbroken
 
 MAX_ROWS = 10**12
 
@@ -25,7 +25,7 @@ class Synthesizing(RowQueries):
 
     @property
     def rules_(self) -> list[str]:
-        """The relations that held in every training row, such as "start <= stop"."""
+        """The relations that held in training, such as "start <= stop"."""
         schema, rules = self._fitted_schema(), self._blueprint.rules
         scales = scales_of(schema) if rules else []
         return [text for rule in rules for text in rule.texts(scales)]
@@ -69,7 +69,6 @@ class Synthesizing(RowQueries):
     def _without_rules_broken_by(self, X: Any) -> Self:
         """Forget the rules that further training rows break."""
         if rules := self._blueprint.rules:
-            broken = breaches(self._schema, rules, sample_rows(as_partitioned(X), self._workers()))
-            kept = (rule for rule, rows in zip(rules, broken, strict=True) if not rows.any())
-            self._blueprint = replace(self._blueprint, rules=tuple(kept))
+            rows = sample_rows(as_partitioned(X), self._workers())
+            self._blueprint = replace(self._blueprint, rules=unbroken(self._schema, rules, rows))
         return self

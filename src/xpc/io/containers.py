@@ -16,6 +16,7 @@ from xpc.kernels.packing import Rows, all_binary, frozen, pack_binary, pack_spar
 from xpc.kernels.planes import planes_by_column
 
 _ROWS_TO_TURN = 256
+_REMEMBERED_CELLS = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,7 @@ class Table(ABC):
     container: str
     text_dtype: str
     whole_dtype: str
+    _read: dict[int, Factorised] | None = None
 
     def __init__(self, data: Any) -> None:
         self.data = data
@@ -51,8 +53,20 @@ class Table(ABC):
         """The column names; a range if the columns are only numbered."""
         return range(self.shape[1])
 
+    def remembering(self) -> "Table":
+        """This table, set to read each column once, unless that would take much memory."""
+        self._read = {} if self.shape[0] * self.shape[1] <= _REMEMBERED_CELLS else None
+        return self
+
+    def factorised(self, position: int) -> Factorised:
+        if self._read is None:
+            return self._factorised(position)
+        if position not in self._read:
+            self._read[position] = self._factorised(position)
+        return self._read[position]
+
     @abstractmethod
-    def factorised(self, position: int) -> Factorised: ...
+    def _factorised(self, position: int) -> Factorised: ...
 
     @abstractmethod
     def storages(self, positions: Sequence[int]) -> tuple[Storage, ...]:
@@ -112,7 +126,7 @@ def pack_matrix(cells: np.ndarray, workers: Workers) -> Rows | None:
 class ArrayTable(Table):
     container, text_dtype, whole_dtype = "numpy", "O", "f8"
 
-    def factorised(self, position: int) -> Factorised:
+    def _factorised(self, position: int) -> Factorised:
         return factorise(self.data[:, position])
 
     def storages(self, positions: Sequence[int]) -> tuple[Storage, ...]:
@@ -184,7 +198,7 @@ class SparseTable(ArrayTable):
     def _by_column(self) -> Any:
         return self.data.tocsc(copy=True)
 
-    def factorised(self, position: int) -> Factorised:
+    def _factorised(self, position: int) -> Factorised:
         return factorise(self._by_column[:, [position]].toarray().ravel())
 
     def pack_binary(self, positions: Sequence[int], workers: Workers = SERIAL) -> Rows | None:

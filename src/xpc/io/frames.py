@@ -15,6 +15,8 @@ from xpc.io.values import COMPLEX_MESSAGE
 
 
 def as_table(X: Any) -> Table:
+    if isinstance(X, Table):
+        return X
     # A library that nobody has imported made none of the input.
     for library, name in (("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table")):
         if isinstance(X, getattr(sys.modules.get(library), name, ())):

@@ -32,7 +32,7 @@ class NarwhalsTable(Table):
     def labels(self) -> Sequence[Label]:
         return tuple(self._frame.columns)
 
-    def factorised(self, position: int) -> Factorised:
+    def _factorised(self, position: int) -> Factorised:
         series = self._frame[:, position]
         dtype, gaps, present = series.dtype, series.is_null().to_numpy(), series.drop_nulls()
         if dtype.is_nested():

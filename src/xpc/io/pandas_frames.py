@@ -36,7 +36,7 @@ class PandasTable(Table):
         labels = tuple(name if type(name) in (str, int) else str(name) for name in names)
         return range(len(labels)) if labels == tuple(range(len(labels))) else labels
 
-    def factorised(self, position: int) -> Factorised:
+    def _factorised(self, position: int) -> Factorised:
         return _factorise(self.data.iloc[:, position])
 
     def storages(self, positions: Sequence[int]) -> tuple[Storage, ...]:

@@ -104,6 +104,8 @@ def _widen(values: np.ndarray) -> np.ndarray:
 def narrow(objects: np.ndarray) -> tuple[np.ndarray, str | None]:
     """Python objects in the standard dtype that holds them all, and their time zone."""
     kind = pd.api.types.infer_dtype(objects)
+    if kind == "string" and set(map(type, objects)) == {str}:
+        return objects, None
     if kind == "date" and not any(isinstance(item, dt.datetime) for item in objects):
         return objects.astype("M8[D]"), None
     if kind in ("date", "datetime", "datetime64"):

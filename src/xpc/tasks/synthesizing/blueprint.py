@@ -11,7 +11,7 @@ from xpc.columns import stored
 from xpc.columns.inference import IDENTIFIER_NAME
 from xpc.columns.schema import Schema
 from xpc.errors import InputError
-from xpc.io.containers import Storage
+from xpc.io.containers import Storage, Table
 from xpc.io.frames import CONTAINERS
 from xpc.kernels.packing import Rows
 from xpc.tasks.synthesizing.conditional import Conditional
@@ -97,15 +97,13 @@ def scales_of(schema: Schema) -> list[Scale]:
 
 
 def learn_blueprint(
-    schema: Schema, data: Any, rows: Rows, weights: np.ndarray | None, sampled: float, count: int
+    schema: Schema, table: Table, rows: Rows, weights: np.ndarray | None, sampled: float, count: int
 ) -> Blueprint:
     """Study the rows of a fit, which are the share `sampled` of a table that counts so many."""
     is_searched = not schema.is_binary and len(rows) >= LEAST_ROWS and len(schema.names) > 1
     if not is_searched and rows.gaps is None and len(schema.names) == len(schema.input_names):
         return Blueprint(count)
-    study = Study(schema, scales_of(schema) if is_searched else [], data, rows, weights)
-    if weights is not None and not weights.all():
-        study = study.take(np.flatnonzero(weights))
+    study = Study(schema, table, rows, weights)
     rules: tuple[Rule, ...] = ()
     if is_searched:
         with one_blas_thread():
@@ -131,7 +129,7 @@ def _study_left_out(study: Study, at: int, sampled: float) -> tuple[LeftOut, np.
         storage = table.storages([at])[0]
         dtype = storage.name if storage.categories is None else None
     with suppress(InputError):  # an ignored column may hold anything
-        cells, is_named = table.factorised(at), IDENTIFIER_NAME.search(str(table.labels[at]))
+        cells, is_named = study.cells(at), IDENTIFIER_NAME.search(str(table.labels[at]))
         is_seen = cells.index >= 0
         key = find_pattern(cells.distinct, int(is_seen.sum()), sampled, bool(is_named))
         return LeftOut(dtype, key, bool(is_seen.any())), is_seen

@@ -8,6 +8,7 @@ from xpc.columns.schema import Schema
 from xpc.io.containers import Values
 from xpc.io.frames import as_table
 from xpc.tasks.synthesizing.blueprint import Rule, scales_of
+from xpc.tasks.synthesizing.lookups import EXCEPTIONS, Lookup
 from xpc.tasks.synthesizing.orders import Order
 
 
@@ -30,6 +31,12 @@ def breaches(schema: Schema, rules: tuple[Rule, ...], X: Any) -> list[np.ndarray
     cells = _Cells(schema, X)
     with np.errstate(over="ignore", invalid="ignore"):
         return [rule.breaks(cells, cells.scales) for rule in rules]
+
+
+def unbroken(schema: Schema, rules: tuple[Rule, ...], X: Any) -> tuple[Rule, ...]:
+    """The rules that hold in X as they did in training."""
+    pairs = zip(rules, breaches(schema, rules, X), strict=True)
+    return tuple(rule for rule, rows in pairs if rows.mean() <= EXCEPTIONS * (type(rule) is Lookup))
 
 
 def fill_by_rules(schema: Schema, rules: tuple[Rule, ...], X: Any) -> Any:

@@ -12,6 +12,9 @@ from xpc.columns.column import pick
 from xpc.tasks.synthesizing.draft import SETTLED, Draft
 from xpc.tasks.synthesizing.scales import Scale, stored_columns
 
+# Real tables have their slips. A rule may fail in this share of the rows that repeat its sources.
+EXCEPTIONS = 0.001
+
 
 @dataclass(frozen=True, eq=False)
 class Lookup:

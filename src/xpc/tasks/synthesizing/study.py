@@ -1,14 +1,13 @@
 """The training rows, read only as far as a search asks."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from xpc.columns.schema import Schema
 from xpc.io.containers import Table
-from xpc.io.frames import as_table
-from xpc.io.subsets import take_rows
+from xpc.io.values import Factorised
 from xpc.kernels.packing import Rows
 from xpc.tasks.synthesizing.scales import Scale
 
@@ -19,33 +18,46 @@ _TALLIED_CELLS, _MOST_TALLIED_ROWS = 5_000_000, 50_000
 
 
 class Study:
-    """Rows to find rules in. Most candidates fail on the few rows of `screen`."""
+    """The rows that have weight. Most candidates for a rule fail on the few rows of `screen`."""
 
-    def __init__(
-        self, schema: Schema, scales: list[Scale], data: Any, rows: Rows, weights: np.ndarray | None
-    ) -> None:
-        self.schema, self.scales, self.data, self.rows = schema, scales, data, rows.coarse()
-        self.weights = np.ones(len(rows)) if weights is None else weights
+    def __init__(self, schema: Schema, table: Table, rows: Rows, weights: np.ndarray | None):
+        self.schema, self.table = schema, table
+        self._used = None if weights is None or weights.all() else weights > 0
+        self.rows = rows.coarse() if self._used is None else rows.coarse().take(self._used)
+        self.weights = np.ones(len(rows)) if weights is None else weights[weights > 0]
         self._places: dict[int, np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, positions: np.ndarray) -> "Study":
-        data, rows = take_rows(self.data, positions), self.rows.take(positions)
-        return Study(self.schema, self.scales, data, rows, self.weights[positions])
+    @cached_property
+    def scales(self) -> list[Scale]:
+        return list(map(Scale, self.schema.all_columns))
 
-    def some(self, count: int) -> np.ndarray:
-        """The positions of at most so many rows, in a random order that is always the same."""
-        return np.random.default_rng(0).choice(len(self), min(count, len(self)), replace=False)
+    def cells(self, position: int) -> Factorised:
+        """A column, by its position in the table."""
+        cells = self.table.factorised(position)
+        return cells if self._used is None else _take(cells, self._used)
+
+    def places(self, j: int) -> np.ndarray:
+        if j not in self._places:
+            self._places[j] = self.scales[j].read(self.cells(self.schema.positions[j]))
+        return self._places[j]
+
+    def numbers(self, j: int) -> np.ndarray:
+        return self.scales[j].numbers(self.places(j))
 
     @cached_property
     def screen(self) -> np.ndarray:
         """The (columns, rows) places of a few rows, in random order."""
         count = np.clip(_SCREEN_CELLS // len(self.scales), _LEAST_SCREEN_ROWS, _SCREEN_ROWS)
-        chosen = self.some(count)
-        study, order = (self, chosen) if len(self) <= count else (self.take(chosen), slice(None))
-        return np.array([study.places(j)[order] for j in range(len(self.scales))])
+        chosen = self._some(count)
+        codes = self.rows.take(chosen).codes().T
+        screen = np.where(codes < 0, np.nan, codes).astype(float, order="C")
+        for j, (scale, at) in enumerate(zip(self.scales, self.schema.positions, strict=True)):
+            if scale.axis or scale.column.cardinality < len(scale.column.values):
+                screen[j] = scale.read(_take(self.cells(at), chosen))
+        return screen
 
     @cached_property
     def screen_numbers(self) -> dict[int, np.ndarray]:
@@ -56,29 +68,20 @@ class Study:
     def tallied(self) -> np.ndarray:
         """The positions of enough rows to estimate small tables from."""
         count = min(_MOST_TALLIED_ROWS, _TALLIED_CELLS // len(self.schema.names))
-        return np.arange(len(self)) if len(self) <= count else self.some(count)
+        return np.arange(len(self)) if len(self) <= count else self._some(count)
 
     @cached_property
     def states(self) -> np.ndarray:
         """The (columns, rows) states of those rows. See `Scale.states`."""
         return np.ascontiguousarray(self.rows.take(self.tallied).codes().T) + 1
 
-    @cached_property
-    def table(self) -> Table:
-        return as_table(self.data)
+    def _some(self, count: int) -> np.ndarray:
+        return np.random.default_rng(0).choice(len(self), min(count, len(self)), replace=False)
 
-    @cached_property
-    def _codes(self) -> np.ndarray:
-        return self.rows.codes()
 
-    def places(self, j: int) -> np.ndarray:
-        if j not in self._places:
-            scale = self.scales[j]
-            if scale.axis or scale.column.cardinality < len(scale.column.values):
-                self._places[j] = scale.read(self.table.factorised(self.schema.positions[j]))
-            else:
-                self._places[j] = np.where(self._codes[:, j] < 0, np.nan, self._codes[:, j])
-        return self._places[j]
-
-    def numbers(self, j: int) -> np.ndarray:
-        return self.scales[j].numbers(self.places(j))
+def _take(cells: Factorised, rows: np.ndarray) -> Factorised:
+    """Some rows, with only their own values."""
+    index, is_used = cells.index[rows], np.zeros(len(cells.distinct) + 1, bool)
+    is_used[index] = True
+    moved = np.append(np.cumsum(is_used[:-1]) - 1, -1)
+    return replace(cells, distinct=cells.distinct[is_used[:-1]], index=moved[index])
