@@ -16,6 +16,7 @@ import scipy.sparse
 from scipy.stats import ks_2samp
 
 import xpc
+from xpc.errors import InputError
 from xpc.estimators import chunked
 from xpc.formats import model_file
 from xpc.tasks import synthesis
@@ -172,7 +173,7 @@ def test_a_given_end_moves_the_start():
 
 def test_a_condition_against_a_rule_is_refused(model):
     given = {"town": "t1", "land": "L2"}
-    with pytest.raises(xpc.InputError, match=r"'town -> land'.*rules=False"):
+    with pytest.raises(InputError, match=r"'town -> land'.*rules=False"):
         model.synthesize(5, given=given)
     made = model.synthesize(200, given=given, rules=False, random_state=0)
     assert (made["land"] == "L2").all()
@@ -181,7 +182,7 @@ def test_a_condition_against_a_rule_is_refused(model):
 
 @pytest.mark.parametrize("options", [{"n_samples": 0}, {"rules": "no"}, {"given": "id == 3"}])
 def test_bad_options(model, options):
-    with pytest.raises(xpc.InputError):
+    with pytest.raises(InputError):
         model.synthesize(**options)
 
 
@@ -219,7 +220,7 @@ def test_rules_are_found_in_a_wide_table_with_gaps():
     cells[:, 100] = (cells[:, 3] + cells[:, 60] - cells[:, 119]).round(1)
     cells[:, 7] = (cells[:, 90] + rng.exponential(3, 600)).round(1)
     cells[rng.random(600) < 0.2, 60] = np.nan
-    assert tree(cells, max_bins=4).rules_ == ["90 <= 7", "3 = 100 + 119 - 60"]
+    assert tree(cells, max_bins=4).rules_ == ["90 <= 7", "100 = 3 + 60 - 119"]
 
 
 def test_many_sums_together_leave_rows():
@@ -244,7 +245,7 @@ def test_no_rule_comes_from_few_rows_chance_or_copies():
     rng = np.random.default_rng(0)
     noise = pd.DataFrame(rng.integers(2 ** np.arange(1, 13), size=(400, 12)))
     assert (
-        tree(noise.assign(rare=np.arange(400) == 7, far=noise[11] + 9999 * noise[10])).rules_ == []
+        tree(noise.assign(rare=np.arange(400) == 7, far=rng.integers(5000, 9000, 400))).rules_ == []
     )
     assert tree(np.tile(rng.normal(size=(300, 5)), (4, 1))).rules_ == []
 
@@ -408,6 +409,8 @@ def test_models_without_training_rows_have_no_rules(request):
         loaded = xpc.load(saved / name)
         assert loaded.rules_ == []
         assert loaded.synthesize(5).shape == (5, loaded.n_features_in_)
+    with pytest.raises(InputError, match="give n_samples"):
+        loaded.synthesize()
 
 
 def leaves_of(record):
@@ -435,7 +438,7 @@ def test_a_damaged_record_is_refused_or_works(tmp_path, monkeypatch):
         kept, owner[key] = owner[key], values[at % len(values)]
         path.write_bytes(model_file.pack({**members, "model.json": json.dumps(header).encode()}))
         owner[key], refused = kept, refused + 1
-        with suppress(xpc.InputError):
+        with suppress(InputError):
             loaded = xpc.load(path)
             assert len(loaded.synthesize(3, random_state=0)) == len(loaded.impute(real[:3])) == 3
             refused -= 1

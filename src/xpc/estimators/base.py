@@ -192,8 +192,8 @@ class CircuitModel(Synthesizing, Operations, EventQueries, DensityMixin, BaseEst
         seed = getattr(self, "random_state", 0)
         sample, weights, census = survey(table, self.column_types, True, seed, workers)
         sample = as_table(sample).remembering()
-        if scale := importance_scale(self.weight_type, sample, weights):
-            weights, census = scale * weights, census and census.scaled(scale)  # type: ignore[operator]
+        if (scale := importance_scale(self.weight_type, sample, weights)) and weights is not None:
+            weights, census = scale * weights, census and census.scaled(scale)
         schema, rows = infer_schema(
             sample,
             weights,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from xpc import _options
+from xpc.errors import InputError
 from xpc.estimators.chunked import sample_rows
 from xpc.estimators.event_queries import MAX_SAMPLED_CELLS
 from xpc.estimators.row_queries import RowQueries
@@ -53,7 +54,7 @@ class Synthesizing(RowQueries):
         self, n_samples: Any, given: Any, rules: Any, random_state: Any, most: int = MAX_ROWS
     ) -> Iterator[Any]:
         schema, blueprint = self._fitted_schema(), self._blueprint
-        count = blueprint.rows or round(schema.row_count) if n_samples is None else n_samples
+        count = self._rows_learned() if n_samples is None else n_samples
         count = _options.whole_number("n_samples", count, 1, most)
         if not _options.switch("rules", rules):
             blueprint = replace(blueprint, rules=())
@@ -61,6 +62,14 @@ class Synthesizing(RowQueries):
         return Synthesis(schema, self.circuit_, blueprint, boxes, rng, self._workers()).chunks(
             count
         )
+
+    def _rows_learned(self) -> int:
+        rows, circuit = self._blueprint.rows or self._schema.row_count, self.circuit_
+        if hasattr(self, "_given"):  # its schema has seen no rows
+            rows = circuit.structure.weight_counted(circuit.statistics)
+        if not rows:
+            raise InputError("this model was not learned from rows, so give n_samples (-n)")
+        return max(1, round(rows))
 
     def _impute(self, X: Any, strategy: str, random_state: Any) -> Any:
         fixed = fill_by_rules(self._schema, self._blueprint.rules, X)

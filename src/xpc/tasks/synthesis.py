@@ -59,10 +59,17 @@ class Synthesis:
                 stacklevel=3,
             )
         makers = {at: key.maker(total, self.rng) for at, key in keys.items()}
+        container, last = CONTAINERS[self.schema.container], np.array([total - 1])
+        # Only an array has no dtype for each column.
+        shared = self.schema.storages[0].name if self.schema.container == "numpy" else None
+        storages = {
+            at: container.storage_for(make(last), shared or left_out[at].dtype)
+            for at, make in makers.items()
+        }
         starts = range(0, total, self.chunk_rows)
         for start in self.workers.track(starts, len(starts), "Synthesizing"):
             rows = np.arange(start, min(start + self.chunk_rows, total))
-            made = {at: make(rows) for at, make in makers.items()}
+            made = {at: (Values(make(rows), None), storages[at]) for at, make in makers.items()}
             yield self._table(*self._rows(len(rows)), made, left_out)
 
     def _rows(self, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -98,7 +105,8 @@ class Synthesis:
             box, rows = self.boxes[int(case)], np.flatnonzero(cases == case)
             codes = weighing.draw_within(self.circuit, box, len(rows), rng, self.workers.quiet())
             for j, (scale, own) in enumerate(zip(self.scales, codes.T.copy(), strict=True)):
-                places[j, rows] = scale.draw(own, rng, box.selections.get(j))
+                fine = self.schema.fine.column(j)
+                places[j, rows] = scale.draw(fine, own, rng, box.selections.get(j))
         return places
 
     def _draft(self, count: int) -> Draft:
@@ -138,7 +146,7 @@ class Synthesis:
         self,
         places: np.ndarray,
         hidden: np.ndarray,
-        keys: dict[int, np.ndarray],
+        keys: dict[int, tuple[Values, Storage]],
         left_out: dict[int, LeftOut],
     ) -> Any:
         schema, names, parts = self.schema, self.schema.input_names, {}
@@ -149,13 +157,10 @@ class Synthesis:
                 for place, value in getattr(box.selections.get(j), "named", {}).items():
                     values[places[j] == place] = value
             parts[at] = Values(values, scale.column.zone, storage.objects), storage
-        container = CONTAINERS[schema.container]
-        for at, values in keys.items():
-            dtype = schema.storages[0].name if schema.container == "numpy" else left_out[at].dtype
-            parts[at] = Values(values, None), container.storage_for(values, dtype)
+        container, parts = CONTAINERS[schema.container], parts | keys
         storages = [storage for _, storage in parts.values()]
-        if schema.container == "numpy" and keys:
-            storages = [max(storages[-len(keys) :], key=lambda own: own.name != storages[0].name)]
+        if schema.container == "numpy":  # which widens as a whole for its keys
+            storages.sort(key=lambda own: own.name == schema.storages[0].name)
         try:
             table = container.build(
                 {names[at]: p[0] for at, p in parts.items()}, storages, len(names)

@@ -32,7 +32,7 @@ class Draft:
 
     def shows(self, *columns: int) -> np.ndarray:
         """The rows that have no gap in these columns."""
-        return ~self.hidden[list(columns)].any(axis=0)
+        return ~np.logical_or.reduce(self.hidden[list(columns)])
 
     def write(self, j: int, numbers: np.ndarray) -> np.ndarray:
         """Set a column where it can hold the numbers, and return the rows in which it cannot."""

@@ -52,7 +52,7 @@ class Lookup:
 
     def keep(self, draft: Draft) -> None:
         """Give each row that is not an entry one that lies in the same codes, or nearly."""
-        columns, last = list(self.columns), len(self.columns) - 1
+        columns, last = np.array(self.columns), len(self.columns) - 1
         rows = np.flatnonzero(_match(self.entries, draft.places[columns])[1] < 0)
         is_settled = draft.firmness[columns] == SETTLED
 

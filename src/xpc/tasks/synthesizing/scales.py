@@ -80,9 +80,10 @@ class Scale:
             found = self._unpooled.encode(cells)[0]
         return cells.spread(np.where(found < 0, np.nan, found), np.nan)
 
-    def draw(self, codes: np.ndarray, rng: np.random.Generator, selection: Any) -> np.ndarray:
-        """A place within each fine code, and within the selection."""
-        fine = self.column.fine
+    def draw(
+        self, fine: Any, codes: np.ndarray, rng: np.random.Generator, selection: Any
+    ) -> np.ndarray:
+        """A place within each code of `fine`, the column as the circuit has it."""
         if self.axis:
             return self.axis.positions(fine.draw(codes, rng, selection))
         masses = fine.shares if selection is None else fine.shares * selection.chosen

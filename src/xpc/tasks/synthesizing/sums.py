@@ -55,9 +55,9 @@ class Sum:
         A row in which that column cannot hold the result fails or, with `borrows`, takes the
         terms of another row: many sums together would leave no row.
         """
-        columns = list(self.columns)
+        columns = np.array(self.columns)
         at = int(draft.firmness[columns].argmin())
-        j, coefficient = columns[at], self.coefficients[at]
+        j, coefficient = self.columns[at], self.coefficients[at]
         if draft.firmness[j] < SETTLED:
             reach = max(0, self.scatter - abs(coefficient) * draft.scales[j].step / 2)
             rest = self._rest(draft.places, draft.scales, j)
