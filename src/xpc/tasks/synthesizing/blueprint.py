@@ -116,7 +116,7 @@ def learn_blueprint(
         key_states += [is_seen[study.tallied]] if left_out[at].key else []
     if rows.gaps is not None or not np.all(key_states):
         sizes = np.append(schema.cardinalities + 1, np.full(len(key_states), 2))
-        states = np.vstack([study.states, *key_states])
+        states = np.vstack([study.states, *key_states]) if key_states else study.states
         gaps = learn_gaps(states, sizes, study.weights[study.tallied])
     return Blueprint(count, rules, gaps, left_out)
 

@@ -15,7 +15,8 @@ def learn_gaps(
     """By column, in an order in which each depends only on the gaps of earlier ones."""
     gapped = np.flatnonzero(states.min(axis=1) == 0).tolist()
     width = min(len(states), max(_MOST_PAIRS // max(len(gapped), 1), _FEWEST_CANDIDATES))
-    half = np.clip(_SEARCHED_CELLS // max(len(gapped) * width, 1), _FEWEST_ROWS, _MOST_ROWS) // 2
+    cells = min(_SEARCHED_CELLS, max(states.size // 2, _SEARCHED_CELLS // 20))
+    half = np.clip(cells // max(len(gapped) * width, 1), _FEWEST_ROWS, _MOST_ROWS) // 2
     is_open, found = np.ones(len(states), bool), dict[int, Conditional]()
 
     def learn(j: int) -> tuple[int, Conditional]:

@@ -11,19 +11,22 @@ import numpy as np
 import pandas as pd
 
 from xpc.tasks.synthesizing.lookups import EXCEPTIONS, Lookup
+from xpc.tasks.synthesizing.scales import Scale
 from xpc.tasks.synthesizing.study import LEAST_ROWS, Study
 
-MAX_PAIRED_COLUMNS, MAX_ENTRIES = 32, 100_000
+MAX_PAIRED_COLUMNS, MAX_SMALL_SOURCES, MAX_ENTRIES = 32, 48, 100_000
 _MOST_CHECKS = 200  # of each number of sources, beyond one for each column
 _FEW_PAIRS, _MANY_PAIRS = 24, 512
 _NATS, _NATS_PER_EXCEPTION = 30, 100  # how unlikely a rule must be by chance
 _CLASHING_PAIRS = 0.02  # that exceptions may cause on the screen
+_VARIED = 0.1  # the chance that two rows differ
 _EXPECTED_CLASHES = 3  # that the screen must have had the chance to see
 
 
 def find_lookups(study: Study, related: list[set[int]]) -> list[Lookup]:
     """The look-ups, in the order to apply them. None lies within one of the `related` sets."""
-    check, (singles, doubles) = _Checker(study), _candidates(study)
+    check = _Checker(study)
+    singles, doubles = _candidates(check.screen, study.scales)
     limit = _MOST_CHECKS + len(study.scales)
 
     def is_new(*columns: int) -> bool:
@@ -65,41 +68,50 @@ def _has_detour(a: int, b: int, found: dict[tuple[int, ...], Lookup], check: "_C
     )
 
 
-def _candidates(study: Study) -> tuple[list[tuple[int, int]], list[tuple[int, int, int]]]:
-    by_row, scales = np.ascontiguousarray(study.screen.T), study.scales
-    is_varied = np.fmax.reduce(by_row) > np.fmin.reduce(by_row)
-    pairs = dict(_agreeing_rows(study.screen, is_varied))
-    # Labels name things, and flags seldom do.
-    ranked = sorted(pairs, key=lambda a: (scales[a].column.kind == "binary", bool(scales[a].axis)))
+def _candidates(
+    screen: np.ndarray, scales: list[Scale]
+) -> tuple[list[tuple[int, int]], list[tuple[int, int, int]]]:
+    by_row, is_narrow = np.ascontiguousarray(screen.T), len(scales) <= 3
+    usual = _clashes(by_row[1:_MANY_PAIRS], by_row[:-1][: _MANY_PAIRS - 1]).mean(axis=0)
+    # A circuit learns best what hangs on a few small numbers, so only some of those are tried.
+    small = np.flatnonzero([bool(scale.quantity and not scale.axis) for scale in scales])
+    is_source = usual > 0
+    is_source[small[np.argsort(-usual[small], kind="stable")[MAX_SMALL_SOURCES:]]] = False
+    pairs = dict(_agreeing_rows(screen, is_source))
+    # Labels name things, and flags seldom do. A pair needs both of its columns to vary.
+    ranks = {a: (scales[a].column.kind == "binary", bool(scales[a].quantity)) for a in pairs}
+    ranked = sorted((a for a in pairs if usual[a] > _VARIED), key=lambda a: (ranks[a], -usual[a]))
     paired = np.sort(np.array(ranked[:MAX_PAIRED_COLUMNS], np.intp))
-    usual_clashes = (np.abs(by_row[1:_MANY_PAIRS] - by_row[:-1][: _MANY_PAIRS - 1]) > 0).mean(
-        axis=0
-    )
     singles, doubles = list[tuple[int, int]](), dict[tuple[int, int, int], bool]()
-    for a, (firsts, seconds) in pairs.items():
-        count = _MANY_PAIRS if a in paired else _FEW_PAIRS
-        distances = np.abs(by_row[firsts[:count]] - by_row[seconds[:count]])
-        clashes = (distances > 0).astype(np.float32)
+    for a, rows in pairs.items():
+        is_paired = a in ranked[:MAX_PAIRED_COLUMNS]
+        one, other = by_row[rows[:, : _MANY_PAIRS if is_paired else _FEW_PAIRS]]
+        clashes = _clashes(one, other)
         # Rows that repeat as a whole would fix all their columns, and so be copied.
-        is_news = clashes @ np.ones(len(scales), np.float32) >= (len(scales) > 3)
-        if scales[a].axis and not is_news.any():
+        if scales[a].axis and not (is_narrow or clashes.any()):
             continue
-        allowed = _CLASHING_PAIRS * len(clashes) + 1
-        targets = np.flatnonzero(is_varied & (np.ones(len(clashes)) @ clashes <= allowed))
-        if len(targets := targets[targets != a]):
-            own = study.screen[targets]
-            seen = (np.abs(own[:, firsts] - own[:, seconds]) > 0).sum(axis=1)
-            is_rare = _is_rare(seen, len(firsts), len(firsts) * usual_clashes[targets])
+        is_open = clashes.sum(axis=0, dtype=np.int16) <= 1 + int(_CLASHING_PAIRS * len(one))
+        is_open &= usual * rows.shape[1] >= _EXPECTED_CLASHES
+        is_open[a] = False
+        if len(targets := np.flatnonzero(is_open)):
+            seen = _clashes(*by_row[:, targets][rows]).sum(axis=0, dtype=np.int16)
+            is_rare = _is_rare(seen, rows.shape[1], rows.shape[1] * usual[targets])
             singles += [(a, b) for b in targets[is_rare].tolist()]
-        if a in paired:
-            agree = ((distances[:, paired] == 0) & is_news[:, None]).T.astype(np.float32)
-            counts = agree.sum(axis=1)[:, None]
+        if is_paired:
+            agree = (one[:, paired] == other[:, paired]) & (one[:, paired] >= 0)
+            agree = (agree & (clashes.any(axis=1) | is_narrow)[:, None]).T.astype(np.float32)
+            counts, clashes = agree.sum(axis=1)[:, None], clashes.astype(np.float32)
             is_rare = _is_rare(agree @ clashes, counts, counts * clashes.mean(axis=0))
             for at, c in np.argwhere(is_rare).tolist():
                 if (b := int(paired[at])) != c:
                     doubles[min(a, b), max(a, b), c] = True
     alone = set(singles)
     return singles, [(a, b, c) for a, b, c in doubles if not {(a, c), (b, c)} & alone]
+
+
+def _clashes(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Where two cells differ, and neither is a gap."""
+    return (one != other) & ((one | other) >= 0)
 
 
 def _is_rare(clashes: np.ndarray, pairs: Any, expected: np.ndarray) -> np.ndarray:
@@ -109,12 +121,12 @@ def _is_rare(clashes: np.ndarray, pairs: Any, expected: np.ndarray) -> np.ndarra
 def _agreeing_rows(screen: np.ndarray, wanted: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """For each column that repeats values, the (2, pairs) rows that agree, in random order."""
     for a in np.flatnonzero(wanted).tolist():
-        order = np.argsort(screen[a])
-        agree = np.flatnonzero(np.diff(screen[a, order]) == 0)
+        values = screen[a, order := screen[a].argsort(kind="stable")]
+        agree = ((values[1:] == values[:-1]) & (values[1:] >= 0)).nonzero()[0]
         if len(agree) >= _FEW_PAIRS // 2:
-            partners = np.full(len(order), -1)
+            partners = np.zeros(len(order), np.intp)
             partners[order[agree]] = order[agree + 1]
-            rows = np.flatnonzero(partners >= 0)
+            rows = partners.nonzero()[0]
             yield a, np.array([rows, partners[rows]])
 
 
@@ -122,19 +134,20 @@ class _Checker:
     """Checks candidates on the screen, and then on every row."""
 
     def __init__(self, study: Study) -> None:
-        self.study, self._indexes = study, dict[tuple[int, bool], np.ndarray]()
+        self.study, self._indexes = study, dict[int, np.ndarray]()
+        self.screen = np.array([pd.factorize(own)[0] for own in study.screen], np.int16)
 
-    def index(self, j: int, on_screen: bool = False) -> np.ndarray:
-        if (j, on_screen) not in self._indexes:
-            places = self.study.screen[j] if on_screen else self.study.places(j)
-            self._indexes[j, on_screen] = pd.factorize(places)[0]
-        return self._indexes[j, on_screen]
+    def index(self, j: int) -> np.ndarray:
+        """A number for each cell's value; -1 for a gap."""
+        if j not in self._indexes:
+            self._indexes[j] = pd.factorize(self.study.places(j))[0]
+        return self._indexes[j]
 
     def variety(self, j: int) -> int:
-        return int(self.index(j, True).max())
+        return int(self.screen[j].max())
 
     def __call__(self, *columns: int) -> Lookup | None:
-        if not _implied([self.index(j, True) for j in columns], _CLASHING_PAIRS / 2):
+        if not _implied(list(self.screen[list(columns)].astype(np.intp)), _CLASHING_PAIRS / 2):
             return None
         if not (result := _implied(indexes := list(map(self.index, columns)), EXCEPTIONS)):
             return None

@@ -11,7 +11,7 @@ from xpc.tasks.synthesizing.scales import state_counts
 from xpc.tasks.synthesizing.study import LEAST_ROWS, Study
 from xpc.tasks.synthesizing.sums import Sum
 
-MAX_ORDERS = 200
+MAX_ORDERS, MAX_DURATIONS, _MOST_CHECKS = 200, 20, 2000
 _FIRST_ROWS = 24
 # Unrelated rows must be reversed at least so often, or the order only tells of the ranges.
 _LEAST_CHANCE, _LEAST_REVERSALS = 0.005, 10
@@ -26,8 +26,9 @@ def find_orders(study: Study, sums: list[Sum]) -> list[Order]:
     """The orders that do not follow from others, from the lowest columns up."""
     scales, above, orders = study.scales, dict[int, set[int]](), list[Order]()
     gapped = set[int]()  # these pass no order on
-    for checks, (a, b, chance) in enumerate(_candidates(study)):
-        if len(orders) == MAX_ORDERS or checks == 100 * MAX_ORDERS:
+    checks = durations = 0
+    for a, b in _candidates(study):
+        if len(orders) == MAX_ORDERS or checks == _MOST_CHECKS:
             break
         if any(b in above.get(via, ()) for via in above.get(a, set()) - gapped):
             above[a].add(b)
@@ -35,13 +36,18 @@ def find_orders(study: Study, sums: list[Sum]) -> list[Order]:
         shared = [own for own in sums if {a, b} <= {*own.columns}]
         if not scales[a].is_time and any(_is_part(own) for own in shared):
             continue
+        low, high = Order((a, b)).sides(study.screen, scales)
+        some, checks = (low[low <= high], high[low <= high]), checks + 1
+        if (chance := _chance(*some)) < max(_LEAST_CHANCE, _LEAST_REVERSALS / len(study)):
+            continue
         low, high = Order((a, b)).sides({j: study.places(j) for j in (a, b)}, scales)
         rows = np.count_nonzero(low <= high)
         if (low > high).any() or rows < (LEAST_ROWS if chance >= _PLAIN_CHANCE else _MANY_ROWS):
             continue
         above.setdefault(a, set()).add(b)
         gapped |= {a} if np.isnan(low).any() else set()
-        is_close = not shared and scales[b].axis and _are_close(study, a, b)
+        is_close = bool(scales[b].axis) and not shared and _are_close(*some)
+        is_close &= (durations := durations + is_close) <= MAX_DURATIONS
         orders.append(Order((a, b), _learn_duration(study, a, b, high - low) if is_close else None))
     return orders[::-1]
 
@@ -51,11 +57,8 @@ def _is_part(rule: Sum) -> bool:
     return len(rule.columns) <= 3 and not rule.constant
 
 
-def _candidates(study: Study) -> Iterator[tuple[int, int, float]]:
-    """The pairs in order on the screen, and how often unrelated rows are reversed.
-
-    Higher columns come first, and for each the nearest above it.
-    """
+def _candidates(study: Study) -> Iterator[tuple[int, int]]:
+    """The pairs in order on the screen: from the highest column down, the nearest first."""
     scales, numbers = study.scales, study.screen_numbers
     for quantity in dict.fromkeys(scales[j].quantity for j in numbers):
         columns = [j for j in numbers if scales[j].quantity == quantity]
@@ -72,16 +75,17 @@ def _candidates(study: Study) -> Iterator[tuple[int, int, float]]:
                 continue
             others = others[~(cells[a] > cells[others]).any(axis=1)]
             for b in others[np.argsort(means[others], kind="stable")].tolist():
-                low, high = cells[[a, b]][:, cells[a] <= cells[b]]
-                if (low < high).any():
-                    chance = float(np.searchsorted(np.sort(high), low).mean() / len(low))
-                    if chance >= max(_LEAST_CHANCE, _LEAST_REVERSALS / len(study)):
-                        yield columns[a], columns[b], chance
+                yield columns[a], columns[b]
 
 
-def _are_close(study: Study, a: int, b: int) -> bool:
-    low, high = Order((a, b)).sides(study.screen, study.scales)
-    low, high = low[low <= high], high[low <= high]
+def _chance(low: np.ndarray, high: np.ndarray) -> float:
+    """How often unrelated rows would be reversed; 0 if the columns are equal."""
+    if not (low < high).any():
+        return 0.0
+    return float(np.searchsorted(np.sort(high), np.sort(low)).mean() / len(low))
+
+
+def _are_close(low: np.ndarray, high: np.ndarray) -> bool:
     ranks = np.sort(low)
     between = np.searchsorted(ranks, high) - np.searchsorted(ranks, low)
     return bool(np.median(between) <= _CLOSE * len(low))

@@ -106,13 +106,13 @@ class Scale:
         """Whether each place is in the selection. A gap is in none."""
         if self.axis:
             return selection.contains(places) & ~np.isnan(places)
-        return np.append(selection.chosen, False)[np.nan_to_num(places, nan=-1).astype(int)]
+        return np.append(selection.chosen, False)[np.fmax(places, -1).astype(int)]
 
     def numbers(self, places: np.ndarray) -> np.ndarray:
         """The quantity at each place. Times count the days or seconds of their axis."""
         if self.axis:
             return self.axis.grid.numbers(places)
-        return np.append(self.column.values, np.nan)[np.nan_to_num(places, nan=-1).astype(int)]
+        return np.append(self.column.values, np.nan)[np.fmax(places, -1).astype(int)]
 
     def places(self, numbers: np.ndarray) -> np.ndarray:
         """The inverse of `numbers`, rounded to the column's grid; NaN where it lacks the value."""
