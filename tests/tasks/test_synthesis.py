@@ -287,7 +287,9 @@ def test_binary_arrays_get_their_gaps_and_are_not_searched():
     assert fitted.rules_ == []
     np.testing.assert_array_equal(fitted.synthesize(random_state=1), fitted.sample(500, None, 1))
     bits[bits[:, 0] == 1, 2] = np.nan
+    bits[::5, 1] = np.nan
     made = tree(bits).synthesize(random_state=0)
+    assert np.isnan(made[:, 1]).mean() == pytest.approx(0.2, abs=0.06)
     assert made.dtype == np.float32
     assert (np.isnan(made[:, 2]) == (made[:, 0] == 1)).all()
 

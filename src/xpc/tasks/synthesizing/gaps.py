@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from xpc._parallel import one_blas_thread
 from xpc.tasks.synthesizing.conditional import Conditional
 
 # The cells that all searches together may read, and the limits of one search.
 _SEARCHED_CELLS, _FEWEST_ROWS, _MOST_ROWS = 1_000_000, 200, 3000
 _MOST_PAIRS, _FEWEST_CANDIDATES = 10_000, 16
+_SCREENED_ROWS, _MOST_SCREENED, _LEAST_GAPS, _STANDARD_ERRORS = 600, 2000, 25, 4.5
 
 
 def learn_gaps(
@@ -30,7 +32,11 @@ def learn_gaps(
             is_gap.astype(np.intp), is_gap * 1.0, weights, states, sizes, candidates, searched
         )
 
-    waiting = set(gapped)
+    shares = weights / weights.sum()
+    for j in _unrelated(states, gapped) if gapped and sizes.max() <= 3 else ():
+        share = round(float(shares @ (states[j] == 0)), 6)
+        found[j] = Conditional((), (), np.array([[1 - share, share]]))
+    waiting = set(gapped) - set(found)
     for first in gapped:
         # A column waits on this stack for those that it depends on, which may not depend on it.
         stack = [learn(first)] if first in waiting else []
@@ -42,3 +48,20 @@ def learn_gaps(
                 found[j], is_open[j] = stack.pop()[1], True
                 waiting.remove(j)
     return found
+
+
+def _unrelated(states: np.ndarray, gapped: list[int]) -> list[int]:
+    """The binary columns whose gaps show no relation. One product tells that of all at once."""
+    if len(states) > _MOST_SCREENED:
+        return []
+    some = states[:, :: -(-states.shape[1] // _SCREENED_ROWS)]
+    marks = np.vstack([some == 0, some == 2]).astype(np.float32)
+    counts = marks[gapped].sum(axis=1)
+    marks -= marks.mean(axis=1)[:, None]
+    marks /= np.linalg.norm(marks, axis=1)[:, None] + 1e-9
+    with one_blas_thread():
+        correlations = np.abs(marks[gapped] @ marks.T)
+    # A column's gaps are related to its own cells.
+    correlations[np.arange(len(gapped))[:, None], np.add.outer(gapped, [0, len(states)])] = 0
+    is_plain = correlations.max(axis=1) * np.sqrt(some.shape[1]) < _STANDARD_ERRORS
+    return np.array(gapped)[is_plain & (counts >= _LEAST_GAPS)].tolist()
