@@ -11,6 +11,8 @@ from xpc.tasks.synthesizing.conditional import Conditional
 from xpc.tasks.synthesizing.draft import FREE, SETTLED, Draft
 from xpc.tasks.synthesizing.scales import Scale, state_counts, stored_columns
 
+_FEW = 0.03
+
 
 @dataclass(frozen=True, eq=False)
 class Order:
@@ -80,6 +82,9 @@ def keep_orders(orders: tuple[Order, ...], draft: Draft) -> None:
         order = max(waiting, key=lambda own: draft.firmness[list(own.columns)].max())
         order.keep_by_duration(draft)
         waiting.remove(order)
+    # Mending moves a row to the border, where real rows are few. A few rows can be drawn again.
+    if np.any([order.breaks(draft, draft.scales) for order in orders], axis=0).mean() <= _FEW:
+        return
     for _ in orders:
         if not sum(order.keep_by_mirroring(draft) for order in orders):
             break
