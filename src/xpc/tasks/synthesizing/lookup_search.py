@@ -99,7 +99,7 @@ def _candidates(
             singles += [(a, b) for b in targets[is_rare].tolist()]
         if is_paired:
             agree = (one[:, paired] == other[:, paired]) & (one[:, paired] >= 0)
-            agree = (agree & (clashes.any(axis=1) | is_narrow)[:, None]).T.astype(np.float32)
+            agree = (agree & (clashes.any(axis=1, keepdims=True) | is_narrow)).T.astype(np.float32)
             counts, clashes = agree.sum(axis=1)[:, None], clashes.astype(np.float32)
             is_rare = _is_rare(agree @ clashes, counts, counts * clashes.mean(axis=0))
             for at, c in np.argwhere(is_rare).tolist():
