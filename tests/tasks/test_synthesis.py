@@ -388,6 +388,14 @@ def test_impute_uses_the_rules(model, strategy, kind):
     assert gaps["land"].isna().sum() == 110
 
 
+def test_partial_rows_use_the_rules_that_they_can(model):
+    rows = pd.DataFrame({"total": [np.nan], "town": ["t11"], "land": [None], "base": [3000.0]})
+    filled = model.impute(rows, "median", partial=True)
+    assert list(filled) == list(rows)
+    assert filled["land"].tolist() == ["L3"]
+    assert 3000 < filled["total"][0] < 3600
+
+
 @pytest.mark.parametrize("kind", [np.array, scipy.sparse.csr_array])
 def test_impute_uses_the_rules_in_arrays(kind):
     real = staff()[["base", "bonus", "total"]].to_numpy()

@@ -111,7 +111,7 @@ def impute(
         ),
     ],
     reader: Reader,
-    strategy: Annotated[str, typer.Option(help="best (mode or mean), or sample.")] = "best",
+    strategy: Annotated[str, typer.Option(help="best (mode or mean), median, or sample.")] = "best",
     output: Output = None,
     seed: Seed = None,
     jobs: Jobs = None,

@@ -17,10 +17,14 @@ class _Cells(dict[int, np.ndarray]):
 
     def __init__(self, schema: Schema, X: Any) -> None:
         self.table, self.scales = as_table(X), scales_of(schema)
-        self.sources = schema._sources(self.table)
+        self.sources = schema.sources(self.table)
         self.gaps: dict[int, np.ndarray] = {}  # an unknown label has no place, but is no gap
 
     def __missing__(self, j: int) -> np.ndarray:
+        if self.sources[j] < 0:  # partial rows lack the column, and do not gain it
+            rows = self.table.shape[0]
+            self[j], self.gaps[j] = np.full(rows, np.nan), np.zeros(rows, bool)
+            return self[j]
         cells = self.table.factorised(self.sources[j])
         self[j], self.gaps[j] = self.scales[j].read(cells), cells.index < 0
         return self[j]
