@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli import compare, demo, export, fit, inspect, plot, rows
+from xpc.cli import compare, demo, export, fit, inspect, outliers, plot, predict, rows
 
 _INTERRUPTED, _TERMINATED = 130, 143
 
@@ -28,6 +28,8 @@ for command in (
     rows.sample,
     rows.synthesize,
     rows.impute,
+    predict.predict,
+    outliers.outliers,
     compare.compare,
     inspect.query,
     rows.coreset,

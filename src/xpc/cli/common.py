@@ -62,6 +62,21 @@ def check_output(output: Path | None, *inputs: Any) -> None:
             raise InputError(f"{output} is also an input; give another name to --output")
 
 
+def model_column(model: Any, typed: str) -> Any:
+    """The label of the model's column that a user typed: its name in any case, or its position."""
+    schema, typed = model._schema, typed.strip()
+    is_position = typed.isdecimal() and typed not in schema.input_names
+    return schema.names[schema.index(int(typed) if is_position else typed)]
+
+
+def unused_name(name: str, labels: Any, prefix: str) -> str:
+    """A name for a new column that none of a file's has, in any letter case."""
+    taken = {str(label).casefold() for label in labels}
+    while name.casefold() in taken:
+        name = f"{prefix}_{name}"
+    return name
+
+
 def note(message: str) -> None:
     """Tell the user something that is not the result."""
     print(message, file=sys.stderr)

@@ -1,4 +1,4 @@
-"""`xpc demo`: learn scikit-learn's digits, and draw new ones."""
+"""`xpc demo`: each job on a real table that scikit-learn ships."""
 
 import time
 from typing import Any
@@ -6,40 +6,54 @@ from typing import Any
 import xpc
 from xpc.cli.common import note
 
-_SIDE, _SHOWN = 8, 4
+_SHOWN = ["age", "sex", "bmi", "bp", "cholesterol", "ldl", "progression"]
+_NAMES = {
+    "s1": "cholesterol",
+    "s2": "ldl",
+    "s3": "hdl",
+    "s4": "ratio",
+    "s5": "log_tg",
+    "s6": "sugar",
+}
 
 
 def demo() -> None:
-    """Learn handwritten digits, compare with a plain tree, and draw new ones."""
-    import numpy as np
-    from sklearn.datasets import load_digits
+    """Learn a table of diabetes patients, then query, fill, check and synthesize it."""
+    from sklearn.datasets import load_diabetes
 
-    pixels = np.random.default_rng(0).permutation(load_digits().data >= _SIDE)
-    train, test = np.split(pixels, [len(pixels) * 4 // 5])
-    models = {
-        "Chow-Liu tree": xpc.ChowLiuTree(),
-        "40 XPCs": xpc.EXPC(conjunction_length=3, min_samples_leaf=32, random_state=0),
-        "AutoCircuit": xpc.AutoCircuit(effort="fast", random_state=0),
-    }
-    note("Compiling for this processor. The first run takes a while; later ones use a cache.")
-    for model in models.values():
-        model.fit(train).score(test)
-    print(
-        f"Digits: {len(train):,} pictures to learn from and {len(test)} held out, of 8 x 8 bits.\n"
+    patients = load_diabetes(as_frame=True, scaled=False).frame
+    patients = patients.rename(columns=_NAMES | {"target": "progression"})
+    note("Learning 442 diabetes patients (Efron and others, 2004).")
+    model = xpc.AutoCircuit(effort="fast", random_state=0).fit(patients)
+    started = time.perf_counter()
+    model.fit(patients)
+    print(f"{model!r}\nLearned in {time.perf_counter() - started:.2f} s.")
+
+    chance = model.probability("progression > 200", given="bmi > 30")
+    share = (patients.progression[patients.bmi > 30] > 200).mean()
+    print(f"\nP(progression > 200 given bmi > 30) = {chance:.2f}; among the rows, {share:.2f}")
+
+    some = patients[:4]
+    low, high = model.predict_quantiles(some, "ldl", [0.05, 0.95]).T
+    filled = model.impute(some.assign(ldl=None)).ldl
+    _show(
+        "A missing ldl, filled, with its 90% range",
+        some[["cholesterol", "ldl"]].assign(filled=filled, low=low, high=high),
     )
-    print(f"{'':15}{'held-out log-likelihood':>25}{'time to fit':>14}")
-    for name, model in models.items():
-        started = time.perf_counter()
-        model.fit(train)
-        milliseconds = 1000 * (time.perf_counter() - started)
-        print(f"{name:15}{model.score(test):25.2f}{milliseconds:11.1f} ms")
-    print("\nNew digits, drawn from the last model:\n")
-    drawn = model.sample(2 * _SHOWN, random_state=0)
-    for row in np.split(drawn, 2):
-        _draw(row)
+
+    mistyped = patients.copy()
+    mistyped.loc[7, "cholesterol"] = 155
+    detector = xpc.CircuitOutlierDetector(random_state=0).fit(mistyped)
+    cells = detector.explain(mistyped).nlargest(3, "surprise").round({"surprise": 1})
+    _show(
+        f"The strangest cells, with row 7's cholesterol mistyped for {patients.cholesterol[7]:g}",
+        cells,
+    )
+    _show(
+        "New patients, drawn given age > 60",
+        model.synthesize(4, given="age > 60", random_state=0)[_SHOWN],
+    )
 
 
-def _draw(pictures: Any) -> None:
-    for line in pictures.reshape(-1, _SIDE, _SIDE).transpose(1, 0, 2):
-        print("   ".join("".join("##" if ink else ". " for ink in part) for part in line).rstrip())
-    print()
+def _show(title: str, frame: Any) -> None:
+    print(f"\n{title}:\n{frame.to_string(index=False)}")

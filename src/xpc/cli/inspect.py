@@ -2,17 +2,19 @@
 
 import json
 from itertools import groupby
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from xpc.cli.common import Given, Json, ModelFile, member_lines, open_model
+from xpc.cli.common import Given, Json, ModelFile, member_lines, model_column, open_model
+from xpc.errors import InputError
 
 _PROPERTIES = ("smooth", "decomposable", "deterministic", "structured")
+_PAIRS, _MOST_PAIRED = 5, 64
 
 
 def info(model: ModelFile, as_json: Json = False) -> None:
-    """Show a model's options, size, properties and columns."""
+    """Show a model's options, size and properties, and what it learned."""
     from xpc.estimators.stored_options import options_to_json
 
     fitted = open_model(model).set_params(verbose=False)
@@ -23,15 +25,24 @@ def info(model: ModelFile, as_json: Json = False) -> None:
         facts: dict[str, object] = {"model": type(fitted).__name__, "options": options}
         facts |= {"n_nodes": circuit.n_nodes, "n_edges": circuit.n_edges}
         facts |= {f"is_{name}": holds for name, holds in properties.items()}
+        facts["rules"] = fitted.rules_
         print(
             json.dumps(facts | {"members": getattr(fitted, "members_", None), "columns": columns})
         )
         return
-    print(f"Model       {' '.join(repr(fitted).split())}")
+    print(f"Model       {' '.join(repr(fitted).rpartition('  # ')[0].split())}")
+    if not hasattr(fitted, "_given"):
+        print(f"Rows        {fitted._rows_learned():,}")
     print(f"Size        {circuit.n_nodes:,} nodes, {circuit.n_edges:,} edges")
     print("Properties  " + ", ".join(p if holds else f"not {p}" for p, holds in properties.items()))
-    for at, line in enumerate(member_lines(fitted)):
-        print(f"{'' if at else 'Members':12}{line}")
+    learned = {
+        "Members": member_lines(fitted),
+        "Rules": fitted.rules_,
+        "Related": _strongest_pairs(fitted),
+    }
+    for heading, own in learned.items():
+        for at, line in enumerate(own):
+            print(f"{'' if at else heading:12}{line}")
     print(f"Columns     {len(columns):,}")
     lines = []
     # Runs of like columns that have only numbers for names take one line.
@@ -40,22 +51,81 @@ def info(model: ModelFile, as_json: Json = False) -> None:
     ):
         run = list(alike)
         name = str(run[0]["name"]) + (f" to {run[-1]['name']}" if len(run) > 1 else "")
-        kind, size = run[0]["type"], run[0]["values"]
-        unit = "values" if kind == "categorical" else "bins"
-        lines.append((name, kind if kind in ("binary", "ignored") else f"{kind}, {size:,} {unit}"))
+        lines.append((name, _about(run[0])))
     width = max(len(name) for name, _ in lines)
     for name, kind in lines:
         print(f"  {name:{width}}  {kind}")
 
 
+def _about(column: dict[str, Any]) -> str:
+    kind, size = column["type"], column["values"]
+    if kind in ("binary", "ignored"):
+        return kind
+    if kind == "categorical":
+        return f"{kind}, {size:,} values"
+    return f"{kind}, {size:,} bins, from {column['least']} to {column['most']}"
+
+
+def _strongest_pairs(model: Any) -> list[str]:
+    import numpy as np
+
+    from xpc.queries.pairwise import mutual_informations
+
+    names, circuit = model._schema.names, model.circuit_
+    if len(names) > _MOST_PAIRED or not (circuit.is_smooth and circuit.is_decomposable):
+        return []
+    (a, b), matrix = np.triu_indices(len(names), 1), mutual_informations(circuit, model._workers())
+    pairs = np.argsort(-matrix[a, b], kind="stable")[:_PAIRS]
+    return [
+        f"{names[i]} and {names[j]}: {matrix[i, j]:.2f} nats"
+        for i, j in zip(a[pairs], b[pairs], strict=True)
+        if matrix[i, j] >= 0.005
+    ]
+
+
+def _column_option(text: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=text)
+
+
 def query(
     model: ModelFile,
     event: Annotated[
-        str, typer.Argument(help="Such as: age > 40 and (sex == 'Male' or `job title` in (a, b))")
-    ],
+        str | None,
+        typer.Argument(help="Such as: age > 40 and (sex == 'Male' or `job title` in (a, b))"),
+    ] = None,
+    distribution: Annotated[str | None, _column_option("Print its distribution.")] = None,
+    mean: Annotated[str | None, _column_option("Print its mean.")] = None,
+    by: Annotated[list[str] | None, _column_option("For each of its values; repeatable.")] = None,
     given: Given = None,
     as_json: Json = False,
 ) -> None:
-    """Print the probability of an event."""
-    probability = open_model(model).probability(event, given)
-    print(json.dumps({"probability": probability}) if as_json else f"{probability:.10g}")
+    """Print the probability of an event, or a column's distribution or mean."""
+    if [event, distribution, mean].count(None) != 2:
+        raise InputError("give one of EVENT, --distribution COLUMN and --mean COLUMN")
+    if event is not None and by:
+        raise InputError("--by goes with --distribution or --mean")
+    fitted = open_model(model)
+    if event is not None:
+        probability = fitted.probability(event, given)
+        print(json.dumps({"probability": probability}) if as_json else f"{probability:.10g}")
+        return
+    ask = fitted.expectation if distribution is None else fitted.distribution
+    groups = [model_column(fitted, name) for name in by] if by else None
+    found = ask(model_column(fitted, distribution or mean or ""), given, by=groups)
+    if not hasattr(found, "index"):
+        print(
+            json.dumps({"mean": found}, default=str)
+            if as_json
+            else f"{found:.10g}"
+            if isinstance(found, float)
+            else found
+        )
+        return
+    from xpc.io.files.spelling import write_frames
+
+    frame = found.to_frame() if found.ndim == 1 else found
+    frame = frame.rename(index=str, columns=str).reset_index(allow_duplicates=True)
+    if as_json:
+        print(json.dumps(frame.rename(columns=str).to_dict("records"), default=str))
+    else:
+        write_frames([frame], "-")

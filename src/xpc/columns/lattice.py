@@ -178,6 +178,8 @@ def _cost(rows: np.ndarray, total: float, gain: float) -> float:
     spread = np.sqrt(np.cov(places, aweights=rows, ddof=0))
     width = max(1, _USUAL_WIDTH * spread)
     unevenness = shares @ np.log(rows / gaussian_filter1d(rows, min(width, 8)))
+    # Components stay wide in a column that others say little of.
+    width = max(width, 3 * _USUAL_WIDTH * spread * np.exp(-2 * gain))
     spill = shares @ (ndtr(-places / width) + ndtr(-places[::-1] / width))
     # Bins cannot tell how tight a tight relation is.
     left = spread * np.exp(-gain - 2 * max(0, gain - 1.5))

@@ -18,7 +18,7 @@ from xpc.errors import InputError, warn
 from xpc.io.containers import Storage, Table, Values
 from xpc.io.frames import CONTAINERS, as_table
 from xpc.io.names import Names
-from xpc.io.values import about_column, as_objects, listing
+from xpc.io.values import about_column, as_objects, listing, value_text
 from xpc.kernels.graph import MAX_COLUMNS
 from xpc.kernels.packing import MISSING, Detail, Rows, all_binary, frozen, pack_codes
 
@@ -140,6 +140,9 @@ class Schema:
             listed = isinstance(column, CategoricalColumn)
             size = len(column.categories()) if listed else column.cardinality
             records[position].update(type=column.kind, values=size)
+            if isinstance(column, NumericColumn):
+                least, most = map(value_text, as_objects(column.axis.extent, column.zone))
+                records[position].update(least=least, most=most)
         return records
 
     def encode(

@@ -6,10 +6,7 @@ from xpc import _options
 from xpc.circuit.circuit import Circuit
 from xpc.columns import stored
 from xpc.columns.schema import Schema
-from xpc.errors import InputError
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
-from xpc.estimators.chunked import sample_rows
-from xpc.io.sources import as_partitioned
 from xpc.learn.auto import EFFORTS, learn_auto
 from xpc.learn.training import Training
 
@@ -58,14 +55,6 @@ class AutoCircuit(CircuitModel):
 
     def _wants_leaves(self) -> bool:
         return True
-
-    def _validation(self, schema: Schema, X_val: Any) -> Training:
-        try:
-            sample = sample_rows(as_partitioned(X_val), self._workers())
-            rows = schema.encode(sample, self.handle_unknown).rows
-        except InputError as error:
-            raise InputError(f"in the validation rows: {error}") from error
-        return self._training(schema, rows, None)
 
     def _learned(self) -> dict[str, Any]:
         return {"members": self.members_}

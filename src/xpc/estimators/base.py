@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,14 +20,14 @@ from xpc.columns.detail import with_detail, without_detail
 from xpc.columns.inference import infer_schema
 from xpc.columns.schema import Schema
 from xpc.errors import InputError, XPCWarning, gathered_warnings, warn
-from xpc.estimators.chunked import survey
+from xpc.estimators.chunked import sample_rows, survey
 from xpc.estimators.event_queries import EventQueries
 from xpc.estimators.operations import Operations
 from xpc.estimators.stored_options import options_to_json
 from xpc.estimators.synthesis import Synthesizing
 from xpc.estimators.weights import importance_scale
 from xpc.formats.foreign import READERS, write_foreign
-from xpc.formats.model_file import SavedModel, SavedSchema, write_model
+from xpc.formats.model_file import SavedModel, write_model
 from xpc.io.frames import as_table
 from xpc.io.partitioned import Chunk
 from xpc.io.sources import as_partitioned
@@ -35,7 +36,7 @@ from xpc.learn.binned import learn_binned
 from xpc.learn.em import refine
 from xpc.learn.gaps import learn_with_gaps
 from xpc.learn.training import Training
-from xpc.tasks.synthesizing.blueprint import Blueprint, learn_blueprint
+from xpc.tasks.synthesizing.blueprint import learn_blueprint
 
 DEFAULT_BINS = 32
 
@@ -58,9 +59,9 @@ class CircuitModel(Synthesizing, Operations, EventQueries, DensityMixin, BaseEst
 
         return self._fit(X, y, sample_weight, learn)
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: Any, *, partial: bool = False) -> np.ndarray:
         """Each row's natural log-probability, or log-density. Gaps are summed out exactly."""
-        table, model = self._chunks(X)
+        table, model = self._reading(partial)._chunks(X)
         return table.map_numbers(lambda chunk: model._score_rows(chunk.data), self._workers())
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -123,9 +124,9 @@ class CircuitModel(Synthesizing, Operations, EventQueries, DensityMixin, BaseEst
                 f"{suffix} is another tool's format: use export, or name the file .xpc"
             )
         schema, options = self._fitted_schema(), options_to_json(self.get_params())
-        saved = SavedSchema.of(schema, self._blueprint.to_json())
+        learned, synthesis = self._learned(), self._blueprint.to_json()
         write_model(
-            SavedModel(self._saved_name(), options, self._learned(), saved, self.circuit_), path
+            SavedModel(self._saved_name(), options, learned, schema, self.circuit_, synthesis), path
         )
 
     def export(self, path: PathLike) -> None:
@@ -243,11 +244,29 @@ class CircuitModel(Synthesizing, Operations, EventQueries, DensityMixin, BaseEst
         """Check and take back what `_learned` gave."""
 
     def _adopt(self, schema: Schema, circuit: Circuit) -> Self:
-        if isinstance(schema, SavedSchema):
-            self._blueprint = Blueprint.from_json(schema.synthesis, schema := schema.plain())
         self._schema, self.circuit_ = schema if circuit.leaves else without_detail(schema), circuit
         record_columns(self, schema.input_names)
         return self
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        """The options, and a comment on what was learned."""
+        options = super().__repr__(N_CHAR_MAX)
+        return f"{options}  # {self._summary()}" if hasattr(self, "circuit_") else options
+
+    def _summary(self) -> str:
+        kinds = Counter(column["type"] for column in self._schema.describe())
+        columns = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+        rows = "" if hasattr(self, "_given") else f"{self._rows_learned():,} rows; "
+        rules = f"; rules: {len(self.rules_)}" if self.rules_ else ""
+        return f"{rows}columns: {columns}; {self.circuit_.n_edges:,} edges{rules}"
+
+    def _validation(self, schema: Schema, X_val: Any) -> Training:
+        try:
+            sample = sample_rows(as_partitioned(X_val), self._workers())
+            rows = schema.encode(sample, self.handle_unknown).rows
+        except InputError as error:
+            raise InputError(f"in the validation rows: {error}") from error
+        return self._training(schema, rows, None)
 
     def __sklearn_tags__(self) -> Any:
         return accept_any_table(super().__sklearn_tags__())

@@ -8,11 +8,8 @@ from xpc import _options
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.columns.schema import Schema
-from xpc.errors import InputError
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
-from xpc.estimators.chunked import sample_rows
 from xpc.estimators.xpcs import DEFAULT_REGION_BINS
-from xpc.io.sources import as_partitioned
 from xpc.kernels.graph import MAX_STATES
 from xpc.learn.base_tree import learn_base_tree
 from xpc.learn.batch_em import learn_by_batches
@@ -44,14 +41,6 @@ class _LatentLearner(CircuitModel):
             return learn_by_batches(training, valid, start, passes, rng, workers)
 
         return self._fit(X, y, sample_weight, learn)
-
-    def _validation(self, schema: Schema, X_val: Any) -> Training:
-        try:
-            sample = sample_rows(as_partitioned(X_val), self._workers())
-            rows = schema.encode(sample, self.handle_unknown).rows
-        except InputError as error:
-            raise InputError(f"in the validation rows: {error}") from error
-        return self._training(schema, rows, None)
 
     def _start(
         self, training: Training, states: int, rng: np.random.Generator, workers: Workers

@@ -15,6 +15,7 @@ from xpc.estimators.stored_options import options_from_json
 from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
 from xpc.formats.foreign import READERS
 from xpc.formats.model_file import read_model
+from xpc.tasks.synthesizing.blueprint import Blueprint
 
 _ESTIMATORS: dict[str, type[CircuitModel]] = {
     estimator.__name__: estimator
@@ -60,4 +61,6 @@ def _restore(content: bytes) -> CircuitModel:
         raise InputError(f"this xpc has no option {min(unknown)!r}; upgrade xpc")
     model.set_params(**options_from_json(saved.options))
     model._adopt(saved.schema, saved.circuit)._restore_learned(saved.learned)
+    if saved.synthesis is not None:
+        model._blueprint = Blueprint.from_json(saved.synthesis, saved.schema)
     return model

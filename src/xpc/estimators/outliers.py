@@ -139,13 +139,14 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
         the rest of its row leads one to expect: the median or likeliest label as `expected`, and
         the 5% to 95% range as `low` and `high`. An outlier has at least its strangest cell.
         """
-        seen = _seen(self._model(), X)
-        with gathered_warnings():
-            is_outlier = self.decision_function(X) < 0
-        return self._explain(X, seen, is_outlier)
+        return self._explain(X, everywhere=False)
 
-    def _explain(self, X: Any, seen: Seen, is_outlier: np.ndarray) -> pd.DataFrame:
-        model, judge, table = self._model(), self._judge, as_table(X)
+    def _explain(self, X: Any, everywhere: bool) -> pd.DataFrame:
+        model = self._model()
+        judge, table = self._judge, as_table(X)
+        seen = _seen(model, X)
+        with gathered_warnings():
+            is_outlier = np.ones(len(seen.rows), bool) if everywhere else self.predict(X) < 0
         rows = np.flatnonzero(is_outlier | judge.suspects(seen))
         surprises = judge.surprises.of_cells(seen.take(rows), judge.workers)
         is_worst = (surprises == surprises.max(axis=1, keepdims=True)) & (surprises > 0)

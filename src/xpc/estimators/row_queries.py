@@ -86,6 +86,20 @@ class RowQueries(Fitted):
         zone = schema.column(j).zone
         return as_objects(found.ravel(), zone).reshape(found.shape) if zone else found
 
+    def _predict(self, X: Any, target: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        """The target's mean; or its likeliest value, with the probability of that."""
+        j = self._fitted_schema().index(target)
+        column, rows = self._schema.fine.column(j), self._encode(X, hide=j).rows
+        if isinstance(column, NumericColumn):
+            means = self._answers(rows, {j: _fill(column, "best")})[j]
+            return as_objects(means, column.zone) if column.zone else means, None
+
+        def likeliest(shares: np.ndarray) -> np.ndarray:
+            return np.column_stack([(own := column.expand(shares)).argmax(axis=1), own.max(axis=1)])
+
+        places, chances = self._answers(rows, {j: (None, likeliest)})[j].T
+        return column.categories()[places.astype(int)], chances.round(6)
+
     def _reading(self, partial: bool) -> Self:
         """This model, or one that lets a frame lack columns."""
         if not _options.switch("partial", partial):

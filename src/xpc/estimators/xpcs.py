@@ -89,7 +89,7 @@ class _RegionLearner(CircuitModel):
         circuit = learn_with_gaps(
             training, lambda rows: model._grow(rows, recipe, workers), workers
         )
-        return model._adopt(schema, circuit)
+        return model._adopt(schema, circuit)._without_rules_broken_by(X)
 
     def _wants_leaves(self) -> bool:
         return _options.choice("leaves", self.leaves, ("trees", "gaussian")) == "gaussian"

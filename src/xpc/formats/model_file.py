@@ -7,7 +7,7 @@ import json
 import zipfile
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -34,24 +34,6 @@ _INTEGER, _FLOAT = "<i4", "<f8"
 _LEAF_DTYPES = ("<i4", "<f4", "<f8")
 
 
-@dataclass(frozen=True, eq=False)
-class SavedSchema(Schema):
-    """A schema, with the record of its table's rules, gaps and keys. `Blueprint` checks that."""
-
-    synthesis: dict[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, schema: Schema, synthesis: dict[str, Any]) -> "SavedSchema":
-        return cls(**_parts(schema), synthesis=synthesis)
-
-    def plain(self) -> Schema:
-        return Schema(**_parts(self))
-
-
-def _parts(schema: Schema) -> dict[str, Any]:
-    return {part.name: getattr(schema, part.name) for part in fields(Schema)}
-
-
 @dataclass(frozen=True)
 class SavedModel:
     """What a model file holds."""
@@ -61,6 +43,7 @@ class SavedModel:
     learned: dict[str, Any]  # what the estimator found out, besides the circuit
     schema: Schema
     circuit: Circuit
+    synthesis: dict[str, Any] | None  # the rules, gaps and keys of the table
 
 
 def write_model(model: SavedModel, path: PathLike) -> None:
@@ -74,7 +57,7 @@ def write_model(model: SavedModel, path: PathLike) -> None:
         "options": model.options,
         "learned": model.learned,
         "schema": model.schema.to_json(),
-        "synthesis": getattr(model.schema, "synthesis", None),
+        "synthesis": model.synthesis,
         "ensemble": circuit.is_ensemble,
         "leaves": [
             {
@@ -163,8 +146,6 @@ def read_model(content: bytes) -> SavedModel:
         probabilities = _implied(structure, counts, prior)
     if np.abs(np.add.reduceat(probabilities, structure.group_start[:-1]) - 1).max(initial=0) > 1e-9:
         raise InputError("a distribution in it does not sum to 1")
-    if (synthesis := stored.field(header, "synthesis", dict, type(None))) is not None:
-        schema = SavedSchema.of(schema, synthesis)
     is_ensemble = stored.field(header, "ensemble", bool)
     return SavedModel(
         stored.field(header, "estimator", str),
@@ -172,6 +153,7 @@ def read_model(content: bytes) -> SavedModel:
         stored.field(header, "learned", dict),
         schema,
         Circuit(structure, probabilities, counts, prior, is_ensemble, leaves),
+        stored.field(header, "synthesis", dict, type(None)),
     )
 
 

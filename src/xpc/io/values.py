@@ -60,6 +60,13 @@ def suggestion(wanted: Any, known: Iterable[Any]) -> str:
     return f"Choose from {listing(list(spellings.values()))}."
 
 
+def value_text(value: Any) -> str:
+    """A value, without the digits or the time of day that say nothing."""
+    if isinstance(value, float | np.floating):
+        return f"{value:.6g}" if abs(value) < 1e6 or abs(value) > 1e15 else f"{value:.0f}"
+    return value if isinstance(value, str) else str(value).removesuffix(" 00:00:00")
+
+
 def listing(items: list[Any], limit: int = 5) -> str:
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(repr(item)[:60] for item in items[:limit]) + more

@@ -9,6 +9,7 @@ from xpc.columns.column import Column
 from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.estimators.base import CircuitModel
+from xpc.io.values import value_text as long_text
 
 MODEL_COLOUR, DATA_COLOUR = "#d55e00", "#9ecae1"
 # For users' text, in which a dollar sign must not start a formula.
@@ -40,10 +41,8 @@ def column_name(column: Column) -> str:
 
 
 def value_text(value: Any) -> str:
-    """A value, without the digits or the time of day that say nothing."""
-    if isinstance(value, float | np.floating):
-        return f"{value:.6g}"
-    return shorten(value if isinstance(value, str) else str(value).removesuffix(" 00:00:00"))
+    """A value as a short label."""
+    return shorten(long_text(value))
 
 
 def code_labels(column: Column) -> list[str]:

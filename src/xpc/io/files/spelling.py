@@ -33,10 +33,13 @@ def write_frames(frames: Iterable[pd.DataFrame], path: PathLike) -> None:
     write_tables(map(table, chain([first], frames)), path, ",", named)
 
 
-def rewrite(table: FileTable, edit: Callable, path: PathLike, workers: Workers) -> None:
+def rewrite(
+    table: FileTable, edit: Callable, path: PathLike, workers: Workers, order: Any = None
+) -> None:
     """Write the frame that `edit` makes of each chunk, whose index it keeps.
 
     It may fill gaps, drop rows and add columns. Every other cell is written as it was read.
+    `order` rearranges all the rows, which are then held in memory.
     """
     files, suffix = table.files, format_suffix(path)
     styles, layout, valued = files.styles, files.files[0].layout, files.files[0].valued
@@ -81,7 +84,10 @@ def rewrite(table: FileTable, edit: Callable, path: PathLike, workers: Workers) 
         columns += [_finished(_arrow(column), suffix, decimal) for _, column in added.items()]
         return pa.table(columns, [*names, *added])
 
-    first = next(tables := table.map_rows(edit, workers, "Writing", finish))
+    tables = table.map_rows(edit, workers, "Writing", finish)
+    if order is not None:
+        tables = iter([pa.concat_tables(tables, promote_options="permissive").take(order)])
+    first = next(tables)
     named = layout.header is not None if layout else files.labels[0] != 0
     write_tables(chain([first], tables), path, separator, named or first.num_columns > len(kept))
 

@@ -1,0 +1,67 @@
+"""`xpc predict`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from xpc.cli.common import (
+    DataFiles,
+    Jobs,
+    ModelFile,
+    Output,
+    check_output,
+    model_column,
+    open_model,
+    unused_name,
+    workers,
+)
+from xpc.cli.tables import Reader, may_use_cluster, reads_tables
+from xpc.errors import InputError
+
+
+@may_use_cluster
+@reads_tables
+def predict(
+    model: ModelFile,
+    data: DataFiles,
+    reader: Reader,
+    target: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
+    quantiles: Annotated[
+        str | None, typer.Option(metavar="Q,Q", help="Add these, such as 0.05,0.95.")
+    ] = None,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Other columns may be absent too.")
+    ] = False,
+    output: Output = None,
+    jobs: Jobs = None,
+) -> None:
+    """Add a column's prediction to each row: the mean, or the likeliest value and its chance."""
+    from xpc.io.files.spelling import rewrite
+    from xpc.queries.quantiles import check_levels
+
+    check_output(output, model)
+    fitted = open_model(model, jobs)
+    table, team, name = (
+        reader.open(fitted, data, output),
+        workers(fitted),
+        model_column(fitted, target),
+    )
+    try:
+        levels = [] if quantiles is None else check_levels(list(map(float, quantiles.split(","))))
+    except ValueError:
+        raise InputError(
+            f"--quantiles takes numbers from 0 to 1, such as 0.05,0.95; got {quantiles!r}"
+        ) from None
+    fitted = fitted.set_params(n_jobs=table.threads_per_step(team), verbose=False)._reading(partial)
+
+    def add(chunk: Any) -> Any:
+        guess, chance = fitted._predict(chunk.data, name)
+        added = {f"predicted {name}": guess} | ({} if chance is None else {"probability": chance})
+        if len(levels):
+            found = fitted.predict_quantiles(chunk.data, name, levels).T
+            added |= {f"{name} {100 * q:g}%": own for q, own in zip(levels, found, strict=True)}
+        return chunk.data.assign(
+            **{unused_name(n, table.files.labels, "xpc"): v for n, v in added.items()}
+        )
+
+    rewrite(table, add, str(output or "-"), team)
