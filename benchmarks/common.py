@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import os
 import time
 from pathlib import Path
 
@@ -15,10 +16,12 @@ from xpc.datasets import TWENTY, load_twenty
 def parser(description):
     arguments = argparse.ArgumentParser(description=description)
     arguments.add_argument(
-        "--shared",
+        "--data-home",
+        dest="shared",
         type=Path,
-        default=Path(__file__).parents[2] / "shared",
-        help="the folder with data/ and reference/ (see docs/benchmarks.md)",
+        default=os.environ.get("XPC_DATA_HOME"),
+        required="XPC_DATA_HOME" not in os.environ,
+        help="the folder with data/ and reference/; $XPC_DATA_HOME by default",
     )
     arguments.add_argument("--sets", nargs="+", choices=TWENTY, default=TWENTY, metavar="NAME")
     return arguments

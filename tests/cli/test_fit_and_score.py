@@ -76,12 +76,11 @@ def test_a_mistake_gives_one_line_and_status_2(command, line, message):
     assert message in err
 
 
-def test_the_demo_beats_a_tree_and_draws_digits(command):
+def test_the_demo_answers_near_the_rows_and_finds_the_mistyped_cell(command):
     status, out, _ = command("demo")
-    tree, _, best = (float(score) for score in re.findall(r"(-\d+\.\d+) +[\d.]+ ms", out))
-    assert status == 0
-    assert best > tree + 1
-    assert out.count("##") > 50
+    asked, observed = map(float, re.search(r"= ([\d.]+); among the rows, ([\d.]+)", out).groups())
+    assert (status, asked) == (0, pytest.approx(observed, abs=0.1))
+    assert re.search(r"high\n +7 +cholesterol +155", out)
 
 
 def test_help_loads_neither_numba_nor_scikit_learn():

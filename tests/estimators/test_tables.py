@@ -188,7 +188,7 @@ def test_the_commands_on_a_mixed_file(command, tmp_path, monkeypatch):
         command("fit", "people.csv", "-o", "m.xpc", "--model", "tree", "--ignore", "GAIN")[0] == 0
     )
     assert "gain        ignored" in command("info", "m.xpc")[1]
-    filled = pd.read_csv(io.StringIO(command("impute", "m.xpc", "people.csv")[1]))
+    filled = pd.read_csv(io.StringIO(command("impute", "m.xpc", "people.csv")[1]), sep=";")
     assert (filled.shape, filled.drop(columns="gain").isna().any(axis=None)) == (TABLE.shape, False)
     drawn = pd.read_csv(
         io.StringIO(command("sample", "m.xpc", "-n", 7, "--given", "job == cook")[1])

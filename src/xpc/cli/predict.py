@@ -47,7 +47,9 @@ def predict(
         model_column(fitted, target),
     )
     try:
-        levels = [] if quantiles is None else check_levels(list(map(float, quantiles.split(","))))
+        levels: Any = (
+            [] if quantiles is None else check_levels(list(map(float, quantiles.split(","))))
+        )
     except ValueError:
         raise InputError(
             f"--quantiles takes numbers from 0 to 1, such as 0.05,0.95; got {quantiles!r}"

@@ -175,7 +175,7 @@ def find_lattice(bins: Bins, whole: bool, code_rows: np.ndarray, gain: float) ->
 def _cost(rows: np.ndarray, total: float, gain: float) -> float:
     """The nats a row loses to atoms, to uneven or wide steps, and past the ends of the steps."""
     places, shares = np.arange(len(rows)) + 0.5, rows / total
-    spread = np.sqrt(np.cov(places, aweights=rows, ddof=0))
+    spread = float(np.sqrt(np.cov(places, aweights=rows, ddof=0)))
     width = max(1, _USUAL_WIDTH * spread)
     unevenness = shares @ np.log(rows / gaussian_filter1d(rows, min(width, 8)))
     # Components stay wide in a column that others say little of.

@@ -63,7 +63,7 @@ def suggestion(wanted: Any, known: Iterable[Any]) -> str:
 def value_text(value: Any) -> str:
     """A value, without the digits or the time of day that say nothing."""
     if isinstance(value, float | np.floating):
-        return f"{value:.6g}" if abs(value) < 1e6 or abs(value) > 1e15 else f"{value:.0f}"
+        return f"{value:.0f}" if 1e6 <= abs(float(value)) < 1e15 else f"{value:.6g}"
     return value if isinstance(value, str) else str(value).removesuffix(" 00:00:00")
 
 

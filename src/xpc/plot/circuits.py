@@ -44,7 +44,7 @@ def circuit(model: Any, *, max_depth: int | None = None) -> Figure:
     schema, fitted = schema_of(model), model.circuit_
     if max_depth is not None:
         max_depth = _options.whole_number("max_depth", max_depth, 0, 100)
-    placed = _open(outline(fitted, schema), max_depth)
+    placed = _open(outline(fitted, schema, getattr(model, "members_", ())), max_depth)
     height = _stack(placed[0], 0.5) + _GAP
     width = max(6.0, max(node.end for node in placed) + 2 * _GAP)
     figure = Figure(figsize=(width, height))

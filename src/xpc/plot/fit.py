@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 
 from xpc.columns.column import Column
@@ -51,7 +52,7 @@ def marginals(model: Any, X: Any, *, columns: Sequence[Any] | None = None) -> Fi
     for at, (column, modelled, observed) in enumerate(parts):
         axes = figure.add_subplot(down, across, at + 1)
         axes.set_title(column_name(column), fontsize=10, **LITERAL)
-        if isinstance(column, NumericColumn) and column.kind == "numeric" and _is_smooth(column):
+        if isinstance(column, NumericColumn) and column.kind != "duration" and _is_smooth(column):
             _densities(axes, column, modelled, observed)
         else:
             _shares(axes, column, modelled, observed)
@@ -63,7 +64,8 @@ def marginals(model: Any, X: Any, *, columns: Sequence[Any] | None = None) -> Fi
 def _is_smooth(column: NumericColumn) -> bool:
     """Whether one scale shows all its densities. A spike has none."""
     bins = column.bins
-    return not len(bins.spikes) and np.ptp(bins.edges) < 1000 * np.diff(bins.edges).min()
+    widths = np.bincount(bins.owners[1:-1], np.diff(bins.edges), column.cardinality)
+    return bool(np.ptp(bins.edges) < 1000 * widths.min())
 
 
 def _densities(
@@ -71,11 +73,16 @@ def _densities(
 ) -> None:
     bins = column.bins
     edges, owners = column.axis.grid.numbers(bins.edges) + column.axis.origin, bins.owners[1:-1]
+    if is_date := column.kind == "date":
+        edges = edges / (86_400 if column.axis.unit == "s" else 1) + date2num(np.datetime64(0, "D"))
     within = 1 / np.bincount(owners, np.diff(edges))[owners]
     axes.stairs(observed[owners] * within, edges, fill=True, color=DATA_COLOUR, label="data")
     axes.stairs(modelled[owners] * within, edges, color=MODEL_COLOUR, linewidth=1.3, label="model")
-    axes.locator_params(nbins=5)
-    axes.set_ylabel("density", fontsize=8)
+    axes.locator_params(nbins=4)
+    axes.set_ylabel("share a day" if is_date else "density", fontsize=8)
+    if is_date:
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=6))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def _shares(axes: Axes, column: Column, modelled: np.ndarray, observed: np.ndarray) -> None:

@@ -1,15 +1,18 @@
 """A circuit as an outline, whose items are worked out only when they are opened."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import and_, or_
+from typing import Any
 
 import numpy as np
 
 from xpc.circuit.circuit import Circuit
+from xpc.circuit.leaves.mixture import GaussianMixture
 from xpc.columns.schema import Schema
 from xpc.kernels.graph import LEAF, PRODUCT, SUM, TREE
+from xpc.plot.groups import describe_groups
 from xpc.plot.labels import column_name, condition, counted
 from xpc.queries.posterior import value_ranges
 
@@ -29,18 +32,56 @@ class Item:
     is_leaf: bool = False
 
 
-def outline(circuit: Circuit, schema: Schema) -> Item:
-    """The root. Of an ensemble, only the first member opens."""
-    structure = circuit.structure
+def outline(circuit: Circuit, schema: Schema, kinds: Sequence[dict[str, Any]] = ()) -> Item:
+    """The root. Of an ensemble, only the first member opens, or the first of each kind."""
+    structure, roots = circuit.structure, [root for _, root in circuit.members]
     if structure.graph.kind[-1] == TREE:
         return _lone_tree(structure.slots, schema)
-    outliner = _Outliner(circuit, schema, circuit.members[0][1])
-    if len(circuit.members) == 1:
-        return outliner.item(circuit.members[0][1], 1.0)
-    weight = circuit.probabilities[structure.parameters_of(structure.root)][0]
-    first = outliner.item(circuit.members[0][1], 1.0, f"{_percent(weight)}\nfirst member")
-    others = Item(counted(len(circuit.members) - 1, "more member"), 0, _percent(1 - weight))
-    return Item(counted(len(circuit.members), "member"), 1, "", "+", lambda: [first, others])
+    if len(roots) == 1:
+        return _member(circuit, schema, roots[0], 1.0, "")
+    weights = circuit.probabilities[structure.parameters_of(structure.root)]
+    items, first = [], 0
+    for kind in kinds:
+        weight = weights[first : first + kind["members"]].sum()
+        label = f"{_percent(weight)}\n{kind['members']} \N{MULTIPLICATION SIGN} {kind['kind']}"
+        items.append(_member(circuit, schema, roots[first], weight, label))
+        first += kind["members"]
+    if not kinds:
+        items.append(
+            _member(circuit, schema, roots[0], 1.0, f"{_percent(weights[0])}\nfirst member")
+        )
+        items.append(Item(counted(len(roots) - 1, "more member"), 0, _percent(1 - weights[0])))
+    return Item(counted(len(roots), "member"), 1, "", "+", lambda: items)
+
+
+def _member(circuit: Circuit, schema: Schema, root: int, share: float, label: str) -> Item:
+    structure = circuit.structure
+    if (
+        structure.graph.kind[root] == TREE
+        and structure.slots[structure.slots_of(root), 1].max() >= 0
+    ):
+        tree = _lone_tree(
+            structure.slots[structure.slots_of(root)], schema, share / len(schema.names)
+        )
+        return replace(tree, label=label)
+    item = _Outliner(circuit, schema, root).item(root, share, label)
+    leaf = (
+        circuit.leaves[structure.graph.leaf_start[root]]
+        if structure.graph.kind[root] == LEAF
+        else None
+    )
+    if not isinstance(leaf, GaussianMixture) or leaf.n_parts == 1:
+        return item
+
+    def groups() -> list[Item]:
+        return [
+            Item(
+                "\n".join(lines), 0, f"{_percent(own)}\n{counted(count, 'Gaussian')}", is_leaf=True
+            )
+            for own, count, lines in describe_groups(leaf.components)
+        ]
+
+    return Item(item.folded, share, label, "+", groups)
 
 
 class _Outliner:
@@ -164,8 +205,8 @@ class _Outliner:
             yield f"{condition(self.schema.column(j), likeliest)} ({_percent(table.max())})"
 
 
-def _lone_tree(slots: np.ndarray, schema: Schema) -> Item:
-    """A circuit of one tree has nothing else to show, so its columns open."""
+def _lone_tree(slots: np.ndarray, schema: Schema, share: float = 1.0) -> Item:
+    """A tree that is a whole member has nothing else to show, so its columns open."""
     # The last entry stands above the roots.
     below: list[list[int]] = [[] for _ in range(len(slots) + 1)]
     sizes = [1] * (len(slots) + 1)
@@ -184,7 +225,9 @@ def _lone_tree(slots: np.ndarray, schema: Schema) -> Item:
         if not below[slot]:
             return Item(name, 0, is_leaf=True)
         folded = f"{name}\nand {counted(sizes[slot] - 1, 'column')} below"
-        return Item(folded, sizes[slot], "", name, partial(items, below[slot]), is_leaf=True)
+        return Item(
+            folded, share * sizes[slot], "", name, partial(items, below[slot]), is_leaf=True
+        )
 
     if len(below[-1]) == 1:
         return item(0)

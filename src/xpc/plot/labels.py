@@ -88,4 +88,6 @@ def _phrases(column: Column, allowed: np.ndarray) -> list[str]:
 
 
 def _span(low: Any, high: Any) -> str:
+    if hasattr(low, "date") and (high - low).days >= 2:
+        low, high = low.date(), high.date()
     return value_text(low) if low == high else f"{value_text(low)} to {value_text(high)}"

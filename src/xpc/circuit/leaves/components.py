@@ -7,7 +7,7 @@ import scipy.sparse
 
 from xpc.circuit.leaves.base import Posterior
 from xpc.circuit.leaves.functions import Functions
-from xpc.circuit.leaves.gaussians import Gaussians
+from xpc.circuit.leaves.gaussians import Gaussians, Pairs
 from xpc.circuit.leaves.layout import Layout, Points
 from xpc.kernels.components import count_entries, list_shares, look_up_components, share_out
 from xpc.kernels.lanes import LANES
@@ -88,7 +88,7 @@ class RowPosterior(Posterior):
         self.log_likelihoods, self._totals = np.empty((2, len(points.entries)))
         share_out(self._shares, self.log_likelihoods, self._totals)
 
-    def pairs(self, weights: np.ndarray, least: np.ndarray | float) -> tuple[np.ndarray, ...]:
+    def pairs(self, weights: np.ndarray, least: np.ndarray | float) -> Pairs:
         """Rows, components, and the rows' weights divided among the shares over `least`."""
         bounds = np.where(weights > 0, np.minimum(least * self._totals, 0.5), np.inf)
         pairs, shares = np.empty((2, self._shares.size), np.int64), np.empty(self._shares.size)

@@ -13,6 +13,7 @@ from xpc.kernels.packing import frozen, on_cache_lines
 MAX_BLOCK = 24
 # A Gaussian keeps this many standard deviations between its mean and each end of a lattice.
 _CLEARANCE = 5.7
+Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, components and weights
 _NOTHING = np.empty((0, 0, 0))
 
 
@@ -62,15 +63,13 @@ class Gaussians:
         """Add the log-probability of each row of steps in each component."""
         add_gaussians(self._packed, x, logs)
 
-    def infer(self, x: np.ndarray, pairs: tuple[np.ndarray, ...]) -> np.ndarray:
-        """The (2, columns, pairs) means and variances of gaps, for (rows, components, weights)."""
+    def infer(self, x: np.ndarray, pairs: Pairs) -> np.ndarray:
+        """The (2, columns, pairs) means and variances of the gaps."""
         found = np.empty((2, x.shape[1], len(pairs[0])))
         infer_gaussians(self.precisions, self.means, x, *pairs, found, _NOTHING)
         return found
 
-    def add_moments(
-        self, x: np.ndarray, pairs: tuple[np.ndarray, ...], moments: np.ndarray
-    ) -> None:
+    def add_moments(self, x: np.ndarray, pairs: Pairs, moments: np.ndarray) -> None:
         """Add to the lower triangles of the moments of the row and 1, with gaps inferred."""
         infer_gaussians(self.precisions, self.means, x, *pairs, _NOTHING, moments)
 

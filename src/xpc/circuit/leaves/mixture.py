@@ -30,7 +30,7 @@ class GaussianMixture(Leaf):
         super().__init__(self.layout.columns, self.layout.scope)
         self.n_parts = len(components.masses)
         numbers = sum(len(own) * (len(own) + 3) // 2 for own in self.layout.blocks)
-        self.n_parameters = self.n_parts * (1 + numbers) + np.count_nonzero(components.sparse)
+        self.n_parameters = self.n_parts * (1 + numbers) + int(np.count_nonzero(components.sparse))
 
     def describe(self) -> str:
         return f"{self.n_parts:,} Gaussian{'s' * (self.n_parts > 1)} with tables"

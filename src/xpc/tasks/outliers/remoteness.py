@@ -73,9 +73,9 @@ class Remoteness:
         self.spread = np.where((is_label > 0) | (spread < 1e-15), 1 / self.unit.clip(1), spread)
         self.turn = None
         with one_blas_thread():
-            tame = self._turned(tame.filled(np.nan))
+            scores = self._turned(tame.filled(np.nan))
             if points.shape[1] <= _MOST_WHITENED:
-                variances, axes = np.linalg.eigh(tame.T @ tame / len(tame))
+                variances, axes = np.linalg.eigh(scores.T @ scores / len(scores))
                 self.turn = axes / np.sqrt(variances.clip(0, _WIDEST) + _SLACK)
             self.sets = [(count, min(size, max(1, len(points) // 4))) for count, size in _SETS]
             drawn = [
