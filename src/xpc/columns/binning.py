@@ -20,6 +20,7 @@ _ENOUGH_ROWS = 5  # for a spike, or for a piece that is not empty
 _MAX_SPIKES = 1000
 # The evidence that a value outweighs its neighbours, in nats: some four standard errors.
 _SPIKE_EVIDENCE, _NEIGHBOURS = 8, 8
+_MOST_PLACES = 1 << 16  # at which a cut between bins is tried
 _MAX_PIECES = 8  # of one bin
 _PRIOR_ROWS = 0.5  # in each piece and tail, so that no value is impossible
 # A wild value, such as a sentinel, lies so many spreads beyond the other values.
@@ -205,6 +206,9 @@ def _bin_cuts(x: np.ndarray, counts: np.ndarray, n_bins: int) -> np.ndarray:
     """
     if len(x) < 2:
         return np.empty(0, np.int64)
+    if len(x) > _MOST_PLACES:
+        firsts = _thinned(len(x))
+        return firsts[_bin_cuts(x[firsts], np.add.reduceat(counts, firsts), n_bins)]
     shares = np.maximum(counts / counts.sum(), 1e-15)
     features = np.stack([np.cumsum(shares) - shares / 2, (x - x[0]) / (x[-1] - x[0])])
     features -= (features * shares).sum(axis=1, keepdims=True)
@@ -220,6 +224,12 @@ def _bin_cuts(x: np.ndarray, counts: np.ndarray, n_bins: int) -> np.ndarray:
     return _cut_greedily(len(x), n_bins, 0.0, gains)
 
 
+def _thinned(count: int) -> np.ndarray:
+    """Some of so many places: evenly spread, and all of those near the ends."""
+    ends, every = np.arange(_MOST_PLACES // 4), np.arange(0, count, 1 + 2 * count // _MOST_PLACES)
+    return np.unique(np.concatenate([ends, every, count - 1 - ends]))
+
+
 def _piece_cuts(x: np.ndarray, counts: np.ndarray, bounds: np.ndarray, whole: bool) -> np.ndarray:
     """Cuts within a bin, where they raise the likelihood by more than chance would."""
     total = counts.sum()
@@ -230,6 +240,11 @@ def _piece_cuts(x: np.ndarray, counts: np.ndarray, bounds: np.ndarray, whole: bo
     reach, middles = gap // 2 + 0.5 if whole else gap, _between(x[:-1], x[1:], whole)
     after = np.minimum(x + reach, np.append(middles, bounds[1]))
     before = np.maximum(x - reach, np.append(bounds[0], middles))
+    if len(x) > _MOST_PLACES // 8:
+        # Among so many values, it is enough to try some, and those beside the widest stretches.
+        wide = np.argpartition(np.diff(x), -_MAX_PIECES)[-_MAX_PIECES:]
+        tried = np.concatenate([np.arange(0, len(x), len(x) // 256), wide, wide + 1, [-1]])
+        before, after = before[tried], after[tried]
     places = np.unique(np.concatenate([bounds, before, after]))
     below = np.append(0.0, np.cumsum(np.bincount(_homes(places, x), counts, len(places) - 1)))
 

@@ -183,7 +183,7 @@ class Schema:
                 offsets += cells.spread(logs, 0.0)
         if unknown:
             _report_unknown(unknown, handle_unknown)
-        detail = Detail(frozen(fine.T), places.T) if self.has_detail else None
+        detail = Detail(frozen(fine.T), frozen(places.T)) if self.has_detail else None
         rows = pack_codes(codes.T, self.cardinalities, detail)
         return Encoded(rows, offsets if offsets.any() else None)
 

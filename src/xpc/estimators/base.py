@@ -20,7 +20,7 @@ from xpc.columns.detail import with_detail, without_detail
 from xpc.columns.inference import infer_schema
 from xpc.columns.schema import Schema
 from xpc.errors import InputError, XPCWarning, gathered_warnings, warn
-from xpc.estimators.chunked import sample_rows, survey
+from xpc.estimators.chunked import SAMPLE_ROWS, sample_rows, survey
 from xpc.estimators.event_queries import EventQueries
 from xpc.estimators.operations import Operations
 from xpc.estimators.stored_options import options_to_json
@@ -31,6 +31,7 @@ from xpc.formats.model_file import SavedModel, write_model
 from xpc.io.frames import as_table
 from xpc.io.partitioned import Chunk
 from xpc.io.sources import as_partitioned
+from xpc.io.subsets import take_rows
 from xpc.kernels.packing import Rows, frozen
 from xpc.learn.binned import learn_binned
 from xpc.learn.em import refine
@@ -203,13 +204,20 @@ class CircuitModel(Synthesizing, Operations, EventQueries, DensityMixin, BaseEst
             census=census,
             workers=workers,
         )
+        all_rows = len(rows) if census is None else census.rows
         if self._wants_leaves() and (schema := with_detail(schema, rows, weights)).has_detail:
+            if census is None and len(rows) > SAMPLE_ROWS:  # leaves would not use more
+                kept = np.flatnonzero(
+                    np.random.default_rng(0).random(len(rows)) < SAMPLE_ROWS / len(rows)
+                )
+                sample = as_table(take_rows(sample.data, kept)).remembering()
+                weights = None if weights is None else weights[kept]
             with gathered_warnings():  # a row without weight may hold an unknown label
                 rows = schema.encode(sample, "missing", workers=workers).rows
-        sampled = 1 if census is None else len(rows) / census.rows
-        count = len(rows) / sampled if scale else schema.row_count
+        sampled, count = len(rows) / all_rows, all_rows if scale else schema.row_count
         blueprint = learn_blueprint(schema, sample, rows, weights, sampled, max(1, round(count)))
         del sample
+        _options.check_total_weight(1 if weights is None else weights.sum())
         training = self._training(schema, rows, weights)
         circuit = learn(schema, replace(training, units=training.weights) if scale else training)
         if scale:

@@ -3,6 +3,8 @@
 Components are small, so each leans on the nodes above it in the tree of splits.
 """
 
+import copy
+
 import numpy as np
 
 from xpc.circuit.evaluate import blocks
@@ -25,7 +27,7 @@ _LEAN_PER_GAP, _MOST_LEAN = 10, 6
 _DRAWS = 4  # of each gap, whose mean the splits see
 _ROOT_PRIOR = 0.1  # rows, for each entry of the root's tables
 _LEAST_SHARE = 1e-3  # of a row that a component counts
-_PILOT_COMPONENTS, _PILOT_STEPS = 16, 4
+_PILOT_COMPONENTS, _PILOT_STEPS, _PILOT_ROWS = 16, 4, 10_000
 _BLOCK_FLOATS = 1 << 16
 _RELATED_ROWS, _GUIDES = 10_000, 32
 _NO_SPLITS = np.zeros(1, np.int64)
@@ -52,7 +54,19 @@ class MixtureRows:
         self._pilot: Components | None = None
         self.gap_share = max((np.isnan(x).mean() for x in self.points.steps), default=0.0)
         if self.gap_share:
-            self._start_pilot()
+            some = self.some(_PILOT_ROWS, np.random.default_rng(0))
+            some._start_pilot()
+            self._pilot = some._pilot
+
+    def some(self, count: int, rng: np.random.Generator) -> "MixtureRows":
+        """At most so many of the rows."""
+        if count >= len(self.weights):
+            return self
+        some, first = copy.copy(self), int(rng.integers(len(self.weights) - count))
+        own = slice(first, first + count)
+        some.points, some.weights = self.points.take(own), self.weights[own]
+        some._labels = self._labels[0][own], *self._labels[1:]
+        return some
 
     def _start_pilot(self) -> None:
         """Small mixtures, each learned from gaps that the one before has drawn."""

@@ -279,9 +279,15 @@ class GaussianLeaves(Recipe):
         return f"mixture of about {self.components} Gaussians"
 
     def learn(self, rows: SearchRows, rng: np.random.Generator) -> Fragment:
-        leaf_rows = 1.5 * rows.detailed.observations / self.components
+        own = rows.mixture_rows.some(self._rows(rows), rng)
+        leaf_rows = 1.5 * own.weights.sum() / self.components
         most = int(min(2 * self.components + _FIXED_COMPONENTS, self._most(rows)))
-        return Fragment.of_leaf(rows.mixture_rows.learn(leaf_rows, most, self._steps(rows), rng))
+        return Fragment.of_leaf(own.learn(leaf_rows, most, self._steps(rows), rng))
+
+    def _rows(self, rows: SearchRows) -> int:
+        """On a long table, more components and members repay the work better than more rows."""
+        labels = int(rows.mixture_rows.layout.sizes.max())
+        return min(len(rows.detailed.rows), max(20_000, 60 * self.components, 20 * labels))
 
     def _steps(self, rows: SearchRows) -> int:
         """Rows with gaps start in the wrong component more often."""
@@ -294,9 +300,9 @@ class GaussianLeaves(Recipe):
         own, count = rows.mixture_rows, self.components + LANES / 2
         terms = sum(len(block) ** 2 / 2 for block in own.layout.blocks) * (1 + 2 * own.gap_share)
         scoring = count * (1.5 + 0.1 * rows.columns + 0.05 * terms)
-        step = len(own.weights) * (scoring + 300 + 15 * terms) + 10 * _STEP_WORK
+        step = self._rows(rows) * (scoring + 300 + 15 * terms) + 10 * _STEP_WORK
         step += count * (150 * own.layout.starts[-1] + 500 * terms)
-        growing = 1e4 * rows.columns * count + 30 * len(own.weights) * rows.columns
+        growing = 1e4 * rows.columns * count + 30 * self._rows(rows) * rows.columns
         # Rows with gaps are scored again when the user imputes them, and inferred in full.
         later = len(rows.valid.rows) * scoring + 3 * step * rows.incomplete / rows.distinct
         later += self.components * matching_work(own.layout)
