@@ -70,6 +70,9 @@ def write(folder):
         "auto": xpc.AutoCircuit(effort="fast", random_state=0).fit(bits),
         "mixed-xpc": xpc.XPC(max_bins=4, **small).fit(table),
         "mixed-auto": xpc.AutoCircuit(effort="fast", max_bins=4, random_state=0).fit(table),
+        "mixed-gaussians": xpc.EXPC(n_estimators=2, leaves="gaussian", **small).fit(table),
+        "hclt": xpc.HCLT(n_hidden=2, max_iter=2, random_state=0).fit(bits),
+        "dag": xpc.DAGCircuit(n_hidden=2, n_blocks=3, max_iter=2, random_state=0).fit(bits),
     }
     lines = []
     for name, model in models.items():

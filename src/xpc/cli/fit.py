@@ -104,6 +104,7 @@ def fit(
     min_samples_leaf: Annotated[int | None, _learner_option("The fewest rows in a region.")] = None,
     max_regions: Annotated[int | None, _learner_option("The most leaf regions.")] = None,
     max_depth: Annotated[int | None, _learner_option("Layers of a random circuit.")] = None,
+    leaves: Annotated[str | None, _learner_option("Of xpc, expc: trees or gaussian.")] = None,
     shrinkage: Annotated[float | None, _learner_option("Pseudo-rows from the whole table.")] = None,
     n_split_candidates: Annotated[
         int | None, _learner_option("Splits drawn for each region.")

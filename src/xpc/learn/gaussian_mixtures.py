@@ -91,10 +91,10 @@ class MixtureRows:
             points = self.points.take(block)
             rows = np.tile(np.arange(len(points.entries)), times)
             chosen = RowPosterior(self._pilot, points).choose(rows, rng).reshape(times, -1)
-            for copy, own in zip(copies, chosen, strict=True):
-                for x, gaussians in zip(copy, self._pilot.gaussians, strict=True):
+            for steps, own in zip(copies, chosen, strict=True):
+                for x, gaussians in zip(steps, self._pilot.gaussians, strict=True):
                     x[block] = gaussians.draw(x[block], own, rng)
-        return [Points(self.points.entries, tuple(map(frozen, copy))) for copy in copies]
+        return [Points(self.points.entries, tuple(map(frozen, steps))) for steps in copies]
 
     def _describe_labels(self, training: Training) -> tuple[np.ndarray, ...]:
         """For `Cells`: the entries of the columns that vary, and what is known of each."""
