@@ -1,6 +1,6 @@
 """The matrix of rows by edges, as an operator. Only its sparse form is ever built."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,6 @@ import scipy.sparse
 from xpc._parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit, Mixture
 from xpc.circuit.evaluate import blocks, complete_block_size, count_rows, finish, score_terms
-from xpc.circuit.leaf_pass import LeafPass, leaf_block_size
 from xpc.errors import InputError
 from xpc.kernels.complete import score_complete
 from xpc.kernels.packing import Rows, frozen
@@ -17,15 +16,20 @@ from xpc.kernels.passes import Arrays
 from xpc.kernels.paths import list_edges, longest_paths
 
 MAX_LISTED_EDGES = 1 << 29
+MAX_SHARED_EDGES = 20_000
 _NUDGE = 1e-6
+
+
+def has_matchable_edges(circuit: Circuit) -> bool:
+    """Whether edge counts are all its statistics, and few enough if each row shares in them all."""
+    if circuit.leaves:
+        return False
+    return len(circuit.edges) <= MAX_SHARED_EDGES or circuit.has_deterministic_members
 
 
 @dataclass(frozen=True)
 class Incidence:
-    """Entry (i, e) is the share of row i that passes edge e: 0 or 1 if it takes one path.
-
-    In a circuit with leaves, the codes and the leaves' parts stand for the edges.
-    """
+    """Entry (i, e) is the share of row i that passes edge e: 0 or 1 if it takes one path."""
 
     circuit: Circuit
     rows: Rows
@@ -34,24 +38,17 @@ class Incidence:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, positions: np.ndarray) -> "Incidence":
+    def take(self, positions: np.ndarray | slice) -> "Incidence":
         """The same for some of the rows."""
-        taken = Incidence(self.circuit, self.rows.take(positions), self.workers)
-        if self.circuit.leaves:
-            vars(taken)["_in_leaves"] = self._in_leaves[positions]
-        return taken
+        return replace(self, rows=self.rows.take(positions))
 
     def counts(self, weights: np.ndarray | None) -> np.ndarray:
         """The weighted sum of the rows."""
-        if self.circuit.leaves:
-            return self._in_leaves.T @ (np.ones(len(self)) if weights is None else weights)
         return count_rows(self.circuit, self.rows, weights, self.workers)[self.circuit.edges]
 
     def dot(self, values: np.ndarray) -> np.ndarray:
         """For each row, the sum of `values` over its edges."""
         circuit = self.circuit
-        if circuit.leaves:
-            return self._in_leaves @ values
         entries = np.zeros(circuit.structure.n_parameters)
         entries[circuit.edges] = values
         sums = np.zeros(len(self))
@@ -102,27 +99,6 @@ class Incidence:
         steps = blocks(len(self), complete_block_size(self.rows))
         finish(self.workers.map(list_block, steps, "Listing edges", 3.0 * paths.size))
         return paths
-
-    @cached_property
-    def _in_leaves(self) -> scipy.sparse.csr_array:
-        """A column of ones, a column for each code, and each row's shares in each leaf's parts."""
-
-        def list_block(block: slice) -> scipy.sparse.csr_array:
-            rows = self.rows.take(block)
-            codes, sizes = rows.codes(), rows.cardinalities
-            at, columns = np.nonzero(codes >= 0)
-            places = (np.cumsum(sizes) - sizes)[columns] + codes[at, columns]
-            own = scipy.sparse.csr_array((np.ones(len(at)), (at, places)), (len(rows), sizes.sum()))
-            shares = (posterior.shares() for _, _, posterior in LeafPass(self.circuit, rows).seen)
-            parts = [
-                scipy.sparse.csr_array(np.ones((len(rows), 1))),
-                own,
-                *(s for s in shares if s is not None),
-            ]
-            return scipy.sparse.hstack(parts, "csr")
-
-        steps = blocks(len(self), leaf_block_size(self.circuit)) or [slice(0)]
-        return scipy.sparse.vstack(list(self.workers.map(list_block, steps, "Scoring")), "csr")
 
     @cached_property
     def _kinds(self) -> tuple[np.ndarray | slice, np.ndarray]:

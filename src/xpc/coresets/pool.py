@@ -8,7 +8,7 @@ from xpc import _options
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import log_likelihoods
-from xpc.coresets.incidence import Incidence
+from xpc.coresets.incidence import Incidence, has_matchable_edges
 from xpc.coresets.problem import Choice, Problem
 from xpc.errors import InputError
 from xpc.io.partitioned import Chunk, draw_rows
@@ -22,6 +22,7 @@ class Pool(NamedTuple):
     tables: list[Any]  # the candidates as they came, in parts
     rows: list[Rows]  # the same, encoded
     weights: np.ndarray
+    losses: np.ndarray
     indices: np.ndarray  # among all the rows
     holds_all: bool  # no row with weight has been dropped
     seen: int
@@ -36,6 +37,7 @@ class Pool(NamedTuple):
             self.tables + later.tables,
             self.rows + later.rows,
             np.append(self.weights, later.weights),
+            np.append(self.losses, later.losses),
             np.append(self.indices, later.indices + self.seen),
             self.holds_all and later.holds_all,
             self.seen + later.seen,
@@ -45,10 +47,10 @@ class Pool(NamedTuple):
             self.is_complete and later.is_complete,
         )
 
-    def problem(self, circuit: Circuit, workers: Workers) -> Problem:
+    def problem(self, circuit: Circuit, is_number: np.ndarray, workers: Workers) -> Problem:
         """To match the counts of all the rows with the candidates."""
         incidence = Incidence(circuit, concatenate_rows(self.rows), workers)
-        return Problem(incidence, self.weights, self.counts, self.holds_all)
+        return Problem(incidence, self.weights, self.losses, self.counts, self.holds_all, is_number)
 
     def keep(self, problem: Problem, choice: Choice) -> "Pool":
         """A copy of the chosen candidates of this pool's problem, in the table's order."""
@@ -58,6 +60,7 @@ class Pool(NamedTuple):
             tables=[take_rows(stack_rows(self.tables), chosen)],
             rows=[problem.incidence.rows.take(chosen)],
             weights=choice.weights[order],
+            losses=self.losses[chosen],
             indices=self.indices[chosen],
             holds_all=self.holds_all and choice.is_lossless,
         )
@@ -85,7 +88,9 @@ def gather(
     if np.isinf(losses).any():
         row = indices[np.argmax(losses)]
         raise InputError(f"row {row} has probability 0 under the model, so no coreset can match it")
-    counts = incidence.counts(None if np.all(weights == 1) else weights)
+    counts = np.empty(0)
+    if has_matchable_edges(circuit):
+        counts = incidence.counts(None if np.all(weights == 1) else weights)
     totals = seen, weights.sum(), counts, float(weights @ losses), rows.gaps is None
     if share < 1 and len(rows):
         pulls, chances = weights / weights.mean(), np.zeros(seen)
@@ -94,7 +99,7 @@ def gather(
             pulls = (pulls + rarity.clip(0) / max(rarity.mean(), 1e-300)) / 2
         chances[indices] = np.minimum(1, share * pulls)
         drawn = np.searchsorted(indices, draw_rows(chunk, chances, seed))
-        rows, indices = rows.take(drawn), indices[drawn]
+        rows, losses, indices = rows.take(drawn), losses[drawn], indices[drawn]
         weights = weights[drawn] / chances[indices]
     table = chunk.data if len(indices) == seen else take_rows(chunk.data, indices)
-    return Pool([table], [rows], weights, indices, share >= 1, *totals)
+    return Pool([table], [rows], weights, losses, indices, share >= 1, *totals)

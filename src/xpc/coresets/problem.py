@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpc.circuit.evaluate import log_likelihoods
 from xpc.coresets.incidence import Incidence
 from xpc.errors import InputError, NotTractableError
 
@@ -27,21 +26,18 @@ class Problem:
 
     incidence: Incidence
     weights: np.ndarray
-    counts: np.ndarray  # the paper's g
+    losses: np.ndarray  # each row's negative log-likelihood
+    counts: np.ndarray  # the paper's g; empty unless the circuit has matchable edges
     holds_all: bool  # these are the rows' own counts
-
-    @cached_property
-    def losses(self) -> np.ndarray:
-        """Each row's negative log-likelihood."""
-        incidence = self.incidence
-        return -log_likelihoods(incidence.circuit, incidence.rows, incidence.workers)
+    is_number: np.ndarray  # by column
 
     @cached_property
     def merged(self) -> tuple["Problem", np.ndarray, np.ndarray]:
         """The problem with equal rows as one, the first position of each, and each row's group."""
         firsts, groups = self.incidence.rows.distinct()
         incidence, weights = self.incidence.take(firsts), np.bincount(groups, self.weights)
-        return replace(self, incidence=incidence, weights=weights), firsts, groups
+        merged = replace(self, incidence=incidence, weights=weights, losses=self.losses[firsts])
+        return merged, firsts, groups
 
     def lossless(self) -> Choice:
         """Every distinct row."""
@@ -50,7 +46,8 @@ class Problem:
 
     def require_one_path(self, method: str) -> None:
         """Refuse rows that have no single induced tree."""
-        if not self.incidence.circuit.has_deterministic_members:
+        circuit = self.incidence.circuit
+        if circuit.leaves or not circuit.has_deterministic_members:
             raise NotTractableError(
                 f"method={method!r} needs a deterministic circuit, or an ensemble of them: fit "
                 "XPC or EXPC with deterministic=True, or use method='match'"

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from xpc.coresets.balance import balance
 from xpc.coresets.exact import exact
 from xpc.coresets.greedy import greedy, random_rows
 from xpc.coresets.match import match
@@ -14,9 +15,9 @@ from xpc.coresets.problem import Choice, Problem
 from xpc.coresets.uniform import uniform
 from xpc.errors import warn
 
-METHODS = ("match", "greedy", "milp", "random", "random_weights", "uniform", "exact")
+METHODS = ("balance", "match", "greedy", "milp", "random", "random_weights", "uniform", "exact")
 # The others need every row as a candidate, and one path for each.
-GENERAL_METHODS = ("match", "uniform")
+GENERAL_METHODS = ("balance", "match", "uniform")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +55,18 @@ def select(
     problem: Problem,
     size: int,
     rng: np.random.Generator,
-    method: str = "match",
+    method: str,
     seconds: float = 0.0,
 ) -> Coreset:
     """The coreset of a pool's problem, judged against all the rows."""
     choice = choose(problem, size, rng, method, seconds)
     kept, circuit = pool.keep(problem, choice), problem.incidence.circuit
-    chosen = kept.problem(circuit, problem.incidence.workers)
-    objective = abs(pool.loss - float(kept.weights @ chosen.losses))
+    objective = abs(pool.loss - float(kept.weights @ kept.losses))
     error, bound = objective / pool.loss if pool.loss > 0 else 0.0, None
     # Only then is the loss linear in the counts, whatever the parameters.
-    if pool.is_complete and circuit.is_deterministic:
-        misses, used = np.abs(pool.counts - chosen.incidence.counts(kept.weights)), pool.counts > 0
+    if pool.is_complete and not circuit.leaves and circuit.is_deterministic:
+        counts = problem.incidence.take(choice.positions).counts(choice.weights)
+        misses, used = np.abs(pool.counts - counts), pool.counts > 0
         bound = float(np.max(misses[used] / pool.counts[used], initial=0))
     # With nothing left to gain, stopping is no shortfall.
     if stopped := choice.stopped_early and error > 1e-9:
@@ -78,7 +79,7 @@ def choose(
     problem: Problem,
     size: int,
     rng: np.random.Generator,
-    method: str = "match",
+    method: str,
     seconds: float = 0.0,
 ) -> Choice:
     """At most `size` of the problem's rows."""
@@ -87,13 +88,15 @@ def choose(
     merged, firsts, _ = problem.merged
     if method == "exact":
         return exact(problem)
+    if method in ("balance", "match") and size >= len(firsts) and problem.holds_all:
+        return problem.lossless()
     if method == "match":
-        if size >= len(firsts) and problem.holds_all:
-            return problem.lossless()
         choice = match(merged.incidence, merged.weights, problem.counts, size, rng)
         return choice._replace(positions=firsts[choice.positions])
     if size >= len(problem.weights):
         return problem.lossless()._replace(gap=0.0 if method == "milp" else None)
+    if method == "balance":
+        return balance(problem, size, rng)
     if method == "uniform":
         return uniform(problem.weights, size, rng)
     if method == "greedy":

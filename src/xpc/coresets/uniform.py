@@ -7,6 +7,8 @@ from xpc.coresets.problem import Choice
 
 def uniform(weights: np.ndarray, size: int, rng: np.random.Generator) -> Choice:
     """`size` different rows, each as likely as it is heavy, that keep the total weight."""
+    if size >= len(weights):
+        return Choice(np.arange(len(weights)), weights, is_lossless=True)
     order = rng.permutation(len(weights))
     order = order[np.argsort(-weights[order], kind="stable")]
     heaviest = weights[order]

@@ -6,10 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from xpc import _options
+from xpc.coresets.incidence import has_matchable_edges
 from xpc.coresets.pool import Pool, gather
 from xpc.coresets.problem import Problem
 from xpc.coresets.selection import GENERAL_METHODS, METHODS, Coreset, choose, select
+from xpc.coresets.uniform import uniform
 from xpc.errors import InputError
+from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel
 from xpc.estimators.chunked import sample_size
 from xpc.io.partitioned import Chunk, InMemory, Partitioned
@@ -17,7 +20,9 @@ from xpc.io.partitioned import Chunk, InMemory, Partitioned
 MAX_POOL_CELLS = 2**30
 _CANDIDATES_PER_ROW = 4
 # A stream keeps this many times the size of its coreset, to choose among at the end.
-_STREAM_SLACK = 3
+_STREAM_SLACK = {"match": 3, "balance": 32}
+# Ordered columns of up to so many values are taken as labels.
+_FEW_VALUES = 4
 
 
 def coreset(
@@ -25,23 +30,24 @@ def coreset(
     X: Any,
     size: float | None = None,
     *,
-    method: str = "match",
+    method: str = "auto",
     sample_weight: Any = None,
     random_state: Any = None,
     time_limit: float = 30,
 ) -> Coreset:
     """At most `size` weighted rows of `X` that `model` cannot tell from all of them.
 
-    `size` is a number of rows, or a fraction as a float up to 1. The methods are "match" (match
-    the edge counts), "exact" (lossless; no size), "uniform" (a subsample), and the paper's
-    "greedy", "milp" (for `time_limit` seconds), "random" and "random_weights".
+    `size` is a number of rows, or a fraction as a float up to 1. The methods are "balance" (for
+    any new model), "match" (for `refit`), "exact" (lossless; no size), "uniform" (a subsample),
+    and the paper's "greedy", "milp" (for `time_limit` seconds), "random" and "random_weights".
+    "auto" is "balance" for an `AutoCircuit`, and otherwise "match".
     """
-    _options.choice("method", method, METHODS)
+    method = _settled(_options.choice("method", method, ("auto", *METHODS)), _require_model(model))
     seconds = _options.number("time_limit", time_limit, 0, 1e9)
     rng = _options.generator(random_state)
     if method == "exact" and size is not None:
         raise InputError("method='exact' takes as many rows as it needs; leave out the size")
-    table, local = _require_model(model)._chunks(X, sample_weight)
+    table, local = model._chunks(X, sample_weight)
     share = _share_of_candidates(table, _row_count(size, table.measure(), method), method)
     draws = share, method == "match", int(rng.integers(2**63)) if share < 1 else 0
     workers = model._workers()
@@ -52,7 +58,7 @@ def coreset(
     if not pool.holds_all:
         pool = pool._replace(weights=pool.weights * (pool.weight / pool.weights.sum()))
     count = _row_count(size, pool.seen, method)
-    return select(pool, pool.problem(model.circuit_, workers), count, rng, method, seconds)
+    return select(pool, _problem(model, pool), count, rng, method, seconds)
 
 
 def _require_model(model: Any) -> CircuitModel:
@@ -60,6 +66,21 @@ def _require_model(model: Any) -> CircuitModel:
         raise InputError(f"model must be a fitted xpc model, not {type(model).__name__}")
     model._fitted_schema()
     return model
+
+
+def _settled(method: str, model: CircuitModel) -> str:
+    """The method to run. Where edges cannot be matched, "match" has the features of "balance"."""
+    if method not in ("auto", "match"):
+        return method
+    is_for_new_models = method == "auto" and isinstance(model, AutoCircuit)
+    return "balance" if is_for_new_models or not has_matchable_edges(model.circuit_) else "match"
+
+
+def _problem(model: CircuitModel, pool: Pool) -> Problem:
+    schema = model._schema
+    is_number = schema.cardinalities > _FEW_VALUES
+    is_number[is_number] = [schema.column(j).is_ordered for j in np.flatnonzero(is_number)]
+    return pool.problem(model.circuit_, is_number, model._workers())
 
 
 def _gather(model: CircuitModel, chunk: Chunk, *draws: Any) -> Pool:
@@ -91,15 +112,19 @@ def _share_of_candidates(table: Partitioned, size: int, method: str) -> float:
 
 
 class StreamingCoreset:
-    """A "match" coreset of at most `size` rows, from chunks that are seen once.
+    """A coreset of at most `size` rows, from chunks that are seen once.
 
-    It holds the exact edge counts of all chunks so far, and up to three times `size` rows. Each
-    chunk competes with those rows to match the counts, so errors do not pile up.
+    For "match" it holds the exact edge counts of all chunks so far, and up to three times `size`
+    rows, with which each chunk competes. For "balance" it holds a sample of 32 times `size` rows.
+    Either way, errors do not pile up.
     """
 
-    def __init__(self, model: CircuitModel, size: int, *, random_state: Any = None) -> None:
+    def __init__(
+        self, model: CircuitModel, size: int, *, method: str = "auto", random_state: Any = None
+    ) -> None:
         # The caller may go on fitting their model; the counts belong to this circuit.
         self._model = copy.copy(_require_model(model))
+        self._method = _settled(_options.choice("method", method, ("auto", *_STREAM_SLACK)), model)
         self.size = _options.whole_number("size", size, 1)
         self._seed = int(_options.generator(random_state).integers(2**63))
         self.n_rows_seen_ = 0
@@ -113,8 +138,11 @@ class StreamingCoreset:
         chunk = _gather(self._model, table.chunk)
         pool = chunk if self._pool is None else self._pool.join(chunk)
         if chunk.weight:
-            problem = self._problem(pool)
-            pool = pool.keep(problem, choose(problem, _STREAM_SLACK * self.size, self._rng()))
+            problem, room = _problem(self._model, pool), _STREAM_SLACK[self._method] * self.size
+            if self._method == "match":
+                pool = pool.keep(problem, choose(problem, room, self._rng(), "match"))
+            else:
+                pool = pool.keep(problem, uniform(pool.weights, room, self._rng()))
         self._pool, self.n_rows_seen_ = pool, pool.seen
         return self
 
@@ -122,10 +150,8 @@ class StreamingCoreset:
         """The coreset of all rows so far. Its indices count through the whole stream."""
         if self._pool is None or not self._pool.weight:
             raise InputError("the stream has no rows yet; call partial_fit first")
-        return select(self._pool, self._problem(self._pool), self.size, self._rng())
-
-    def _problem(self, pool: Pool) -> Problem:
-        return pool.problem(self._model.circuit_, self._model._workers())
+        problem = _problem(self._model, self._pool)
+        return select(self._pool, problem, self.size, self._rng(), self._method)
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self._seed, self.n_rows_seen_])

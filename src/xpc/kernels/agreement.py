@@ -1,0 +1,16 @@
+"""How far rows agree with one row, cell by cell."""
+
+import numpy as np
+
+from xpc._jit import kernel
+
+
+@kernel
+def add_agreement(
+    cells: np.ndarray, values: np.ndarray, worth: np.ndarray, out: np.ndarray
+) -> None:
+    """To each row of the (features, rows) `cells`, add the `worth` of the `values` that it has."""
+    for feature in range(len(cells)):
+        line, value, added = cells[feature], values[feature], worth[feature]
+        for row in range(len(out)):
+            out[row] += added if line[row] == value else np.float32(0)
