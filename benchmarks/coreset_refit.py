@@ -1,62 +1,63 @@
-"""The log-likelihood lost by refitting an XPC on a coreset, for each method."""
+"""What an XPC loses when refitted on a coreset of 4%, over what it loses on a subsample."""
 
 import warnings
 
 import numpy as np
 from common import parser, print_header, print_row, twenty
+from coreset_learning import BINARY, TARGETS, load
 
 import xpc
 
-ALPHAS = [0.01, 0.1, 0.3, 1, 3, 10, 30, 100, 300]
+ALPHAS = [0.01, 0.1, 1, 3, 10, 30, 100]
 CHUNKS = 20
-COLUMNS = [
-    (0.01, "uniform"),
-    (0.01, "match"),
-    (0.04, "uniform"),
-    (0.04, "greedy"),
-    (0.04, "match"),
-    (0.04, "stream"),
-]
 
 
-def make_coreset(model, train, share, method):
+def make_coreset(model, train, method, seed):
     if method != "stream":
-        return xpc.coreset(model, train, share, method=method, random_state=0)
-    stream = xpc.StreamingCoreset(model, round(share * len(train)), random_state=0)
-    for chunk in np.array_split(train, CHUNKS):
-        stream.partial_fit(chunk)
+        return xpc.coreset(model, train, 0.04, method=method, random_state=seed)
+    stream = xpc.StreamingCoreset(model, round(0.04 * len(train)), random_state=seed)
+    for chunk in np.array_split(np.arange(len(train)), CHUNKS):
+        stream.partial_fit(train.iloc[chunk])
     return stream.coreset()
 
 
-def tuned_score(model, rows, weights, valid, test):
+def scores(model, rows, weights, valid, test):
+    """With the model's own alpha, and with the best on the validation rows."""
     refits = (model.refit(rows, weights, alpha) for alpha in ALPHAS)
-    return max(refits, key=lambda refit: refit.score(valid)).score(test)
+    tuned = max(refits, key=lambda refit: refit.score(valid))
+    return np.array([model.refit(rows, weights).score(test), tuned.score(test)])
 
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("--split", choices=["valid", "test"], default="test")
+    arguments.set_defaults(sets=BINARY)
+    arguments.add_argument("--tables", nargs="*", choices=TARGETS, default=list(TARGETS))
+    arguments.add_argument(
+        "--methods", nargs="+", choices=["match", "balance", "greedy", "stream"], default=["match"]
+    )
+    arguments.add_argument("--seeds", type=int, default=5)
     args = arguments.parse_args()
-    warnings.filterwarnings("ignore", ".*stopped early")
-    print_header("set", *(f"{method}, {share:.0%}" for share, method in COLUMNS))
-    lost = {column: [] for column in COLUMNS}
-    for name in args.sets:
-        train, valid, test = twenty(args.shared, name)
-        test = valid if args.split == "valid" else test
-        model = xpc.XPC(min_samples_leaf=512, random_state=0).fit(train)
-        # All the rows get their best alpha too, or smoothing alone would count as a gain.
-        whole = tuned_score(model, train, None, valid, test)
-        for column in COLUMNS:
-            core = make_coreset(model, train, *column)
-            lost[column].append(whole - tuned_score(model, core.rows, core.weights, valid, test))
-        print_row(name, *(f"{lost[column][-1]:.3f}" for column in COLUMNS))
-    print()
-    for share, method in COLUMNS:
-        if method in ("match", "stream"):
-            ratio = np.median(np.divide(lost[share, method], lost[share, "uniform"]))
-            print(f"{method}, {share:.0%}: the median ratio to uniform is {ratio:.3f}.")
-    rival = np.minimum(lost[0.04, "uniform"], lost[0.04, "greedy"])
-    print(f"With 4%, match loses on: {np.array(args.sets)[lost[0.04, 'match'] > rival].tolist()}")
+    warnings.simplefilter("ignore")
+    names = ["loss on a subsample", *args.methods]
+    print_header("set", *(name + tuning for name in names for tuning in ("", ", best alpha")))
+    ratios = []
+    for name in [*args.sets, *args.tables]:
+        rows, test, _ = load(args.shared, name)
+        if name in TARGETS:
+            train, valid = rows[: -len(rows) // 8], rows[-len(rows) // 8 :]
+        else:
+            train, valid = rows, twenty(args.shared, name)[1]
+        lost = np.zeros((1 + len(args.methods), 2))
+        for seed in range(args.seeds):
+            model = xpc.XPC(min_samples_leaf=512, random_state=seed, n_jobs=1).fit(train)
+            # All the rows get their best alpha too, or smoothing alone would count as a gain.
+            whole = scores(model, train, None, valid, test)
+            for own, method in zip(lost, ["uniform", *args.methods], strict=True):
+                core = make_coreset(model, train, method, seed)
+                own += (whole - scores(model, core.rows, core.weights, valid, test)) / args.seeds
+        ratios.append((lost[1:] / lost[0]).ravel())
+        print_row(name, *map("{:.2f}".format, lost[0]), *map("{:.3f}".format, ratios[-1]))
+    print_row("median", "", "", *map("{:.3f}".format, np.median(ratios, axis=0)))
 
 
 if __name__ == "__main__":

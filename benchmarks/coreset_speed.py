@@ -1,13 +1,21 @@
-"""Greedy beside NumPy and SciPy, matching a million rows, and the accuracy of "exact"."""
+"""CPU time of coresets: of a million rows, and greedy beside NumPy; the accuracy of "exact"."""
 
 import resource
 import warnings
 
 import numpy as np
-from common import median_seconds, parser, synthetic_rows, timed, twenty
+import pandas as pd
+from common import parser, synthetic_rows, twenty
+from coreset_learning import cpu_timed, load
 
 import xpc
 from xpc.coresets.incidence import Incidence
+
+MILLION = 1_000_000
+
+
+def median_cpu(function, *arguments, repeats, **options):
+    return np.median([cpu_timed(function, *arguments, **options)[1] for _ in range(repeats)])
 
 
 def vectorised_greedy(matrix, log_weights, size):
@@ -23,53 +31,65 @@ def vectorised_greedy(matrix, log_weights, size):
     return sorted(picks)
 
 
-def compare_greedy(name, train):
-    model, size = xpc.XPC(random_state=0).fit(train), len(train) // 100
-    matrix = Incidence(model.circuit_, model._encode(train).rows).sparse().astype(float)
-    picks, theirs = timed(vectorised_greedy, matrix, model.circuit_.edge_log_weights, size)
-    same = picks == xpc.coreset(model, train, size, method="greedy").indices.tolist()
-    ours = median_seconds(xpc.coreset, model, train, size, method="greedy", repeats=9)
+def greedy(shared):
+    for name in ("baudio", "kdd"):
+        train, times, same = twenty(shared, name)[0], [], True
+        for seed in range(5 if name == "baudio" else 1):
+            model, size = xpc.XPC(random_state=seed, n_jobs=1).fit(train), len(train) // 100
+            matrix = Incidence(model.circuit_, model._encode(train).rows).sparse().astype(float)
+            log_weights = model.circuit_.edge_log_weights
+            picks, theirs = cpu_timed(vectorised_greedy, matrix, log_weights, size)
+            same &= picks == xpc.coreset(model, train, size, method="greedy").indices.tolist()
+            ours = median_cpu(xpc.coreset, model, train, size, method="greedy", repeats=9)
+            times.append((ours, theirs))
+        ours, theirs = np.mean(times, axis=0)
+        print(
+            f"greedy, {name}: {ours:.4f} s; NumPy {theirs:.2f} s; {theirs / ours:.0f}x; same rows: {same}"
+        )
+
+
+def choose_of_a_million(name, model, rows):
+    xpc.coreset(model, rows[:2000], 20)
+    scoring = cpu_timed(model.score_samples, rows)[1]
+    core, choosing = cpu_timed(xpc.coreset, model, rows, 1000, random_state=0)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(
-        f"greedy, {name}: {len(picks)} rows in {ours:.3f} s; NumPy {theirs:.2f} s; "
-        f"{theirs / ours:.0f}x; same rows: {same}"
+        f"{name}, {len(core):,} of {rows.shape}: {choosing:.1f} s, {choosing / scoring:.1f} scoring"
+        f" passes of {scoring:.2f} s; the process has peaked at {peak:,.0f} MiB"
     )
 
 
-def peak_mebibytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def balance(shared):
+    train = load(shared, "magic")[0]
+    model = xpc.AutoCircuit(random_state=0, n_jobs=1).fit(train)
+    parts = [model.sample(MILLION // 10, random_state=seed) for seed in range(10)]
+    choose_of_a_million("AutoCircuit, magic", model, pd.concat(parts, ignore_index=True))
 
 
-def match_a_million(source):
-    rows = synthetic_rows(source, 1_000_000)
-    model = xpc.XPC(random_state=0)
-    xpc.coreset(model.fit(rows[:2000]), rows[:2000], 20)
-    fitting = median_seconds(model.fit, rows)
-    core, matching = timed(xpc.coreset, model, rows, 1000, random_state=0)
-    print(
-        f"match, {len(core)} of {rows.shape}: {matching:.2f} s, {matching / fitting:.0f} fits of "
-        f"{fitting:.3f} s; the process peaked {peak_mebibytes() - rows.nbytes / 2**20:.0f} MiB "
-        "above the data"
-    )
+def match(shared):
+    rows = synthetic_rows(twenty(shared, "baudio")[0], MILLION)
+    choose_of_a_million("XPC, baudio", xpc.XPC(random_state=0, n_jobs=1).fit(rows), rows)
 
 
-def check_exact(name, train):
-    model = xpc.XPC(min_samples_leaf=512, random_state=0).fit(train)
-    core, seconds = timed(xpc.coreset, model, train, None, method="exact")
-    edges = len(model.circuit_.edge_log_weights)
-    print(
-        f"exact, {name}: {len(core):,} of {len(train):,} rows, {edges:,} edges, largest relative "
-        f"error {core.error_bound:.0e}, {seconds:.1f} s"
-    )
+def exact(shared):
+    for name in ("nltcs", "msnbc", "kdd", "plants", "baudio", "dna"):
+        train = twenty(shared, name)[0]
+        model = xpc.XPC(min_samples_leaf=512, random_state=0, n_jobs=1).fit(train)
+        core, seconds = cpu_timed(xpc.coreset, model, train, None, method="exact")
+        print(
+            f"exact, {name}: {len(core):,} of {len(train):,} rows, {len(model.circuit_.edges):,} "
+            f"edges, largest relative error {core.error_bound:.0e}, {seconds:.1f} s"
+        )
 
 
 def main():
-    args = parser(__doc__).parse_args()
-    warnings.filterwarnings("ignore", ".*stopped early")
-    match_a_million(twenty(args.shared, "baudio")[0])
-    for name in ("kdd", "baudio"):
-        compare_greedy(name, twenty(args.shared, name)[0])
-    for name in ("nltcs", "msnbc", "kdd", "plants", "baudio", "dna"):
-        check_exact(name, twenty(args.shared, name)[0])
+    parts = {part.__name__: part for part in (balance, match, greedy, exact)}
+    arguments = parser(__doc__)
+    arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    args = arguments.parse_args()
+    warnings.simplefilter("ignore")
+    for name in args.only:
+        parts[name](args.shared)
 
 
 if __name__ == "__main__":

@@ -128,7 +128,7 @@ def test_a_milp_out_of_time_reports_its_gap_and_is_no_worse_than_greedy(X):
     assert core.objective <= xpc.coreset(model, X, 12, method="greedy").objective
 
 
-@given(st.sampled_from(["match", "greedy", "uniform", "random"]), st.integers(0, 99))
+@given(st.sampled_from(["balance", "match", "greedy", "uniform", "random"]), st.integers(0, 99))
 def test_the_bound_holds_for_random_parameters(method, seed):
     X, rng = binary(300, 5), np.random.default_rng(seed)
     model = xpc.XPC(min_samples_leaf=100, random_state=seed).fit(X)

@@ -22,11 +22,12 @@ _MOST_CANDIDATES, _MOST_CELLS, _LEAST_PER_ROW = 1 << 17, 1 << 25, 8
 # A batch of chosen rows is offered so many candidates. Their features should stay in the cache.
 _BATCH, _OFFERED = 128, 4096
 _SWEEPS = 8
-# Rows that are hard to predict teach more, so more of them are taken, each with less weight.
-_LOSS_POWER, _LOSS_RANGE = 0.6, 3.0
+# Rows of high loss or rare features teach more, so more of them are taken, each with less weight.
+# Both are measured against their means, up to a factor.
+_LOSS_POWER, _RARITY_POWER, _RANGE = 0.3, 0.2, 4.0
 # Against the cells, for each column: the weight of the scores' products, and the constant score
 # that makes the scores themselves features.
-_PRODUCTS, _CONSTANT = 24.0, 0.35
+_PRODUCTS, _CONSTANT = 40.0, 0.35
 
 
 class _Sums(NamedTuple):
@@ -79,50 +80,50 @@ class _Features:
 
 
 def balance(problem: Problem, size: int, rng: np.random.Generator) -> Choice:
-    """`size` of the problem's rows, which must be more, with their total weight."""
+    """`size` of the problem's rows, with their total weight."""
     most = min(_MOST_CANDIDATES, _MOST_CELLS // len(problem.is_number))
-    positions, own, *_ = uniform(problem.weights, max(most, _LEAST_PER_ROW * size), rng)
-    # From here on, a chosen row weighs about 1.
-    total = float(own.sum())
-    own, losses = own / total * size, problem.losses[positions]
-    hardness = losses / max(float(np.abs(losses) @ own) / size, 1e-300)
-    hardness = hardness.clip(1 / _LOSS_RANGE, _LOSS_RANGE) ** _LOSS_POWER
-    chosen, drawn, *_ = uniform(own * hardness, size, rng)
-    # What each candidate would weigh. One that is heavier by itself stays so.
-    weights = np.maximum(drawn[-1] / hardness, own)
+    candidates = uniform(problem.weights, max(most, _LEAST_PER_ROW * size), rng)
+    if size >= len(candidates.positions):
+        return candidates
+    total = float(candidates.weights.sum())
+    positions, shares = candidates.positions, candidates.weights / total
     with one_blas_thread():
-        features, squares = _features(problem, positions, own / size, size)
-        unmet = -own
-        unmet[chosen] += weights[chosen]
-        errors = features.sums(unmet)
+        features = _features(problem, positions, shares, size)
+        squares = features.squares()
+        appeal = _relative(problem.losses[positions], shares) ** _LOSS_POWER
+        appeal *= _relative(squares, shares) ** _RARITY_POWER
+        chosen, drawn, *_ = uniform(shares * appeal, size, rng)
+        # What each candidate would weigh, about 1. One that is heavier by itself stays so.
+        weights = size * np.maximum(drawn[-1] / appeal, shares)
+        errors = features.sums(np.bincount(chosen, weights[chosen], len(shares)) - size * shares)
         batches = blocks(len(chosen), _BATCH) * _SWEEPS
         for batch in problem.incidence.workers.track(batches, len(batches), "Balancing"):
             if not batch.start:
                 rng.shuffle(chosen)
-            drawn = rng.choice(len(own), min(len(own), _OFFERED), replace=False)
-            rows = np.append(chosen[batch], np.setdiff1d(drawn, chosen))
+            offered = rng.choice(len(shares), min(len(shares), _OFFERED), replace=False)
+            rows = np.append(chosen[batch], offered[~np.isin(offered, chosen)])
             offer, count = features.take(rows), batch.stop - batch.start
             kept = _exchange(offer, offer.dot(errors), squares[rows], weights[rows], count)
             moved = np.append(kept, np.arange(count))
-            signs = np.repeat([1, -1], count)
-            errors = errors.plus(offer.take(moved).sums(signs * weights[rows[moved]]))
+            changes = np.repeat([1, -1], count) * weights[rows[moved]]
+            errors = errors.plus(offer.take(moved).sums(changes))
             chosen[batch] = rows[kept]
     return Choice(positions[chosen], weights[chosen] / weights[chosen].sum() * total)
 
 
-def _features(
-    problem: Problem, positions: np.ndarray, shares: np.ndarray, size: int
-) -> tuple[_Features, np.ndarray]:
+def _relative(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    return (values / max(float(np.abs(values) @ shares), 1e-300)).clip(1 / _RANGE, _RANGE)
+
+
+def _features(problem: Problem, positions: np.ndarray, shares: np.ndarray, size: int) -> _Features:
     circuit, rows = problem.incidence.circuit, problem.incidence.rows.take(positions)
-    cells, scores = describe(
-        circuit, rows, shares, problem.losses[positions], problem.is_number, size
-    )
+    losses = problem.losses[positions]
+    cells, scores = describe(circuit, rows, shares, losses, problem.is_number, size)
     scores = np.vstack([scores.T, np.full(len(rows), _CONSTANT, np.float32)])
     scores *= (_PRODUCTS * len(problem.is_number)) ** 0.25
     # An error counts against the noise of its class, as in a likelihood.
     worth = 1 / (np.array([np.bincount(own, shares, CLASSES) for own in cells]) + 1 / size)
-    features = _Features(cells, np.ascontiguousarray(scores), worth.astype(np.float32))
-    return features, features.squares()
+    return _Features(cells, np.ascontiguousarray(scores), worth.astype(np.float32))
 
 
 def _exchange(

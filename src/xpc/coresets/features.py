@@ -25,7 +25,7 @@ _MOST_SCORES, _MOST_DIRECTIONS = 1024, 192
 # A label that a coreset would hold fewer times than this is scaled as if it were commoner.
 _RARE_ROWS = 10
 # Strong directions are damped by this power of their spread. At 1, noise would count as much.
-_WHITENING = 0.4
+_WHITENING = 0.6
 _ROWS_TO_RELATE, _BLOCK_ROWS = 20_000, 4096
 
 

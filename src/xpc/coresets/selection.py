@@ -88,15 +88,18 @@ def choose(
     merged, firsts, _ = problem.merged
     if method == "exact":
         return exact(problem)
-    if method in ("balance", "match") and size >= len(firsts) and problem.holds_all:
-        return problem.lossless()
+    fits_whole = size >= len(firsts) and problem.holds_all
+    if method == "balance":
+        # A new model would tell apart the numbers that share a code in this one.
+        is_lossless = fits_whole and not problem.is_number.any()
+        return problem.lossless() if is_lossless else balance(problem, size, rng)
     if method == "match":
+        if fits_whole:
+            return problem.lossless()
         choice = match(merged.incidence, merged.weights, problem.counts, size, rng)
         return choice._replace(positions=firsts[choice.positions])
     if size >= len(problem.weights):
         return problem.lossless()._replace(gap=0.0 if method == "milp" else None)
-    if method == "balance":
-        return balance(problem, size, rng)
     if method == "uniform":
         return uniform(problem.weights, size, rng)
     if method == "greedy":

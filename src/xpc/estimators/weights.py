@@ -42,7 +42,8 @@ def _are_counts(X: Any, weights: np.ndarray) -> bool:
         if (filled := rows / math.prod(len(values) for values, _ in columns)) < _EMPTY_TABLE:
             return False
     is_tallied = len(np.unique([codes for _, codes in columns], axis=1).T) == rows
-    if is_tallied and filled >= _FULL_TABLE:
+    # A small subsample may repeat no row either, but its weights are all the same.
+    if is_tallied and filled >= _FULL_TABLE and (filled == 1 or np.ptp(weights[is_used])):
         return True
     warn(
         "the weights are whole, but do not look like counts, so each row is taken as one"

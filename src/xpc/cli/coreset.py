@@ -1,0 +1,127 @@
+"""`xpc coreset`."""
+
+import sys
+import zipfile
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import xpc
+from xpc._files import format_suffix
+from xpc.cli.common import Jobs, Output, Seed, about, check_output, note, open_model, workers
+from xpc.cli.tables import Reader, may_use_cluster, reads_tables
+from xpc.errors import InputError
+
+_MODEL_SUFFIXES = (".xpc", ".jpc", ".psdd", ".vtree")
+# The others serve one circuit, which the user must then have.
+_WITHOUT_MODEL = ("auto", "balance", "uniform")
+
+
+@may_use_cluster
+@reads_tables
+def coreset(
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[MODEL] DATA...",
+            help="A table: files, globs, folders, or - (a pipe). Before it, a model to serve.",
+        ),
+    ],
+    reader: Reader,
+    size: Annotated[
+        str | None, typer.Option(metavar="K", help="Rows, or a share such as 0.01 or 1%.")
+    ] = None,
+    method: Annotated[
+        str,
+        typer.Option(
+            help="auto, balance (for new models) or uniform; with MODEL also match (for --refit),"
+            " exact, greedy, milp, random or random_weights."
+        ),
+    ] = "auto",
+    weights: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")
+    ] = None,
+    time_limit: Annotated[float, typer.Option(help="Seconds, for milp.")] = 30,
+    output: Output = None,
+    seed: Seed = None,
+    jobs: Jobs = None,
+) -> None:
+    """Write a few rows that stand in for a table, with a column for `xpc fit --weights`."""
+    from xpc.io.files.table import without_weights
+
+    (path, data), method = _model_and_data(files), method.lower()
+    count = _size(size, method)
+    check_output(output, path)
+    if path is not None:
+        model, texts = open_model(path, jobs), None
+    elif method in _WITHOUT_MODEL:
+        options: Any = {"n_jobs": jobs, "verbose": sys.stderr.isatty(), "random_state": seed}
+        model, texts = xpc.AutoCircuit(effort="fast", weight_type="importance", **options), ()
+    else:
+        raise InputError(f"without a MODEL, --method is auto, balance or uniform; got {method!r}")
+    in_memory = method not in (*_WITHOUT_MODEL, "match")  # The others choose among all rows.
+    table = reader.open(model, data, output, weights, texts, in_memory)
+    with about(*data):
+        rows, own = table, None
+        if in_memory:
+            rows, own = without_weights(table.files.read(workers(model)), table.weight_column)
+        if path is None:
+            model.fit(table)
+        options = {"sample_weight": own, "random_state": seed, "time_limit": time_limit}
+        core = xpc.coreset(model, rows, count, method=method, **options)
+    name = _write(table, core, output, workers(model))
+    summary = f"Kept {len(core):,} of {table.measure():,} rows, with weights in column {name!r}."
+    if path is not None:
+        summary += f" Relative error {core.relative_error:.3g}"
+        if core.error_bound is not None:
+            summary += f", and at most {core.error_bound:.3g} for any parameters"
+        summary += "."
+    note(summary)
+
+
+def _model_and_data(files: list[str]) -> tuple[Path | None, list[str]]:
+    """The first file is a model if its suffix says so, or else its content."""
+    first, *rest = files
+    suffix = format_suffix(first)
+    is_model = suffix in _MODEL_SUFFIXES
+    if suffix == ".json":  # a table, or a circuit of deeprob-kit
+        is_model = any(format_suffix(other) != ".json" for other in rest)
+    elif suffix != ".xlsx" and Path(first).is_file():
+        is_model |= zipfile.is_zipfile(first)
+    if is_model and not rest:
+        raise InputError(f"{first} is a model; name the table after it: xpc coreset MODEL DATA")
+    return (Path(first), rest) if is_model else (None, files)
+
+
+def _size(text: str | None, method: str) -> float | None:
+    if text is None:
+        if method != "exact":
+            raise InputError("give --size: a number of rows, or a share such as 0.01 or 1%")
+        return None
+    try:
+        size = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        size = 0
+    if text.isdecimal() and size:
+        return int(text)
+    if not 0 < size <= 1:
+        raise InputError(f"--size takes rows, or a share such as 0.01 or 1%; got {text!r}")
+    return size
+
+
+def _write(table: Any, core: Any, output: Path | None, team: Any) -> str:
+    """Write the rows as they were spelled. Returns the name of the column of weights."""
+    from xpc.io.files.spelling import rewrite
+
+    name, indices, weights = "weight", core.indices, core.weights
+    taken = {str(label).casefold() for label in table.files.labels if label != table.weight_column}
+    while name in taken:
+        name = f"coreset_{name}"
+
+    def choose(chunk: Any) -> Any:
+        own = slice(*indices.searchsorted([chunk.start, chunk.start + len(chunk.data)]))
+        return chunk.data.iloc[indices[own] - chunk.start].assign(**{name: weights[own]})
+
+    rewrite(table, choose, str(output or "-"), team)
+    return name
