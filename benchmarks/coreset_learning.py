@@ -95,7 +95,7 @@ def main():
     arguments = parser(__doc__)
     arguments.set_defaults(sets=BINARY)
     arguments.add_argument("--tables", nargs="*", choices=TARGETS, default=list(TARGETS))
-    arguments.add_argument("--rows", type=int, nargs="*", default=[50, 200], help="besides 4%%")
+    arguments.add_argument("--rows", type=int, nargs="*", default=[50], help="besides 4%%")
     arguments.add_argument("--seeds", type=int, default=5)
     args = arguments.parse_args()
     warnings.simplefilter("ignore")

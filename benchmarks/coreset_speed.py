@@ -44,7 +44,8 @@ def greedy(shared):
             times.append((ours, theirs))
         ours, theirs = np.mean(times, axis=0)
         print(
-            f"greedy, {name}: {ours:.4f} s; NumPy {theirs:.2f} s; {theirs / ours:.0f}x; same rows: {same}"
+            f"greedy, {name}: {ours:.4f} s; NumPy {theirs:.2f} s; "
+            f"{theirs / ours:.0f}x; same rows: {same}"
         )
 
 

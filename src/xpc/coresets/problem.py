@@ -29,7 +29,7 @@ class Problem:
     losses: np.ndarray  # each row's negative log-likelihood
     counts: np.ndarray  # the paper's g; empty unless the circuit has matchable edges
     holds_all: bool  # these are the rows' own counts
-    is_number: np.ndarray  # by column
+    is_number: np.ndarray  # by column: whether its values are ordered, and more than a few
 
     @cached_property
     def merged(self) -> tuple["Problem", np.ndarray, np.ndarray]:
