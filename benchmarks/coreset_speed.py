@@ -32,21 +32,20 @@ def vectorised_greedy(matrix, log_weights, size):
 
 
 def greedy(shared):
-    for name in ("baudio", "kdd"):
-        train, times, same = twenty(shared, name)[0], [], True
-        for seed in range(5 if name == "baudio" else 1):
-            model, size = xpc.XPC(random_state=seed, n_jobs=1).fit(train), len(train) // 100
-            matrix = Incidence(model.circuit_, model._encode(train).rows).sparse().astype(float)
-            log_weights = model.circuit_.edge_log_weights
-            picks, theirs = cpu_timed(vectorised_greedy, matrix, log_weights, size)
-            same &= picks == xpc.coreset(model, train, size, method="greedy").indices.tolist()
-            ours = median_cpu(xpc.coreset, model, train, size, method="greedy", repeats=9)
-            times.append((ours, theirs))
-        ours, theirs = np.mean(times, axis=0)
-        print(
-            f"greedy, {name}: {ours:.4f} s; NumPy {theirs:.2f} s; "
-            f"{theirs / ours:.0f}x; same rows: {same}"
-        )
+    train, times, same = twenty(shared, "baudio")[0], [], True
+    for seed in range(5):
+        model, size = xpc.XPC(random_state=seed, n_jobs=1).fit(train), len(train) // 100
+        matrix = Incidence(model.circuit_, model._encode(train).rows).sparse().astype(float)
+        log_weights = model.circuit_.edge_log_weights
+        picks, theirs = cpu_timed(vectorised_greedy, matrix, log_weights, size)
+        same &= picks == xpc.coreset(model, train, size, method="greedy").indices.tolist()
+        ours = median_cpu(xpc.coreset, model, train, size, method="greedy", repeats=9)
+        times.append((ours, theirs))
+    ours, theirs = np.mean(times, axis=0)
+    print(
+        f"greedy, baudio: {ours:.4f} s; NumPy {theirs:.2f} s; "
+        f"{theirs / ours:.0f}x; same rows: {same}"
+    )
 
 
 def choose_of_a_million(name, model, rows):

@@ -96,7 +96,8 @@ class Incidence:
                     self.rows.bits[block], edge_of, lengths, paths[block],
                 )  # fmt: skip
 
-        steps = blocks(len(self), complete_block_size(self.rows))
+        # A tree decodes 64 rows at a time, and in a small block few rows reach it.
+        steps = blocks(len(self), 4 * complete_block_size(self.rows))
         finish(self.workers.map(list_block, steps, "Listing edges", 3.0 * paths.size))
         return paths
 
