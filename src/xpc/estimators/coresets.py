@@ -79,7 +79,7 @@ def _settled(method: str, model: CircuitModel) -> str:
 def _problem(model: CircuitModel, pool: Pool) -> Problem:
     schema = model._schema
     is_number = schema.cardinalities > _FEW_VALUES
-    is_number[is_number] = [schema.column(j).is_ordered for j in np.flatnonzero(is_number)]
+    is_number[is_number] = [schema.column(int(j)).is_ordered for j in np.flatnonzero(is_number)]
     return pool.problem(model.circuit_, is_number, model._workers())
 
 
