@@ -6,7 +6,7 @@ demo: .venv-demo/ready
 	.venv-demo/bin/xpc demo
 
 test: .venv-test/ready
-	.venv-test/bin/pytest
+	.venv-test/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .

@@ -123,7 +123,12 @@ def test_every_value_of_a_rounded_column_has_mass_and_any_can_be_given(dtype):
 def test_extreme_weights_give_a_model(name, weight):
     rows = binary(200, 5).astype(float)
     rows[0, 0] = np.nan
-    model = learners().get(name, auto("fast")).fit(rows, sample_weight=np.full(200, weight))
+    model = (
+        learners()
+        .get(name, auto("fast"))
+        .set_params(weight_type="counts" if weight > 1 else "auto")
+    )
+    model.fit(rows, sample_weight=np.full(200, weight))
     assert np.exp(model.score_samples(np.indices([2] * 5).reshape(5, -1).T)).sum() == pytest.approx(
         1
     )

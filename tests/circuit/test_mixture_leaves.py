@@ -182,7 +182,8 @@ def test_the_default_model_integrates_to_one_and_agrees_with_its_density():
     assert np.exp(model.score_samples(whole)).sum() == pytest.approx(1, abs=1e-6)
 
 
-def test_ranges_on_many_related_numbers_are_near_and_say_so():
+def test_ranges_on_many_related_numbers_are_near_and_say_so(monkeypatch):
+    monkeypatch.setattr("xpc.circuit.leaves.unfolding.MAX_NODES", 1 << 14)
     rng = np.random.default_rng(0)
     table = rng.normal(size=(2000, 7)) @ rng.normal(size=(7, 7))
     model = xpc.XPC(leaves="gaussian", min_samples_leaf=2000).fit(table)

@@ -52,7 +52,9 @@ def test_the_tree_has_the_most_mutual_information(sizes, kind, count):
     weights = {None: None, "whole": rng.integers(1, 900, count), "real": 9 * rng.random(count)}[
         kind
     ]
-    structure = xpc.ChowLiuTree().fit(X, sample_weight=weights).circuit_.structure
+    structure = (
+        xpc.ChowLiuTree(weight_type="counts").fit(X, sample_weight=weights).circuit_.structure
+    )
     matrix = information(X, weights)
     found = sum(matrix[link] for link in links(structure, 0))
     assert found == pytest.approx(best_total(matrix), abs=1e-5 if kind == "real" else 1e-10)

@@ -104,6 +104,12 @@ def table_model():
     return xpc.ChowLiuTree(max_bins=3).fit(table), table[:5]
 
 
+def gaussians():
+    model, rows = table_model()
+    table = model.sample(200, random_state=0).assign(age=np.arange(200) / 7)
+    return xpc.XPC(leaves="gaussian", min_samples_leaf=60, random_state=0).fit(table), rows
+
+
 def ensemble():
     X = examples.binary(100, 5)
     return xpc.EXPC(n_estimators=2, min_samples_leaf=20, random_state=0).fit(X), X[:5]
@@ -113,7 +119,7 @@ def given():
     return given_model(examples.random_circuit(3)), None
 
 
-@pytest.mark.parametrize("make", [table_model, ensemble, given])
+@pytest.mark.parametrize("make", [table_model, gaussians, ensemble, given])
 def test_model_files(tmp_path, make):
     (model, rows), path, rng = make(), tmp_path / "m.xpc", random.Random(0)
     model.save(path)

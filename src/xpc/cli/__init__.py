@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli import compare, demo, export, fit, inspect, outliers, plot, predict, rows
+from xpc.cli import compare, coreset, demo, export, fit, inspect, outliers, plot, predict, rows
 
 _INTERRUPTED, _TERMINATED = 130, 143
 
@@ -32,7 +32,7 @@ for command in (
     outliers.outliers,
     compare.compare,
     inspect.query,
-    rows.coreset,
+    coreset.coreset,
     inspect.info,
     export.export,
     plot.plot,

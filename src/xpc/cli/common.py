@@ -37,6 +37,18 @@ def open_model(path: Path, jobs: int | None = None) -> Any:
     return model.set_params(n_jobs=jobs, verbose=sys.stderr.isatty())
 
 
+def model_and_data(
+    source: list[str], output: Path | None, jobs: int | None
+) -> tuple[Any, list[str]]:
+    """The model, if the first path names one, and the other paths."""
+    from xpc.formats.model_file import is_model_file
+
+    check_output(output, *source)
+    if is_model_file(source[0]):
+        return open_model(Path(source[0]), jobs), source[1:]
+    return None, source
+
+
 def workers(model: Any) -> Any:
     """The threads, progress bars and cluster that a model works with."""
     from xpc import _options

@@ -1,19 +1,25 @@
 """`xpc coreset`."""
 
 import sys
-import zipfile
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import xpc
-from xpc._files import format_suffix
-from xpc.cli.common import Jobs, Output, Seed, about, check_output, note, open_model, workers
+from xpc.cli.common import (
+    Jobs,
+    Output,
+    Seed,
+    about,
+    model_and_data,
+    note,
+    unused_name,
+    workers,
+)
 from xpc.cli.tables import Reader, may_use_cluster, reads_tables
 from xpc.errors import InputError
 
-_MODEL_SUFFIXES = (".xpc", ".jpc", ".psdd", ".vtree")
 # The others serve one circuit, which the user must then have.
 _WITHOUT_MODEL = ("auto", "balance", "uniform")
 
@@ -50,11 +56,11 @@ def coreset(
     """Write a few rows that stand in for a table, with a column for `xpc fit --weights`."""
     from xpc.io.files.table import without_weights
 
-    (path, data), method = _model_and_data(files), method.lower()
-    count = _size(size, method)
-    check_output(output, path)
-    if path is not None:
-        model, texts = open_model(path, jobs), None
+    count = _size(size, method := method.lower())
+    (model, data), texts = model_and_data(files, output, jobs), None
+    if is_given := model is not None:
+        if not data:
+            raise InputError(f"{files[0]} is a model; name the table after it")
     elif method in _WITHOUT_MODEL:
         options: Any = {"n_jobs": jobs, "verbose": sys.stderr.isatty(), "random_state": seed}
         model, texts = xpc.AutoCircuit(effort="fast", weight_type="importance", **options), ()
@@ -66,32 +72,18 @@ def coreset(
         rows, own = table, None
         if in_memory:
             rows, own = without_weights(table.files.read(workers(model)), table.weight_column)
-        if path is None:
+        if not is_given:
             model.fit(table)
         options = {"sample_weight": own, "random_state": seed, "time_limit": time_limit}
         core = xpc.coreset(model, rows, count, method=method, **options)
     name = _write(table, core, output, workers(model))
     summary = f"Kept {len(core):,} of {table.measure():,} rows, with weights in column {name!r}."
-    if path is not None:
+    if is_given:
         summary += f" Relative error {core.relative_error:.3g}"
         if core.error_bound is not None:
             summary += f", and at most {core.error_bound:.3g} for any parameters"
         summary += "."
     note(summary)
-
-
-def _model_and_data(files: list[str]) -> tuple[Path | None, list[str]]:
-    """The first file is a model if its suffix says so, or else its content."""
-    first, *rest = files
-    suffix = format_suffix(first)
-    is_model = suffix in _MODEL_SUFFIXES
-    if suffix == ".json":  # a table, or a circuit of deeprob-kit
-        is_model = any(format_suffix(other) != ".json" for other in rest)
-    elif suffix != ".xlsx" and Path(first).is_file():
-        is_model |= zipfile.is_zipfile(first)
-    if is_model and not rest:
-        raise InputError(f"{first} is a model; name the table after it: xpc coreset MODEL DATA")
-    return (Path(first), rest) if is_model else (None, files)
 
 
 def _size(text: str | None, method: str) -> float | None:
@@ -114,10 +106,8 @@ def _write(table: Any, core: Any, output: Path | None, team: Any) -> str:
     """Write the rows as they were spelled. Returns the name of the column of weights."""
     from xpc.io.files.spelling import rewrite
 
-    name, indices, weights = "weight", core.indices, core.weights
-    taken = {str(label).casefold() for label in table.files.labels if label != table.weight_column}
-    while name in taken:
-        name = f"coreset_{name}"
+    others = [label for label in table.files.labels if label != table.weight_column]
+    name, indices, weights = unused_name("weight", others, "coreset"), core.indices, core.weights
 
     def choose(chunk: Any) -> Any:
         own = slice(*indices.searchsorted([chunk.start, chunk.start + len(chunk.data)]))

@@ -82,7 +82,7 @@ def fit(
     ] = None,
     refit: Annotated[
         Path | None,
-        typer.Option(metavar="MODEL", help="Keep this model's structure, as a coreset needs."),
+        typer.Option(metavar="MODEL", help="Keep this model's structure; learn its parameters."),
     ] = None,
     seed: Seed = None,
     jobs: Jobs = None,

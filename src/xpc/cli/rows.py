@@ -20,6 +20,7 @@ from xpc.cli.common import (
     Seed,
     about,
     check_output,
+    model_and_data,
     note,
     open_model,
     workers,
@@ -91,7 +92,7 @@ def synthesize(
     jobs: Jobs = None,
 ) -> None:
     """Write a table that can stand in for the real one, with its gaps, keys and rules."""
-    fitted, data = _model_and_data(source, output, jobs)
+    fitted, data = model_and_data(source, output, jobs)
     if fitted is None:
         fitted, _ = _learn(data, reader, output, seed, jobs)
     elif data:
@@ -119,7 +120,7 @@ def impute(
     """Write a table with its missing cells filled, and the others as they were."""
     from xpc.io.files.spelling import rewrite
 
-    fitted, data = _model_and_data(source, output, jobs)
+    fitted, data = model_and_data(source, output, jobs)
     if not data:
         raise InputError(f"{source[0]} is a model; name the table to fill after it")
     if fitted is None:
@@ -134,80 +135,6 @@ def impute(
         return fitted.impute(chunk.data, how, own_seed)
 
     rewrite(table, fill, str(output or "-"), team)
-
-
-@may_use_cluster
-@reads_tables
-def coreset(
-    model: ModelFile,
-    data: DataFiles,
-    reader: Reader,
-    size: Annotated[
-        str | None, typer.Option(metavar="K", help="Rows, or a share such as 0.01 or 1%.")
-    ] = None,
-    method: Annotated[
-        str, typer.Option(help="match, exact, uniform, greedy, milp, random or random_weights.")
-    ] = "match",
-    weights: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")
-    ] = None,
-    time_limit: Annotated[float, typer.Option(help="Seconds, for milp.")] = 30,
-    output: Output = None,
-    seed: Seed = None,
-    jobs: Jobs = None,
-) -> None:
-    """Write a few rows that stand in for a table, with a column for `xpc fit --weights`."""
-    from xpc.io.files.spelling import rewrite
-    from xpc.io.files.table import without_weights
-
-    check_output(output, model)
-    fitted, count = open_model(model, jobs), None if size is None else _size(size)
-    in_memory = method.lower() not in ("match", "uniform")  # The others choose among all rows.
-    table = reader.open(fitted, data, output, weights, in_memory=in_memory)
-    with about(*data):
-        rows, row_weights = table, None
-        if in_memory:
-            rows, row_weights = without_weights(
-                table.files.read(workers(fitted)), table.weight_column
-            )
-        options: Any = {
-            "sample_weight": row_weights,
-            "random_state": seed,
-            "time_limit": time_limit,
-        }
-        core = xpc.coreset(fitted, rows, count, method=method.lower(), **options)
-    name = "weight"
-    taken = {str(label).casefold() for label in table.files.labels if label != table.weight_column}
-    while name in taken:
-        name = f"coreset_{name}"
-    indices, core_weights = core.indices, core.weights
-
-    def choose(chunk: Any) -> Any:
-        own = slice(*indices.searchsorted([chunk.start, chunk.start + len(chunk.data)]))
-        return chunk.data.iloc[indices[own] - chunk.start].assign(**{name: core_weights[own]})
-
-    rewrite(table, choose, str(output or "-"), workers(fitted))
-    bound = (
-        ""
-        if core.error_bound is None
-        else f", and at most {core.error_bound:.3g} for any parameters"
-    )
-    note(
-        f"Kept {len(core):,} of {table.measure():,} rows, with weights in column {name!r}. "
-        f"Relative error {core.relative_error:.3g}{bound}."
-    )
-
-
-def _model_and_data(
-    source: list[str], output: Path | None, jobs: int | None
-) -> tuple[Any, list[str]]:
-    """The model, if the first path names one, and the other paths."""
-    from xpc.formats.model_file import is_model_file
-
-    check_output(output, *source)
-    if is_model_file(source[0]):
-        return open_model(Path(source[0]), jobs), source[1:]
-    return None, source
 
 
 def _learn(
@@ -228,14 +155,3 @@ def _write(tables: Iterable[Any], output: Path | None) -> None:
     # A model of a Polars frame draws Polars frames.
     frames = (t.to_pandas() if hasattr(t, "to_pandas") else pd.DataFrame(t) for t in tables)
     write_frames(frames, str(output or "-"))
-
-
-def _size(text: str) -> float:
-    try:
-        if text.endswith("%"):
-            return float(text[:-1]) / 100
-        return int(text) if text.isdecimal() else float(text)
-    except ValueError:
-        raise InputError(
-            f"--size takes rows, or a share such as 0.01 or 1%; got {text!r}"
-        ) from None

@@ -65,14 +65,14 @@ def _is_smooth(column: NumericColumn) -> bool:
     """Whether one scale shows all its densities. A spike has none."""
     bins = column.bins
     widths = np.bincount(bins.owners[1:-1], np.diff(bins.edges), column.cardinality)
-    return bool(np.ptp(bins.edges) < 1000 * widths.min())
+    return not column.axis.origin and bool(np.ptp(bins.edges) < 1000 * widths.min())
 
 
 def _densities(
     axes: Axes, column: NumericColumn, modelled: np.ndarray, observed: np.ndarray
 ) -> None:
     bins = column.bins
-    edges, owners = column.axis.grid.numbers(bins.edges) + column.axis.origin, bins.owners[1:-1]
+    edges, owners = column.axis.grid.numbers(bins.edges), bins.owners[1:-1]
     if is_date := column.kind == "date":
         edges = edges / (86_400 if column.axis.unit == "s" else 1) + date2num(np.datetime64(0, "D"))
     within = 1 / np.bincount(owners, np.diff(edges))[owners]
