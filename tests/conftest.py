@@ -1,4 +1,3 @@
-import hashlib
 import os
 from pathlib import Path
 
@@ -7,10 +6,7 @@ from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).parents[1]
 
-# Numba's cache watches only a kernel's own file, and would miss an edit to a helper elsewhere.
-_sources = sorted([*ROOT.glob("src/xpc/kernels/*.py"), ROOT / "src/xpc/_jit.py"])
-_digest = hashlib.sha256(b"".join(path.read_bytes() for path in _sources)).hexdigest()[:16]
-os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / ".numba_cache" / _digest))
+os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / ".numba_cache"))
 
 settings.register_profile(
     "quick",

@@ -5,6 +5,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from xpc._kernel_cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Fused multiply-add is the only liberty taken: the other fast-math flags break infinities.
@@ -19,10 +21,9 @@ INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
 
 def kernel(function: Function) -> Function:
     """Compile an entry point on first use, cached on disk where a folder is writable."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:

@@ -1,6 +1,7 @@
 """The `xpc` command: arguments and exit codes, over the public interface."""
 
 import gc
+import logging
 import os
 import signal
 import sys
@@ -10,7 +11,19 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli import compare, coreset, demo, export, fit, inspect, outliers, plot, predict, rows
+from xpc.cli import (
+    compare,
+    compile,
+    coreset,
+    demo,
+    export,
+    fit,
+    inspect,
+    outliers,
+    plot,
+    predict,
+    rows,
+)
 
 _INTERRUPTED, _TERMINATED = 130, 143
 
@@ -36,6 +49,7 @@ for command in (
     inspect.info,
     export.export,
     plot.plot,
+    compile.compile,
 ):
     app.command()(command)
 
@@ -61,6 +75,8 @@ def _say(kind: str, message: Any) -> None:
 
 def run(arguments: list[str]) -> int:
     """Run the command, and return its exit status."""
+    # The wait for the compiler is progress, which only a terminal shows.
+    logging.getLogger("xpc").setLevel(logging.NOTSET if sys.stderr.isatty() else logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("default", xpc.XPCWarning)
         warnings.showwarning = lambda message, *_, **__: _say("warning", message)

@@ -1,6 +1,7 @@
 """Arguments and steps that several commands share."""
 
 import sys
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,13 +39,15 @@ def open_model(path: Path, jobs: int | None = None) -> Any:
 
 
 def model_and_data(
-    source: list[str], output: Path | None, jobs: int | None
+    source: list[str], output: Path | None, jobs: int | None, needs_data: bool = True
 ) -> tuple[Any, list[str]]:
     """The model, if the first path names one, and the other paths."""
     from xpc.formats.model_file import is_model_file
 
     check_output(output, *source)
     if is_model_file(source[0]):
+        if needs_data and len(source) == 1:
+            raise InputError(f"{source[0]} is a model; name the table after it")
         return open_model(Path(source[0]), jobs), source[1:]
     return None, source
 
@@ -87,6 +90,13 @@ def unused_name(name: str, labels: Any, prefix: str) -> str:
     while name.casefold() in taken:
         name = f"{prefix}_{name}"
     return name
+
+
+def working_clock() -> float:
+    """Seconds on a clock that stands still while kernels compile."""
+    from xpc._kernel_cache import seconds_compiling
+
+    return time.perf_counter() - seconds_compiling()
 
 
 def note(message: str) -> None:

@@ -57,10 +57,9 @@ def coreset(
     from xpc.io.files.table import without_weights
 
     count = _size(size, method := method.lower())
-    (model, data), texts = model_and_data(files, output, jobs), None
+    model, data = model_and_data(files, output, jobs)
     if is_given := model is not None:
-        if not data:
-            raise InputError(f"{files[0]} is a model; name the table after it")
+        texts = None
     elif method in _WITHOUT_MODEL:
         options: Any = {"n_jobs": jobs, "verbose": sys.stderr.isatty(), "random_state": seed}
         model, texts = xpc.AutoCircuit(effort="fast", weight_type="importance", **options), ()

@@ -1,10 +1,9 @@
 """`xpc demo`: each job on a real table that scikit-learn ships."""
 
-import time
 from typing import Any
 
 import xpc
-from xpc.cli.common import note
+from xpc.cli.common import note, working_clock
 
 _SHOWN = ["age", "sex", "bmi", "bp", "cholesterol", "ldl", "progression"]
 _NAMES = {
@@ -24,10 +23,9 @@ def demo() -> None:
     patients = load_diabetes(as_frame=True, scaled=False).frame
     patients = patients.rename(columns=_NAMES | {"target": "progression"})
     note("Learning 442 diabetes patients (Efron and others, 2004).")
-    model = xpc.AutoCircuit(effort="fast", random_state=0).fit(patients)
-    started = time.perf_counter()
+    model, started = xpc.AutoCircuit(effort="fast", random_state=0), working_clock()
     model.fit(patients)
-    print(f"{model!r}\nLearned in {time.perf_counter() - started:.2f} s.")
+    print(f"{model!r}\nLearned in {working_clock() - started:.2f} s.")
 
     chance = model.probability("progression > 200", given="bmi > 30")
     share = (patients.progression[patients.bmi > 30] > 200).mean()

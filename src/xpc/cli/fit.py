@@ -1,7 +1,6 @@
 """`xpc fit`."""
 
 import sys
-import time
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,6 +17,7 @@ from xpc.cli.common import (
     member_lines,
     note,
     open_model,
+    working_clock,
 )
 from xpc.cli.tables import (
     Reader,
@@ -134,7 +134,7 @@ def fit(
         styles = table.files.styles.items()
         texts = [table.files.labels[at] for at, style in styles if style.type == "string"]
         choosing["X_val"] = reader.open(estimator, [valid], output, text_columns=texts)
-    started = time.perf_counter()
+    started = working_clock()
     with about(*data):
         if refit is None:
             estimator.set_params(**_column_options(table.files, arguments))
@@ -143,7 +143,7 @@ def fit(
             estimator = estimator.refit(table, alpha=alpha)
     note(
         f"Fitted {type(estimator).__name__} to {table.measure():,} rows of "
-        f"{table.width:,} columns in {time.perf_counter() - started:.2f} s."
+        f"{table.width:,} columns in {working_clock() - started:.2f} s."
     )
     for line in member_lines(estimator):
         note(f"  {line}")

@@ -92,7 +92,7 @@ def synthesize(
     jobs: Jobs = None,
 ) -> None:
     """Write a table that can stand in for the real one, with its gaps, keys and rules."""
-    fitted, data = model_and_data(source, output, jobs)
+    fitted, data = model_and_data(source, output, jobs, needs_data=False)
     if fitted is None:
         fitted, _ = _learn(data, reader, output, seed, jobs)
     elif data:
@@ -121,8 +121,6 @@ def impute(
     from xpc.io.files.spelling import rewrite
 
     fitted, data = model_and_data(source, output, jobs)
-    if not data:
-        raise InputError(f"{source[0]} is a model; name the table to fill after it")
     if fitted is None:
         fitted, table = _learn(data, reader, output, seed, jobs)
     else:

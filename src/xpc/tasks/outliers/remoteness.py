@@ -20,7 +20,8 @@ _SETS = (32, 4), (24, 16), (12, 96)
 # Added to each variance of 1, or a direction in which rows hardly vary would be all that counts.
 _SLACK = 0.1
 # No direction is shrunk as if its variance were larger: a cluster of outliers may be what spans it.
-_WIDEST = 3.0
+_WIDEST = 2.0
+_APART, _LEAST_KEPT = 5, 0.9  # in quartile distances of the logarithm; a share of the rows
 _MOST_WHITENED, _MOST_LABELS = 2048, 16
 _FARTHEST = 1e6  # standard deviations
 _BLOCK_FLOATS = 1 << 20
@@ -77,13 +78,20 @@ class Remoteness:
             if points.shape[1] <= _MOST_WHITENED:
                 variances, axes = np.linalg.eigh(scores.T @ scores / len(scores))
                 self.turn = axes / np.sqrt(variances.clip(0, _WIDEST) + _SLACK)
-            self.sets = [(count, min(size, max(1, len(points) // 4))) for count, size in _SETS]
-            drawn = [
-                rng.choice(len(points), size, False)
-                for count, size in self.sets
-                for _ in range(count)
-            ]
-            self.centres = self._turned(points[np.concatenate(drawn)])
+            # Rows that stand apart by the smallest sets are kept out of all: a large set would
+            # hold one of a cluster, and then hide the rest.
+            self._draw_sets(points, _SETS[:1], rng)
+            logs = np.log(self.distances(points))
+            middle, upper = np.quantile(logs, [0.5, 0.75])
+            bound = max(middle + _APART * (upper - middle), np.quantile(logs, _LEAST_KEPT))
+            self._draw_sets(points[logs <= bound], _SETS, rng)
+
+    def _draw_sets(self, points: np.ndarray, sets: Any, rng: np.random.Generator) -> None:
+        self.sets = [(count, min(size, max(1, len(points) // 4))) for count, size in sets]
+        drawn = [
+            rng.choice(len(points), size, False) for count, size in self.sets for _ in range(count)
+        ]
+        self.centres = self._turned(points[np.concatenate(drawn)])
 
     def _turned(self, points: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
