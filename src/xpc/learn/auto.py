@@ -100,7 +100,9 @@ def learn_auto(
     if mixtures := [
         leaf.components for leaf in circuit.leaves if isinstance(leaf, GaussianMixture)
     ]:
-        matched = match_pairs(mixtures, shares[[bool(own.leaves) for own in fragments]], every)
+        matched = match_pairs(
+            mixtures, shares[[bool(own.leaves) for own in fragments]], every, circuit
+        )
         circuit = circuit.with_leaves([GaussianMixture(own).shortened() for own in matched])
     kept = zip(kinds, sizes, strict=True)
     return circuit, [{"kind": str(k), "members": n, "weight": weights[k]} for k, n in kept]

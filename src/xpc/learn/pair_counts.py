@@ -10,6 +10,8 @@ import numpy as np
 import scipy.sparse
 
 from xpc._parallel import one_blas_thread
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.evaluate import drawn_rows
 from xpc.circuit.leaves.components import Components
 from xpc.circuit.leaves.functions import Functions
 from xpc.circuit.leaves.layout import Layout
@@ -21,6 +23,7 @@ _MOST_ROWS = 100_000
 # A count is matched to within a standard error, as if it had so many rows more. Gaps widen that.
 _PRIOR_ROWS, _ERRORS_PER_GAP = 8, 8
 _STEPS, _MOMENTUM = 32, 0.88
+_ENOUGH_WEIGHT = 0.4
 _LEAST_KEPT = 0.15  # of an entry, or rows not yet seen would pay for the agreement
 
 
@@ -33,9 +36,12 @@ def matching_work(layout: Layout) -> float:
 
 
 def match_pairs(
-    mixtures: Sequence[Components], weights: np.ndarray, training: Training
+    mixtures: Sequence[Components], weights: np.ndarray, training: Training, circuit: Circuit
 ) -> list[Components]:
-    """The mixtures, of one layout, with tables moved so that together they match the rows."""
+    """The mixtures, of one layout, with tables moved so that together they match the rows.
+
+    They have these weights in `circuit`. If that is enough, they make up for its other members too.
+    """
     states = _States(mixtures[0].layout, training)
     if len(states.sizes) < 2:
         return list(mixtures)
@@ -48,13 +54,23 @@ def match_pairs(
     roots, sizes = np.sqrt(shares, dtype=np.float32)[:, None], states.layout.sizes[states.places]
     moves, least = np.zeros_like(tables), _LEAST_KEPT * tables
     with one_blas_thread():
-        rows, lowest, highest = states.bounds(shares @ (tables[:, entry_of] * within))
+        weighed, share, others = roots * tables[:, entry_of] * within, 1.0, 0.0
+        if _ENOUGH_WEIGHT < weights.sum() < 0.99:
+            drawn = drawn_rows(circuit, _MOST_ROWS).detail
+            assert drawn is not None
+            whole = states.count(drawn.fine, np.full(_MOST_ROWS, 1 / _MOST_ROWS))
+            share = weights.sum()
+            others = (whole - share * weighed.T @ weighed).clip(0)
+        # A state is always together with itself.
+        rows, lowest, highest = states.bounds(
+            whole.diagonal() if share < 1 else (roots * weighed).sum(axis=0)
+        )
         # Mirror descent on the pairs' log-likelihood, with momentum.
         for _ in range(_STEPS):
             chances = tables[:, entry_of] * within
             chances[chances < 1e-8] = 0  # subnormal products would be slow
             weighed = roots * chances
-            expected = weighed.T @ weighed * rows + _PRIOR_ROWS
+            expected = (share * weighed.T @ weighed + others) * rows + _PRIOR_ROWS
             misses = np.log(expected.clip(lowest, highest) / expected) * states.is_matched
             pulls = chances @ misses.astype(np.float32) * within
             moves = _MOMENTUM * moves + np.add.reduceat(pulls, firsts, axis=1) / len(sizes)
@@ -88,7 +104,7 @@ class _States:
         self.starts = np.cumsum(self.sizes) - self.sizes
         # By state, its entry in the tables; and by column with a lattice, its ranges.
         self.entries, self.ranges = np.empty(self.sizes.sum(), np.int64), dict[int, Functions]()
-        states = np.empty((len(self.places), len(fine)), np.int64)
+        self.state_of = list[np.ndarray]()
         for k, (at, start) in enumerate(zip(self.places.tolist(), self.starts, strict=True)):
             nesting, steps, own = layout.columns[at].nesting, layout.steps[at], fine[:, at]
             state_of = np.arange(len(nesting.codes)) - steps + _RANGES * (steps > 0)
@@ -98,16 +114,25 @@ class _States:
                 self.ranges[k] = Functions(nesting, np.equal.outer(state_of, range(_RANGES)) * 1.0)
             places = np.arange(self.sizes[k]) - (_RANGES - 1) * (steps > 0)
             self.entries[start : start + self.sizes[k]] = layout.starts[at] + places.clip(0)
-            states[k] = np.where(own < 0, -1, start + state_of[own])
-        (rows, columns), shape = np.nonzero(states.T >= 0), (len(fine), len(self.entries))
-        marks = scipy.sparse.csr_array(
-            (np.sqrt(weights)[rows], (rows, states[columns, rows])), shape
-        )
-        self.counts = (marks.T @ marks).toarray()
+            self.state_of.append(np.append(start + state_of, -1))
+        self.counts = self.count(fine, weights)
         owners = np.arange(len(self.sizes)).repeat(self.sizes)
         # Two lattices have their Gaussian, which tables cannot mend.
         is_range = np.isin(self.entries, layout.starts[:-1][layout.steps > 0])
         self.is_matched = (owners[:, None] != owners) & ~(is_range[:, None] & is_range)
+
+    def count(self, fine: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The weight of the rows in each pair of states."""
+        states = np.array(
+            [own[fine[:, at]] for at, own in zip(self.places, self.state_of, strict=True)]
+        )
+        rows, columns = np.nonzero(states.reshape(-1, len(fine)).T >= 0)
+        cells = (
+            np.sqrt(weights)[rows],
+            (rows, states.reshape(-1, len(fine))[columns, rows].astype(int)),
+        )
+        marks = scipy.sparse.csr_array(cells, (len(fine), len(self.entries)))
+        return (marks.T @ marks).toarray()
 
     def within_entries(self, components: Components) -> np.ndarray:
         """The (components, states) share of each state in its entry."""

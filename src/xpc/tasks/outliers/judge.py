@@ -12,7 +12,7 @@ from xpc.errors import gathered_warnings
 from xpc.tasks.outliers.remoteness import Remoteness, coordinates
 from xpc.tasks.outliers.surprises import Seen, Surprises
 
-# A cell's surprise starts to count at the first, and at the second equals the 99th percentile of
+# A cell's surprise starts to count at the first, and at the second adds half a unit of
 # remoteness: as quantiles of the training rows, and at the least in nats.
 _CELL_QUANTILES, _CELL_NATS = (0.97, 0.993), (7.0, 11.0)
 # Cells cost a pass each. In a large table, only the rows that surprise most as a whole get them.
@@ -84,6 +84,4 @@ class Judge:
 
     def _combine(self, distances: np.ndarray, worst: np.ndarray) -> np.ndarray:
         of_cells = (worst - self.cell_scale[0]) / np.diff(self.cell_scale)
-        return np.maximum(
-            (distances - self.middle) / self.unit, np.where(of_cells > 0, of_cells, -np.inf)
-        )
+        return (distances - self.middle) / self.unit + of_cells.clip(0) / 2

@@ -1,6 +1,6 @@
 """How far a row lies from the others: the mean distance to the nearest of a few random rows.
 
-Each set of rows is a small mixture of Gaussians with one covariance. It seldom holds an outlier,
+Each set of rows is a small mixture of Gaussians of one width. It seldom holds an outlier,
 so it cannot learn them, as a flexible model would; and unlike ranks, it sees how far out one lies.
 """
 
@@ -16,13 +16,9 @@ from xpc.columns.schema import Schema
 from xpc.kernels.packing import Rows
 
 # Sets, and rows in each. Small sets find clusters of outliers, and large ones holes in the data.
-_SETS = (32, 4), (24, 16), (12, 96)
-# Added to each variance of 1, or a direction in which rows hardly vary would be all that counts.
-_SLACK = 0.1
-# No direction is shrunk as if its variance were larger: a cluster of outliers may be what spans it.
-_WIDEST = 2.0
+_FIRST_SETS, _SETS = [(32, 8)], [(32, 32), (16, 128)]
 _APART, _LEAST_KEPT = 5, 0.9  # in quartile distances of the logarithm; a share of the rows
-_MOST_WHITENED, _MOST_LABELS = 2048, 16
+_MOST_LABELS = 16
 _FARTHEST = 1e6  # standard deviations
 _BLOCK_FLOATS = 1 << 20
 
@@ -72,39 +68,32 @@ class Remoteness:
             own(tame / self.unit, axis=0).filled(0) for own in (np.ma.mean, np.ma.std)
         )
         self.spread = np.where((is_label > 0) | (spread < 1e-15), 1 / self.unit.clip(1), spread)
-        self.turn = None
-        with one_blas_thread():
-            scores = self._turned(tame.filled(np.nan))
-            if points.shape[1] <= _MOST_WHITENED:
-                variances, axes = np.linalg.eigh(scores.T @ scores / len(scores))
-                self.turn = axes / np.sqrt(variances.clip(0, _WIDEST) + _SLACK)
-            # Rows that stand apart by the smallest sets are kept out of all: a large set would
-            # hold one of a cluster, and then hide the rest.
-            self._draw_sets(points, _SETS[:1], rng)
-            logs = np.log(self.distances(points))
-            middle, upper = np.quantile(logs, [0.5, 0.75])
-            bound = max(middle + _APART * (upper - middle), np.quantile(logs, _LEAST_KEPT))
-            self._draw_sets(points[logs <= bound], _SETS, rng)
+        # Rows that stand apart by very small sets are kept out of the others: a large set would hold
+        # one of a cluster, and then hide the rest.
+        self._draw_sets(points, _FIRST_SETS, rng)
+        logs = np.log(self.distances(points))
+        middle, upper = np.quantile(logs, [0.5, 0.75])
+        bound = max(middle + _APART * (upper - middle), np.quantile(logs, _LEAST_KEPT))
+        self._draw_sets(points[logs <= bound], _SETS, rng)
 
     def _draw_sets(self, points: np.ndarray, sets: Any, rng: np.random.Generator) -> None:
         self.sets = [(count, min(size, max(1, len(points) // 4))) for count, size in sets]
         drawn = [
             rng.choice(len(points), size, False) for count, size in self.sets for _ in range(count)
         ]
-        self.centres = self._turned(points[np.concatenate(drawn)])
+        self.centres = self._standardised(points[np.concatenate(drawn)])
 
-    def _turned(self, points: np.ndarray) -> np.ndarray:
+    def _standardised(self, points: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
             scores = np.nan_to_num((points / self.unit - self.centre) / self.spread)
-        scores = scores.clip(-_FARTHEST, _FARTHEST)
-        return scores if self.turn is None else scores @ self.turn
+        return scores.clip(-_FARTHEST, _FARTHEST)
 
     def distances(self, points: np.ndarray) -> np.ndarray:
         """The distance of each point, averaged over the sets and their sizes."""
         found, lengths = np.zeros(len(points)), (self.centres**2).sum(axis=1)[:, None]
         with one_blas_thread():
             for block in blocks(len(points), _BLOCK_FLOATS // max(self.centres.shape)):
-                own, first = self._turned(points[block]), 0
+                own, first = self._standardised(points[block]), 0
                 squares, own_lengths = lengths - 2 * self.centres @ own.T, (own**2).sum(axis=1)
                 for count, size in self.sets:
                     nearest = (
