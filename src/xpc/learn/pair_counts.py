@@ -23,7 +23,7 @@ _MOST_ROWS = 100_000
 # A count is matched to within a standard error, as if it had so many rows more. Gaps widen that.
 _PRIOR_ROWS, _ERRORS_PER_GAP = 8, 8
 _STEPS, _MOMENTUM = 32, 0.88
-_ENOUGH_WEIGHT = 0.4
+_ENOUGH_WEIGHT = 0.3
 _LEAST_KEPT = 0.15  # of an entry, or rows not yet seen would pay for the agreement
 
 

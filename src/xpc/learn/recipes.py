@@ -343,13 +343,17 @@ def first_recipes(rows: SearchRows, is_affordable: Callable[[Recipe, int], bool]
     regions = LARGE_REGIONS if has_many_gaps else SMALL_REGIONS
     wanted: list[Recipe] = [*mixtures, regions]
     if rows.has_detail:
-        # Beside Gaussians, classes and regions won nowhere, and tables of bins are large.
+        # Tables of bins are large, so beside Gaussians only the smallest mixture of them is tried.
         sizes = {_gaussians(rows, leaf_rows, is_affordable) for leaf_rows in _FIRST_GAUSSIAN_ROWS}
         wanted = [*map(GaussianLeaves, sorted(sizes)), FEW_TREES]
     first, *others = [recipe for recipe in wanted if recipe.suits(rows)]
     others += [tree for tree in HIDDEN_TREES if is_affordable(tree, 1)][:1]
     sure = [first] if first != regions or is_affordable(first, first.first_members) else []
-    return [BASE_TREE, *sure, *(own for own in others if is_affordable(own, own.first_members))]
+    return [
+        BASE_TREE,
+        *sure,
+        *(own for own in others if is_affordable(own, 1 if rows.has_detail else own.first_members)),
+    ]
 
 
 def _gaussians(

@@ -68,8 +68,8 @@ class Remoteness:
             own(tame / self.unit, axis=0).filled(0) for own in (np.ma.mean, np.ma.std)
         )
         self.spread = np.where((is_label > 0) | (spread < 1e-15), 1 / self.unit.clip(1), spread)
-        # Rows that stand apart by very small sets are kept out of the others: a large set would hold
-        # one of a cluster, and then hide the rest.
+        # Rows that stand apart by very small sets are kept out of the others: a large set would
+        # hold one of a cluster, and then hide the rest.
         self._draw_sets(points, _FIRST_SETS, rng)
         logs = np.log(self.distances(points))
         middle, upper = np.quantile(logs, [0.5, 0.75])
