@@ -26,11 +26,12 @@ def measure(args, effort):
             )
             runs.append((model.score(valid if args.split == "valid" else test), seconds))
         found[name] = np.mean(runs, axis=0).tolist()
+        error = model.score_samples(test).std() / np.sqrt(len(test))
         chosen = "; ".join(
             f"{m['weight']:.2f} {m['members']} x {m['kind']}" for m in model.members_
         )
         print(
-            f"{effort} {name}: {found[name][0]:.3f} in {found[name][1]:.1f} s ({chosen})",
+            f"{effort} {name}: {found[name][0]:.3f} ± {error:.3f} in {found[name][1]:.1f} s ({chosen})",
             flush=True,
         )
     return found
@@ -108,11 +109,12 @@ def main():
     arguments.add_argument("--seeds", type=int, default=3)
     arguments.add_argument("--split", choices=["valid", "test"], default="test")
     arguments.add_argument("--output", type=Path, default=Path("docs/images/accuracy-and-time.png"))
+    arguments.add_argument("--no-peer", action="store_true", help="print only each fit")
     args = arguments.parse_args()
     # Compiling is not fitting.
     xpc.AutoCircuit(effort="fast").fit(twenty(args.shared, "nltcs")[0])
     results = {effort: measure(args, effort) for effort in args.efforts}
-    if args.split == "test":
+    if args.split == "test" and not args.no_peer:
         report(args, results, peer_seconds(args))
 
 

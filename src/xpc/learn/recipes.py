@@ -35,8 +35,8 @@ _COMPONENT_ROWS, _STATE_ROWS = 8, 16
 # A table of fewer columns is narrow.
 _NARROW = 16
 # A Gaussian with fewer rows would all but copy them. It is first tried with each of the others.
-_GAUSSIAN_ROWS, _FIRST_GAUSSIAN_ROWS = 18, (150, 40)
-_GAUSSIAN_STEPS, _FEW_GAUSSIANS = 4, 16
+_GAUSSIAN_ROWS, _FIRST_GAUSSIAN_ROWS = 16, (90, 25)
+_GAUSSIAN_STEPS, _FEW_GAUSSIANS = 3, 16
 # Components for splits on columns that others fix, and the floats that learning a mixture holds.
 _FIXED_COMPONENTS, _MOST_STATISTICS = 256, 4e6
 
@@ -291,7 +291,7 @@ class GaussianLeaves(Recipe):
 
     def _steps(self, rows: SearchRows) -> int:
         """Rows with gaps start in the wrong component more often."""
-        return round(_GAUSSIAN_STEPS * (1 + 0.5 * rows.incomplete / rows.distinct))
+        return round(_GAUSSIAN_STEPS * (1 + rows.incomplete / rows.distinct))
 
     def _most(self, rows: SearchRows) -> float:
         return max(2, _MOST_STATISTICS / rows.mixture_rows.layout.statistics_of_one)
