@@ -31,7 +31,8 @@ def measure(args, effort):
             f"{m['weight']:.2f} {m['members']} x {m['kind']}" for m in model.members_
         )
         print(
-            f"{effort} {name}: {found[name][0]:.3f} ± {error:.3f} in {found[name][1]:.1f} s ({chosen})",
+            f"{effort} {name}: {found[name][0]:.3f} ± {error:.3f} in {found[name][1]:.1f} s",
+            f"({chosen})",
             flush=True,
         )
     return found
