@@ -39,7 +39,7 @@ def measure(args, effort):
 
 
 def peer_seconds(args):
-    """T: 40 times deeprob-kit's single deterministic, unstructured fits."""
+    """40 times deeprob-kit's single deterministic, unstructured fits."""
     import peer
 
     seconds = 0
@@ -72,8 +72,8 @@ def report(args, results, peer):
         )
     print_row(
         "seconds to fit all",
-        *(f"{s:.0f} (T/{peer / s:.1f})" for s in seconds.values()),
-        f"{peer:.0f} (T)",
+        *(f"{s:.0f}" for s in seconds.values()),
+        f"{peer:.0f}",
         "",
         "",
     )
