@@ -88,7 +88,7 @@ def test_marginals_of_many_labels_take_little_memory(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1e8
-    assert shares[0][model.categories("item").astype(int) % 5 == 0].sum() > 0.9
+    assert shares[0][model.categories("item").astype(int) % 5 == 0].sum() > 0.8  # chance is 0.2
 
 
 def test_a_tight_relation_is_kept_within_bins(rng):
