@@ -12,8 +12,8 @@ from xpc.errors import gathered_warnings
 from xpc.tasks.outliers.remoteness import Remoteness, coordinates
 from xpc.tasks.outliers.surprises import Seen, Surprises
 
-# A cell's surprise starts to count at the first, and at the second adds half a unit of
-# remoteness: as quantiles of the training rows, and at the least in nats.
+# A cell's surprise counts beyond the second, and half the step between the two is then a unit
+# of remoteness: as quantiles of the training rows, and at the least in nats.
 _CELL_QUANTILES, _CELL_NATS = (0.97, 0.993), (7.0, 11.0)
 # Cells cost a pass each. In a large table, only the rows that surprise most as a whole get them.
 _SMALL_TABLE, _PASSES, _WIDEST = 5e6, 1.5, 256
@@ -83,5 +83,5 @@ class Judge:
         return worst
 
     def _combine(self, distances: np.ndarray, worst: np.ndarray) -> np.ndarray:
-        of_cells = (worst - self.cell_scale[0]) / np.diff(self.cell_scale)
-        return (distances - self.middle) / self.unit + of_cells.clip(0) / 2
+        of_cells = (worst - self.cell_scale[1]) / (np.diff(self.cell_scale) / 2)
+        return (distances - self.middle) / self.unit + of_cells.clip(0)
