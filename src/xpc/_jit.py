@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from xpc._compiler import KernelCompiler
 from xpc._kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,7 +22,7 @@ INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True}
 
 def kernel(function: Function) -> Function:
     """Compile an entry point on first use, cached on disk where a folder is writable."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
     compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 

@@ -10,6 +10,7 @@ import functools
 import hashlib
 import logging
 import os
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,13 @@ import numba
 import platformdirs
 from numba.core import caching
 
+from xpc._ahead import COMMON, compile_ahead
+from xpc._parallel import Workers, core_count
+
 _waits: dict[int, float] = {}  # by cache: when its kernel was found missing
 _spent = [0.0]
+# A frozen program's executable is not Python.
+may_start_helpers = not hasattr(sys, "frozen")
 
 
 def seconds_compiling() -> float:
@@ -32,7 +38,7 @@ def seconds_compiling() -> float:
 def folder() -> Path:
     """Where the kernels of this source and processor are kept."""
     package, config = Path(__file__).parent, numba.config
-    sources = [package / "_jit.py", *sorted(package.glob("kernels/*.py"))]
+    sources = [package / "_jit.py", package / "_compiler.py", *sorted(package.glob("kernels/*.py"))]
     machine = (
         numba.__version__,
         llvmlite.binding.get_host_cpu_name(),
@@ -42,6 +48,19 @@ def folder() -> Path:
     digest = hashlib.sha256(b"".join([repr(machine).encode(), *map(Path.read_bytes, sources)]))
     home = config.CACHE_DIR or platformdirs.user_cache_path("xpc") / "kernels"
     return Path(home, digest.hexdigest()[:16])
+
+
+def _compile_common(module: str, log: logging.Logger) -> bool:
+    """One common kernel foretells the others, and several cores are quicker with them all."""
+    global may_start_helpers
+    name = module.rpartition(".")[2]
+    if not (may_start_helpers and name in COMMON and core_count() > 1):
+        return False
+    may_start_helpers = False
+    is_watched = log.isEnabledFor(logging.WARNING) and os.isatty(2)
+    with contextlib.suppress(OSError):
+        compile_ahead(folder(), COMMON, Workers(core_count(), is_watched))
+    return True
 
 
 class _Locator(caching._CacheLocator):
@@ -76,19 +95,27 @@ class KernelCache(caching.FunctionCache):
         own._cache_file = caching.IndexDataCacheFile(self._cache_path, name, folder().name)
         return own
 
+    def _load(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(OSError):
+            own = self._of_signature(signature, context.codegen())
+            return own._load_overload(signature, context)
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        with contextlib.suppress(OSError):
-            if found := self._of_signature(signature, context.codegen())._load_overload(
-                signature, context
-            ):
-                return found
+        if found := self._load(signature, context):
+            return found
+        log, started = logging.getLogger("xpc"), time.perf_counter()
         if not _waits and not _spent[0]:
-            logging.getLogger("xpc").warning(
-                "xpc is compiling for this processor, which takes up to two minutes in all."
+            log.warning(
+                "xpc is compiling for this processor, which takes up to a minute."
                 " Later runs load the result; `xpc compile` does it ahead."
             )
-        _waits[id(self)] = time.perf_counter()
+        if _compile_common(self._py_func.__module__, log) and (
+            found := self._load(signature, context)
+        ):
+            _spent[0] += time.perf_counter() - started
+            return found
+        _waits[id(self)] = started
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

@@ -8,8 +8,9 @@ import xpc
 
 CODE = """
 import numpy
-from xpc.kernels.packing import pack_codes
-print(pack_codes(numpy.array([[1, 0, 1]]), [2, 2, 2]).distinct()[0])
+from xpc.kernels.agreement import add_agreement
+add_agreement(numpy.ones((1, 1)), numpy.ones(1), numpy.ones(1), found := numpy.zeros(1))
+print(found)
 """
 
 
@@ -21,7 +22,7 @@ def test_installs_share_the_cache_until_a_helper_changes(tmp_path):
         done = subprocess.run(
             arguments, cwd=install, env=environment, capture_output=True, text=True
         )
-        assert done.stdout == "[0]\n", done.stderr
+        assert done.stdout == "[1.]\n", done.stderr
         return done.stderr.count("xpc is compiling")
 
     first, second = tmp_path / "first", tmp_path / "second"

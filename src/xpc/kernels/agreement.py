@@ -3,11 +3,12 @@
 import numpy as np
 
 from xpc._jit import kernel
+from xpc.kernels.signatures import Bytes, Bytes2D, Float32s, Writable
 
 
 @kernel
 def add_agreement(
-    cells: np.ndarray, values: np.ndarray, worth: np.ndarray, out: np.ndarray
+    cells: Bytes2D, values: Bytes, worth: Writable[Float32s], out: Writable[Float32s]
 ) -> None:
     """To each row of the (features, rows) `cells`, add the `worth` of the `values` that it has."""
     for feature in range(len(cells)):

@@ -12,6 +12,7 @@ from xpc.kernels.packing import MISSING, ONE
 from xpc.kernels.passes import Arrays
 from xpc.kernels.planes import all_planes, words_for
 from xpc.kernels.routing import find_live, find_possible
+from xpc.kernels.signatures import Floats, Int16s2D, Ints, Words2D, Writable
 
 FREE = -2  # the code of a cell to maximise over; MISSING ones are summed out
 
@@ -106,14 +107,14 @@ def _complete_tree(
 @kernel
 def bound_rows(
     arrays: Arrays,
-    decider_start: np.ndarray,
-    deciders: np.ndarray,
-    peaks: np.ndarray,
-    bits: np.ndarray,
-    gaps: np.ndarray,
-    codes: np.ndarray,
-    filled: np.ndarray,
-    bounds: np.ndarray,
+    decider_start: Ints,
+    deciders: Ints,
+    peaks: Floats,
+    bits: Words2D,
+    gaps: Words2D,
+    codes: Int16s2D,
+    filled: Writable[Int16s2D],
+    bounds: Writable[Floats],
 ) -> None:
     """Write each row's log bound, and in `filled`, a copy of `codes`, one way to fill the row.
 

@@ -19,6 +19,7 @@ from xpc.kernels.planes import (
     words_for,
 )
 from xpc.kernels.routing import find_live, find_possible
+from xpc.kernels.signatures import Floats, Ints2D, Words2D, Writable
 from xpc.kernels.tables import count_tree, empty_terms, look_up_tree
 
 # Stands for "no value yet" in a running maximum; unlike -inf, it can be subtracted.
@@ -59,12 +60,12 @@ def finish_mix(tops: np.ndarray, masses: np.ndarray, out: np.ndarray) -> None:
 def score_complete(
     graph: Graph,
     support: Support,
-    probabilities: np.ndarray,
-    entries: np.ndarray,
-    parts: np.ndarray,
-    log_weights: np.ndarray,
-    bits: np.ndarray,
-    out: np.ndarray,
+    probabilities: Floats,
+    entries: Floats,
+    parts: Ints2D,
+    log_weights: Floats,
+    bits: Words2D,
+    out: Writable[Floats],
 ) -> np.ndarray:
     """Write each row's log-probability in the mixture of `parts`; return the rows that fork.
 
@@ -136,12 +137,12 @@ def score_complete(
 def count_complete(
     graph: Graph,
     support: Support,
-    probabilities: np.ndarray,
+    probabilities: Floats,
     first: int,
     root: int,
-    bits: np.ndarray,
-    weights: np.ndarray,
-    counts: np.ndarray,
+    bits: Words2D,
+    weights: Floats,
+    counts: Writable[Floats],
 ) -> np.ndarray:
     """Add the rows' paths to `counts`, which start at node `first`; return the rows that fork.
 

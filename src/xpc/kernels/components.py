@@ -8,12 +8,13 @@ import numpy as np
 from xpc._jit import kernel
 from xpc.kernels.lanes import LANES, above, exp, largest, load, maximum, splat, store, total
 from xpc.kernels.packing import ONE
+from xpc.kernels.signatures import Floats, Floats2D, Int32s2D, Ints, Ints2D, Writable
 from xpc.kernels.simd import lowest_bit
 
 
 @kernel
 def look_up_components(
-    base: np.ndarray, changes: np.ndarray, entries: np.ndarray, logs: np.ndarray
+    base: Floats, changes: Floats2D, entries: Writable[Ints2D], logs: Writable[Floats2D]
 ) -> None:
     """Set each row to `base` plus the lines of `changes` at its entries, but for negative ones."""
     width, listed = len(base), np.empty(entries.shape[1], np.int64)
@@ -30,7 +31,7 @@ def look_up_components(
 
 
 @kernel
-def share_out(logs: np.ndarray, scores: np.ndarray, masses: np.ndarray) -> None:
+def share_out(logs: Writable[Floats2D], scores: Writable[Floats], masses: Writable[Floats]) -> None:
     """Write each row's log-sum. Its `logs` become shares, of the total in `masses`."""
     width = logs.shape[1]
     for row in range(len(logs)):
@@ -49,7 +50,12 @@ def share_out(logs: np.ndarray, scores: np.ndarray, masses: np.ndarray) -> None:
 
 
 @kernel
-def list_shares(shares: np.ndarray, least: np.ndarray, pairs: np.ndarray, found: np.ndarray) -> int:
+def list_shares(
+    shares: Writable[Floats2D],
+    least: Writable[Floats],
+    pairs: Writable[Ints2D],
+    found: Writable[Floats],
+) -> int:
     """List the (row, component) pairs whose share is over the row's `least`; return how many."""
     width, count = shares.shape[1], 0
     for row in range(len(shares)):
@@ -66,11 +72,11 @@ def list_shares(shares: np.ndarray, least: np.ndarray, pairs: np.ndarray, found:
 
 @kernel
 def count_entries(
-    entries: np.ndarray,
-    rows: np.ndarray,
-    components: np.ndarray,
-    weights: np.ndarray,
-    counts: np.ndarray,
+    entries: Int32s2D,
+    rows: Ints,
+    components: Ints,
+    weights: Floats,
+    counts: Writable[Floats2D],
 ) -> None:
     """Add each pair's weight to the (components, entries) counts. Negative entries are gaps."""
     for pair in range(len(rows)):

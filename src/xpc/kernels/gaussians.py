@@ -9,6 +9,7 @@ import numpy as np
 
 from xpc._jit import inlined, kernel, loop
 from xpc.kernels.lanes import LANES, aligned, load, log, splat, store
+from xpc.kernels.signatures import Floats, Floats2D, Floats3D, Ints, Writable
 
 _HALF_LOG_TAU = math.log(2 * math.pi) / 2
 
@@ -34,7 +35,7 @@ def _triangle(a: int, b: int) -> int:
 
 
 @kernel
-def add_gaussians(packed: np.ndarray, x: np.ndarray, logs: np.ndarray) -> None:
+def add_gaussians(packed: Floats2D, x: Floats2D, logs: Writable[Floats2D]) -> None:
     """Add each row's log-density in each component. Each lane is a component.
 
     A line of `packed` holds vectors: the log-normalisers, the means, and the lower triangle of
@@ -133,14 +134,14 @@ def _condition(
 
 @kernel
 def infer_gaussians(
-    precisions: np.ndarray,
-    means: np.ndarray,
-    x: np.ndarray,
-    rows: np.ndarray,
-    components: np.ndarray,
-    weights: np.ndarray,
-    posteriors: np.ndarray,
-    moments: np.ndarray,
+    precisions: Floats3D,
+    means: Floats2D,
+    x: Floats2D,
+    rows: Ints,
+    components: Ints,
+    weights: Floats,
+    posteriors: Writable[Floats3D],
+    moments: Writable[Floats3D],
 ) -> None:
     """For each pair of a row and a component, infer the gaps. Either result may be empty.
 
@@ -171,12 +172,12 @@ def infer_gaussians(
 
 @kernel
 def draw_gaussians(
-    precisions: np.ndarray,
-    means: np.ndarray,
-    components: np.ndarray,
-    noise: np.ndarray,
-    chances: np.ndarray,
-    x: np.ndarray,
+    precisions: Floats3D,
+    means: Floats2D,
+    components: Ints,
+    noise: Writable[Floats2D],
+    chances: Writable[Floats2D],
+    x: Writable[Floats2D],
 ) -> None:
     """Fill each row's gaps with whole numbers, one after another, from its component.
 

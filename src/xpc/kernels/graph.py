@@ -6,6 +6,7 @@ import numpy as np
 
 from xpc._jit import inlined, kernel
 from xpc.kernels.packing import ONE
+from xpc.kernels.signatures import Flags, Floats, Int16s, Ints, Ints2D, Words2D, Writable
 
 SUM, PRODUCT, TREE, LEAF = 0, 1, 2, 3
 MAX_COLUMNS = 10_000
@@ -32,31 +33,31 @@ class Graph(NamedTuple):
     A LEAF keeps its own, and is evaluated outside: see `xpc.circuit.leaves`.
     """
 
-    plane_start: np.ndarray  # by column, one more: see `packing`
-    kind: np.ndarray  # by node
-    child_start: np.ndarray  # by node, one more: its range in `children`
-    children: np.ndarray
-    slot_start: np.ndarray  # by node, one more: its range of slots
-    parameter_start: np.ndarray  # by node, one more
-    leaf_start: np.ndarray  # by node, one more: the number of LEAF nodes before it
-    column: np.ndarray  # by slot
-    parent: np.ndarray  # by slot: a position within the tree, or -1
-    hidden: np.ndarray  # by slot: the number of hidden states, or 0 if the states are the values
-    states: np.ndarray  # by slot
-    state_at: np.ndarray  # by slot: the states of the tree's slots before it
-    table_at: np.ndarray  # by slot: its first parameter
+    plane_start: Ints  # by column, one more: see `packing`
+    kind: Ints  # by node
+    child_start: Ints  # by node, one more: its range in `children`
+    children: Ints
+    slot_start: Ints  # by node, one more: its range of slots
+    parameter_start: Ints  # by node, one more
+    leaf_start: Ints  # by node, one more: the number of LEAF nodes before it
+    column: Ints  # by slot
+    parent: Ints  # by slot: a position within the tree, or -1
+    hidden: Ints  # by slot: the number of hidden states, or 0 if the states are the values
+    states: Ints  # by slot
+    state_at: Ints  # by slot: the states of the tree's slots before it
+    table_at: Ints  # by slot: its first parameter
 
 
 class Support(NamedTuple):
     """Which values each tree rules out. A limit is a column that has only some values allowed."""
 
-    limit_start: np.ndarray  # by node, one more: its range of limits
-    limit_column: np.ndarray  # by limit
-    allowed_start: np.ndarray  # by limit, one more: its range in `allowed`
-    allowed: np.ndarray
-    certain: np.ndarray  # by node: a tree that allows one assignment, with probability 1
-    limited: np.ndarray  # by node: it, or a node below it, has a limit
-    entangled: np.ndarray  # by node: it, or a node below it, has a zero that is not a limit
+    limit_start: Ints  # by node, one more: its range of limits
+    limit_column: Ints  # by limit
+    allowed_start: Ints  # by limit, one more: its range in `allowed`
+    allowed: Int16s
+    certain: Flags  # by node: a tree that allows one assignment, with probability 1
+    limited: Flags  # by node: it, or a node below it, has a limit
+    entangled: Flags  # by node: it, or a node below it, has a zero that is not a limit
 
 
 @inlined
@@ -81,10 +82,10 @@ def parent_states(graph: Graph, node: int, slot: int) -> int:
 @kernel
 def index_graph(
     graph: Graph,
-    parameter_start: np.ndarray,
-    slot_index: np.ndarray,
-    lowest: np.ndarray,
-    hides: np.ndarray,
+    parameter_start: Writable[Ints],
+    slot_index: Writable[Ints2D],
+    lowest: Writable[Ints],
+    hides: Writable[Flags],
 ) -> tuple[int, int, int, int]:
     """Check the given arrays of `graph`, whose ranges are in order, and fill the derived ones.
 
@@ -160,9 +161,7 @@ def list_groups(graph: Graph, groups: int) -> np.ndarray:
 
 
 @kernel
-def normalise(
-    group_start: np.ndarray, counts: np.ndarray, prior: np.ndarray, fallback: np.ndarray
-) -> np.ndarray:
+def normalise(group_start: Ints, counts: Floats, prior: Floats, fallback: Floats) -> np.ndarray:
     """Scale counts plus prior to sum to 1 in each distribution; an empty one takes `fallback`."""
     probabilities = np.empty(len(counts))
     for group in range(len(group_start) - 1):
@@ -176,7 +175,7 @@ def normalise(
 
 
 @kernel
-def find_support(graph: Graph, probabilities: np.ndarray) -> tuple[np.ndarray, ...]:
+def find_support(graph: Graph, probabilities: Floats) -> tuple[np.ndarray, ...]:
     """The arrays of a `Support`."""
     nodes = len(graph.kind)
     limit_start = np.zeros(nodes + 1, np.int64)
@@ -222,7 +221,7 @@ def find_support(graph: Graph, probabilities: np.ndarray) -> tuple[np.ndarray, .
 
 
 @kernel
-def find_scopes(graph: Graph, scopes: np.ndarray) -> tuple[bool, bool]:
+def find_scopes(graph: Graph, scopes: Writable[Words2D]) -> tuple[bool, bool]:
     """Whether the circuit is smooth and decomposable.
 
     `scopes` has the columns of each LEAF as a row of bits, and gets those of the other nodes.

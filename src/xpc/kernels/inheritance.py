@@ -9,6 +9,7 @@ import numpy as np
 
 from xpc._jit import kernel
 from xpc.kernels.lanes import LANES, aligned, exp, largest, load, log, splat, store, total, where
+from xpc.kernels.signatures import Flags, Floats2D, Ints, Writable
 
 # Pseudo-rows, from a rule to independence, and the weight of the next value.
 _PULLS = np.tile([1e-8, 0.05, 0.3, 1.0, 3.0, 8.0, 24.0, 200.0], 4)
@@ -19,11 +20,11 @@ _EVIDENCE_OF_A_RULE = 30
 
 @kernel
 def inherit_tables(
-    children: np.ndarray,
-    starts: np.ndarray,
-    is_ordered: np.ndarray,
-    counts: np.ndarray,
-    tables: np.ndarray,
+    children: Writable[Ints],
+    starts: Writable[Ints],
+    is_ordered: Flags,
+    counts: Writable[Floats2D],
+    tables: Writable[Floats2D],
 ) -> None:
     """Fill the (nodes, entries) tables below the root's, from the counts of all nodes."""
     widest = 0

@@ -9,15 +9,16 @@ from xpc.kernels.dependence import add_information, span_columns
 from xpc.kernels.pairs import open_pool
 from xpc.kernels.planes import empty_planes, gather_planes, words_for
 from xpc.kernels.shrinkage import shrink_tree
+from xpc.kernels.signatures import Flags2D, Float32s2D, Floats, Ints, Ints2D, Words2D, Writable
 from xpc.kernels.tables import count_tree
 
 
 class Sample(NamedTuple):
     """Complete training rows."""
 
-    bits: np.ndarray
-    weights: np.ndarray  # positive and padded with zeros to whole words, or empty for all ones
-    plane_start: np.ndarray
+    bits: Words2D
+    weights: Floats  # positive and padded with zeros to whole words, or empty for all ones
+    plane_start: Ints
 
 
 class Smoothing(NamedTuple):
@@ -26,15 +27,17 @@ class Smoothing(NamedTuple):
     alpha: float
     noisy: bool  # values become hidden states, shown faithfully but for the pseudo-counts
     shrinkage: float  # pseudo-rows from the tables of the whole sample
-    planes: np.ndarray  # of the whole sample; only shrinkage reads them
+    planes: Writable[Words2D]  # of the whole sample; only shrinkage reads them
 
 
 class Slices(NamedTuple):
     """The rows and the values of each leaf."""
 
-    rows: np.ndarray
-    row_start: np.ndarray  # by leaf, one more: its range in `rows`
-    allowed: np.ndarray  # (leaves, values of all columns); a column with none is out of scope
+    rows: Writable[Ints]
+    row_start: Writable[Ints]  # by leaf, one more: its range in `rows`
+    allowed: Writable[
+        Flags2D
+    ]  # (leaves, values of all columns); a column with none is out of scope
 
 
 @helper
@@ -67,8 +70,8 @@ def sum_information(
     end: int,
     by_weight: bool,
     share: tuple[int, int],
-    table: np.ndarray,
-    matrix: np.ndarray,
+    table: Floats,
+    matrix: Writable[Float32s2D],
 ) -> None:
     """Add the mutual information within leaves `first` to `end`; Theorem 1 is not `by_weight`."""
     gains = np.empty(len(matrix))
@@ -85,9 +88,9 @@ def fit_leaves(
     slices: Slices,
     first: int,
     end: int,
-    shared: np.ndarray,
+    shared: Ints2D,
     smoothing: Smoothing,
-    table: np.ndarray,
+    table: Floats,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Trees for leaves `first` to `end`: their sizes, their slots, counts and prior.
 

@@ -19,12 +19,13 @@ from xpc.kernels.lanes import (
     store,
     total,
 )
+from xpc.kernels.signatures import Floats, Floats2D, Int16s2D, Int32s, Ints, Ints2D, Writable
 from xpc.kernels.simd import lowest_bit
 
 
 @kernel
 def list_entries(
-    codes: np.ndarray, cardinalities: np.ndarray, tree: np.ndarray, table_at: np.ndarray
+    codes: Writable[Int16s2D], cardinalities: Ints, tree: Writable[Ints2D], table_at: Writable[Ints]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each slot's usual entry, where each row's other entries start, and those entries.
 
@@ -68,12 +69,12 @@ def list_entries(
 
 @kernel
 def mixture_step(
-    starts: np.ndarray,
-    entries: np.ndarray,
-    weights: np.ndarray,
-    base: np.ndarray,
-    changes: np.ndarray,
-    owners: np.ndarray,
+    starts: Writable[Ints],
+    entries: Writable[Int32s],
+    weights: Writable[Floats],
+    base: Writable[Floats],
+    changes: Writable[Floats2D],
+    owners: Writable[Ints],
     rule: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weight of each component, and the (entries, components) weight of the listed entries.

@@ -6,6 +6,7 @@ from xpc._jit import kernel, loop
 from xpc.kernels.leaves import Sample
 from xpc.kernels.pairs import Pool, c_log_c, open_pool, take_column
 from xpc.kernels.planes import all_planes
+from xpc.kernels.signatures import Floats
 
 
 @loop
@@ -35,7 +36,7 @@ def _information(
 
 
 @kernel
-def observed_information(sample: Sample, total_weight: float, table: np.ndarray) -> np.ndarray:
+def observed_information(sample: Sample, total_weight: float, table: Floats) -> np.ndarray:
     """The lower triangle of the columns' mutual information. Code 0 of `sample` marks a gap."""
     starts, width = sample.plane_start, len(sample.plane_start) - 1
     planes, matrix = all_planes(sample.bits), np.zeros((width, width), np.float32)

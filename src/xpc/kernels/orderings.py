@@ -3,6 +3,7 @@
 import numpy as np
 
 from xpc._jit import kernel, loop
+from xpc.kernels.signatures import Float32s2D, Ints, Writable
 
 
 @loop
@@ -11,7 +12,9 @@ def _between(matrix: np.ndarray, a: int, b: int) -> float:
 
 
 @kernel
-def span_matrix(matrix: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def span_matrix(
+    matrix: Writable[Float32s2D], columns: Writable[Ints]
+) -> tuple[np.ndarray, np.ndarray]:
     """The maximum spanning tree of `columns` from the first: an order, and parent positions."""
     order, parents, best = columns.copy(), np.full(len(columns), -1), np.full(len(columns), -np.inf)
     for slot in range(len(columns) - 1):
@@ -30,7 +33,7 @@ def span_matrix(matrix: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np
 
 @kernel
 def order_greedily(
-    matrix: np.ndarray, cardinalities: np.ndarray, block_length: int, wanted: int
+    matrix: Writable[Float32s2D], cardinalities: Ints, block_length: int, wanted: int
 ) -> np.ndarray:
     """The first `wanted` or so columns of the XPC paper's greedy ordering (section 4.4).
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from xpc._jit import inlined, kernel
 from xpc.kernels.graph import MAX_STATES, PRODUCT, SUM, TREE
+from xpc.kernels.signatures import Flags, Floats, Ints, Ints2D, Writable
 
 # Assignments are counted modulo the largest prime whose square fits 63 bits. Unlike a mass, a
 # count shows an assignment that one circuit lacks, however improbable the other makes it.
@@ -15,15 +16,15 @@ PRIME = 3_037_000_493
 class Flat(NamedTuple):
     """Sums, products and one-column leaves (of kind TREE), children first."""
 
-    kind: np.ndarray  # by node
-    start: np.ndarray  # by node, one more: its range of entries
-    child: np.ndarray  # by entry; of a leaf, its column
-    weight: np.ndarray  # by entry, of a sum's child or a leaf's value
+    kind: Writable[Ints]  # by node
+    start: Writable[Ints]  # by node, one more: its range of entries
+    child: Writable[Ints]  # by entry; of a leaf, its column
+    weight: Writable[Floats]  # by entry, of a sum's child or a leaf's value
 
 
 @kernel
 def binarise(
-    flat: Flat, parent: np.ndarray, is_first: np.ndarray
+    flat: Flat, parent: Writable[Ints], is_first: Writable[Flags]
 ) -> tuple[Flat, np.ndarray, np.ndarray]:
     """The circuit with each product cut into pairs along a vtree, given by each node's parent.
 
@@ -72,7 +73,7 @@ def binarise(
 
 
 @kernel
-def outline_supports(flat: Flat, pin: np.ndarray, watched: np.ndarray) -> np.ndarray:
+def outline_supports(flat: Flat, pin: Writable[Ints], watched: Writable[Ints]) -> np.ndarray:
     """By node: its pin, then for each watched column a bit for each value allowed, modulo 64."""
     marks = np.full((len(pin), 1 + len(watched)), -1)
     for node in range(len(pin)):
@@ -103,7 +104,7 @@ def _may_meet(p_marks: np.ndarray, a: int, q_marks: np.ndarray, b: int) -> bool:
 
 @kernel
 def overlap(
-    p: Flat, p_marks: np.ndarray, q: Flat, q_marks: np.ndarray, max_pairs: int
+    p: Flat, p_marks: Writable[Ints2D], q: Flat, q_marks: Writable[Ints2D], max_pairs: int
 ) -> tuple[float, float, int]:
     """Over the assignments that both allow: the sums of p, of p log q, and of 1 modulo PRIME.
 

@@ -14,6 +14,7 @@ import numpy as np
 from xpc._jit import kernel
 from xpc._parallel import SERIAL, Workers
 from xpc.kernels.chance import mix
+from xpc.kernels.signatures import Bytes, Float32s, Floats, Int16s2D, Ints, Words2D, Writable
 from xpc.kernels.simd import lowest_bit, match
 
 MISSING = -1
@@ -191,7 +192,12 @@ def _rows(
 
 
 @kernel
-def _pack_binary(cells: np.ndarray, columns: int, bits: np.ndarray, gaps: np.ndarray) -> int:
+def _pack_binary(
+    cells: Bytes | Float32s | Floats | Ints,
+    columns: int,
+    bits: Writable[Words2D],
+    gaps: Writable[Words2D],
+) -> int:
     """Return the number of NaN cells, or -1 at the first other value than 0 and 1."""
     missing = 0
     for row in range(len(bits)):
@@ -219,7 +225,9 @@ def _pack_binary(cells: np.ndarray, columns: int, bits: np.ndarray, gaps: np.nda
 
 
 @kernel
-def _pack_codes(codes: np.ndarray, starts: np.ndarray, bits: np.ndarray, gaps: np.ndarray) -> bool:
+def _pack_codes(
+    codes: Int16s2D, starts: Ints, bits: Writable[Words2D], gaps: Writable[Words2D]
+) -> bool:
     for row in range(codes.shape[0]):
         for column in range(codes.shape[1]):
             code = codes[row, column]
@@ -234,7 +242,7 @@ def _pack_codes(codes: np.ndarray, starts: np.ndarray, bits: np.ndarray, gaps: n
 
 
 @kernel
-def _unpack(bits: np.ndarray, gaps: np.ndarray, starts: np.ndarray, codes: np.ndarray) -> None:
+def _unpack(bits: Words2D, gaps: Words2D, starts: Ints, codes: Writable[Int16s2D]) -> None:
     owner = np.empty(starts[-1], np.int64)
     for column in range(len(starts) - 1):
         owner[starts[column] : starts[column + 1]] = column
@@ -254,7 +262,7 @@ def _unpack(bits: np.ndarray, gaps: np.ndarray, starts: np.ndarray, codes: np.nd
 
 
 @kernel
-def _distinct(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(words: Words2D) -> tuple[np.ndarray, np.ndarray]:
     capacity = 2
     while capacity < 2 * len(words):
         capacity *= 2

@@ -39,6 +39,7 @@ from xpc.kernels.planes import (
     words_for,
 )
 from xpc.kernels.routing import find_live, find_possible
+from xpc.kernels.signatures import Floats, Floats2D, Int16s2D, Ints, Ints2D, Words2D, Writable
 from xpc.kernels.simd import popcount
 
 NO_FACTORS = frozen(np.empty((0, 0)))
@@ -52,8 +53,8 @@ class Arrays(NamedTuple):
 
     graph: Graph
     support: Support
-    probabilities: np.ndarray
-    log_probabilities: np.ndarray
+    probabilities: Floats
+    log_probabilities: Floats
     most_states: int
 
 
@@ -198,13 +199,13 @@ def _ascend(
 @kernel
 def score_rows(
     arrays: Arrays,
-    parts: np.ndarray,
-    log_weights: np.ndarray,
-    bits: np.ndarray,
-    gaps: np.ndarray,
-    soft: np.ndarray,
-    leaves: np.ndarray,
-    out: np.ndarray,
+    parts: Ints2D,
+    log_weights: Floats,
+    bits: Words2D,
+    gaps: Words2D,
+    soft: Floats2D,
+    leaves: Writable[Floats2D],
+    out: Writable[Floats],
 ) -> None:
     """Write each row's log-probability in the mixture of `parts`."""
     span = 0
@@ -224,14 +225,14 @@ def flow_rows(
     arrays: Arrays,
     first: int,
     root: int,
-    bits: np.ndarray,
-    gaps: np.ndarray,
-    soft: np.ndarray,
-    leaves: np.ndarray,
-    weights: np.ndarray,
-    counts: np.ndarray,
-    marginals: np.ndarray,
-    out: np.ndarray,
+    bits: Words2D,
+    gaps: Words2D,
+    soft: Floats2D,
+    leaves: Writable[Floats2D],
+    weights: Floats,
+    counts: Writable[Floats],
+    marginals: Writable[Floats2D],
+    out: Writable[Floats],
 ) -> None:
     """Spread each row's weight over a part, by its posterior, and write its log-probability.
 
@@ -323,15 +324,15 @@ def _pass_flows(
 @kernel
 def fill_rows(
     arrays: Arrays,
-    bits: np.ndarray,
-    gaps: np.ndarray,
-    soft: np.ndarray,
-    leaves: np.ndarray,
+    bits: Words2D,
+    gaps: Words2D,
+    soft: Floats2D,
+    leaves: Writable[Floats2D],
     maximise: bool,
     alike: bool,
-    keys: np.ndarray,
-    codes: np.ndarray,
-    out: np.ndarray,
+    keys: Ints,
+    codes: Writable[Int16s2D],
+    out: Writable[Floats],
 ) -> None:
     """Write a posterior draw of each row, or its max-product completion, and its root value.
 

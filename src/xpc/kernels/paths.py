@@ -15,6 +15,7 @@ from xpc.kernels.planes import (
     words_for,
 )
 from xpc.kernels.routing import find_live, find_possible
+from xpc.kernels.signatures import Floats, Int32s, Int32s2D, Ints, UInt16s2D, Words2D, Writable
 
 # What is left of a count below this share is a rounding error.
 _EMPTY = 1e-9
@@ -39,13 +40,13 @@ def longest_paths(graph: Graph, support: Support) -> np.ndarray:
 def list_edges(
     graph: Graph,
     support: Support,
-    probabilities: np.ndarray,
+    probabilities: Floats,
     first: int,
     root: int,
-    bits: np.ndarray,
-    edge_of: np.ndarray,
-    lengths: np.ndarray,
-    paths: np.ndarray,
+    bits: Words2D,
+    edge_of: Writable[Int32s],
+    lengths: Writable[Ints],
+    paths: Writable[UInt16s2D] | Writable[Int32s2D],
 ) -> None:
     """Append each complete row's edges in a deterministic part to its line of `paths`.
 
@@ -118,7 +119,9 @@ def _take(edges: np.ndarray, weight: float, counts: np.ndarray, left: np.ndarray
 
 
 @kernel
-def weight_bounds(paths: np.ndarray, left: np.ndarray) -> np.ndarray:
+def weight_bounds(
+    paths: Writable[UInt16s2D] | Writable[Int32s2D], left: Writable[Floats]
+) -> np.ndarray:
     """Equation 10 for each row. Here and below, the padding edge has an infinite count."""
     bounds = np.empty(len(paths))
     for row in range(len(bounds)):
@@ -128,9 +131,9 @@ def weight_bounds(paths: np.ndarray, left: np.ndarray) -> np.ndarray:
 
 @kernel
 def pick_greedily(
-    paths: np.ndarray,
-    counts: np.ndarray,
-    losses: np.ndarray,
+    paths: Writable[UInt16s2D] | Writable[Int32s2D],
+    counts: Writable[Floats],
+    losses: Writable[Floats],
     size: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Algorithm 1, lazily: a gain only falls, so a row is looked at only when it leads."""
@@ -153,7 +156,10 @@ def pick_greedily(
 
 @kernel
 def pick_in_order(
-    paths: np.ndarray, counts: np.ndarray, order: np.ndarray, shares: np.ndarray
+    paths: Writable[UInt16s2D] | Writable[Int32s2D],
+    counts: Writable[Floats],
+    order: Writable[Ints],
+    shares: Writable[Floats],
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give rows in turn a share of their bound, passing over those that can take nothing.
 

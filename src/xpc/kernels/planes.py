@@ -8,6 +8,7 @@ import numpy as np
 from xpc._jit import helper, inlined, kernel, loop
 from xpc.kernels.lanes import LANES, aligned, load, splat, total, where
 from xpc.kernels.packing import ONE
+from xpc.kernels.signatures import Words2D
 from xpc.kernels.simd import lowest_bit, popcount, transpose_square
 
 ALL = ~np.uint64(0)
@@ -92,13 +93,13 @@ def all_planes(bits: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def planes_by_word(bits: np.ndarray) -> np.ndarray:
+def planes_by_word(bits: Words2D) -> np.ndarray:
     """`all_planes`, for Python to call."""
     return all_planes(bits)
 
 
 @kernel
-def planes_by_column(bits: np.ndarray, planes_used: int) -> np.ndarray:
+def planes_by_column(bits: Words2D, planes_used: int) -> np.ndarray:
     """The planes of every row as `[p, w]`, for work that reads a few planes whole."""
     by_column = np.empty((planes_used, words_for(len(bits))), np.uint64)
     for first in range(0, len(bits), 512):

@@ -13,6 +13,7 @@ from xpc._jit import helper, kernel, loop
 from xpc.kernels.chance import draw_below, shuffle_front, uniform
 from xpc.kernels.leaves import Sample
 from xpc.kernels.planes import list_rows, present, weigh_rows
+from xpc.kernels.signatures import Flags, Floats, Floats2D, Ints, Ints2D, Words, Words2D, Writable
 
 REMAINDER = -1
 # A root that no draw splits gives a plain tree. Sparse data can need many draws.
@@ -34,12 +35,12 @@ class Growth(NamedTuple):
 class Regions(NamedTuple):
     """The S-regions, parents first. The children of each are consecutive."""
 
-    first_child: np.ndarray
-    arity: np.ndarray  # 0 for a leaf
-    weight: np.ndarray
-    cell: np.ndarray  # the assignment that leads here, a bit for each column; or REMAINDER
-    conjunction: np.ndarray  # (regions, length): the columns that split it, padded with -1
-    cell_weights: np.ndarray  # (regions, 2 ** length): the weight of each assignment
+    first_child: Writable[Ints]
+    arity: Writable[Ints]  # 0 for a leaf
+    weight: Writable[Floats]
+    cell: Writable[Ints]  # the assignment that leads here, a bit for each column; or REMAINDER
+    conjunction: Writable[Ints2D]  # (regions, length): the columns that split it, padded with -1
+    cell_weights: Writable[Floats2D]  # (regions, 2 ** length): the weight of each assignment
 
 
 class _Split(NamedTuple):
@@ -64,9 +65,9 @@ class _Place(NamedTuple):
 @kernel
 def grow_regions(
     sample: Sample,
-    planes: np.ndarray,
-    is_ordered: np.ndarray,
-    ordering: np.ndarray,
+    planes: Words2D,
+    is_ordered: Flags,
+    ordering: Ints,
     growth: Growth,
     seed: int,
 ) -> tuple[Regions, np.ndarray, np.ndarray, np.ndarray]:
@@ -370,11 +371,11 @@ def _cut_values(
 @kernel
 def split_in_two(
     sample: Sample,
-    planes: np.ndarray,
-    is_ordered: np.ndarray,
-    mask: np.ndarray,
-    allowed: np.ndarray,
-    columns: np.ndarray,
+    planes: Words2D,
+    is_ordered: Flags,
+    mask: Writable[Words],
+    allowed: Writable[Flags],
+    columns: Writable[Ints],
     min_weight: float,
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from xpc._jit import helper, kernel
 from xpc.kernels.graph import MAX_STATES
+from xpc.kernels.signatures import Floats, Floats2D, Ints, Writable
 
 _SCALING_STEPS = 3
 # A conditional rests on fewer rows than a marginal, and leans harder.
@@ -81,11 +82,11 @@ def shrink_tree(
 
 @kernel
 def shrink_trees(
-    plane_start: np.ndarray,
-    columns: np.ndarray,
-    parents: np.ndarray,
-    counts: np.ndarray,
-    whole: np.ndarray,
+    plane_start: Ints,
+    columns: Writable[Ints],
+    parents: Writable[Ints],
+    counts: Writable[Floats2D],
+    whole: Writable[Floats],
     pseudo_rows: float,
 ) -> np.ndarray:
     """The priors of (trees, entries) counts, for trees of one shape."""

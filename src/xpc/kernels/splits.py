@@ -12,6 +12,7 @@ import numpy as np
 from xpc._jit import helper, kernel, loop
 from xpc.kernels.chance import draw_below, shuffle_front, uniform
 from xpc.kernels.lanes import LANES, load, splat, total
+from xpc.kernels.signatures import Flags, Floats, Floats2D, Int32s2D, Ints, Ints2D, Writable
 
 _SAMPLE, _CANDIDATES = 384, 24
 # In judging a split, a side leans on the whole by so many rows: its covariance, and each label.
@@ -22,14 +23,14 @@ _AXIS, _SLANT, _DISTANCE, _LABEL = 0, 1, 2, 3
 class Cells(NamedTuple):
     """Rows in random order. Numbers have no gaps, and their blocks are runs of columns."""
 
-    numbers: np.ndarray  # (rows, columns with a lattice)
-    block_start: np.ndarray
-    entries: np.ndarray  # (rows, columns with a table worth splitting); -1 for a gap
-    is_ordered: np.ndarray  # by column of `entries`
-    is_fixed: np.ndarray  # another column decides it, so a component may hold one value only
-    guides: np.ndarray  # by column of `entries`: some of `_Split.guide` to draw among
+    numbers: Floats2D  # (rows, columns with a lattice)
+    block_start: Writable[Ints]
+    entries: Int32s2D  # (rows, columns with a table worth splitting); -1 for a gap
+    is_ordered: Flags  # by column of `entries`
+    is_fixed: Flags  # another column decides it, so a component may hold one value only
+    guides: Ints2D  # by column of `entries`: some of `_Split.guide` to draw among
     n_entries: int
-    weights: np.ndarray
+    weights: Floats
 
 
 class _Split(NamedTuple):

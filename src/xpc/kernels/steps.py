@@ -6,6 +6,7 @@ import numpy as np
 
 from xpc._jit import kernel
 from xpc.kernels.lanes import LANES, exp, load, store
+from xpc.kernels.signatures import Floats, Floats2D, Ints, Writable
 
 # Standard deviations, beyond which a Gaussian has under 1e-10 of its mass.
 REACH = 6.5
@@ -14,13 +15,13 @@ MARGIN = 32  # of each level of a pyramid, on both sides
 
 @kernel
 def add_expectations(
-    pyramid: np.ndarray,
-    level_start: np.ndarray,
-    means: np.ndarray,
-    variances: np.ndarray,
-    weights: np.ndarray,
-    owners: np.ndarray,
-    out: np.ndarray,
+    pyramid: Floats2D,
+    level_start: Ints,
+    means: Floats,
+    variances: Floats,
+    weights: Floats,
+    owners: Ints,
+    out: Writable[Floats2D],
 ) -> None:
     """Add to each Gaussian's line of `out` its weighted expectation of the pyramid's functions.
 
@@ -52,11 +53,11 @@ def add_expectations(
 
 @kernel
 def add_densities(
-    means: np.ndarray,
-    variances: np.ndarray,
-    weights: np.ndarray,
-    owners: np.ndarray,
-    out: np.ndarray,
+    means: Floats,
+    variances: Floats,
+    weights: Floats,
+    owners: Ints,
+    out: Writable[Floats2D],
 ) -> None:
     """Add each Gaussian's weighted density to its line of `out`, which has LANES spare steps."""
     lanes, width = np.arange(LANES) * 1.0, out.shape[1]

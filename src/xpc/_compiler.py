@@ -1,0 +1,66 @@
+"""Numba's compiler, with less work for the same machine code.
+
+Numba optimises each function that a kernel calls, and makes machine code of it, then links it into
+its callers and does both again. Here only the kernel gets that far.
+"""
+
+import gc
+from typing import Any
+
+import llvmlite.binding as llvm
+from numba.core import codegen, compiler
+
+
+class _Library(codegen.JITCodeLibrary):
+    """The code of one function. Unless Python calls it, it is only simplified, to be linked."""
+
+    is_entry = False
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        defined = [function for function in module.functions if not function.is_declaration]
+        if any(function.name.startswith("_ZN7cpython") for function in defined):
+            self.is_entry = True
+        for function in defined:
+            passes, builder = self._codegen._function_pass_manager()
+            passes.run(function, builder)
+
+    def _optimize_final_module(self) -> None:
+        if not self.is_entry:
+            return
+        for function in self._final_module.functions:
+            if (
+                function.linkage == llvm.Linkage.linkonce_odr
+            ):  # a helper, to be dropped once inlined
+                function.linkage = llvm.Linkage.internal
+            elif not function.is_declaration:  # the kernel, which its wrapper need not copy
+                function.add_function_attribute("noinline")
+        super()._optimize_final_module()
+
+    def _finalize_final_module(self) -> None:
+        if self.is_entry:
+            super()._finalize_final_module()
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        return self._codegen if self.is_entry else self
+
+    def set_env(self, name: str, environment: Any) -> None:
+        """Code that never runs on its own needs no environment."""
+
+
+class KernelCompiler(compiler.Compiler):
+    """Runs under Numba's global lock, so no other code is compiled meanwhile."""
+
+    def compile_extra(self, function: Any) -> Any:
+        generator = self.state.targetctx.codegen()
+        usual, collects = generator._library_class, gc.isenabled()
+        generator._library_class = _Library
+        gc.disable()  # compiling makes millions of objects, nearly all of which live on
+        try:
+            return super().compile_extra(function)
+        finally:
+            generator._library_class = usual
+            if collects:
+                gc.enable()

@@ -1,0 +1,44 @@
+"""Compiles the modules that it is given, sharing them with any process that does the same."""
+
+import gc
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+import filelock
+
+from xpc import _kernel_cache
+from xpc._ahead import done_mark
+from xpc.kernels.signatures import signatures
+
+
+def kernels_of(name: str) -> list[Any]:
+    """The entry points that a module defines."""
+    module = import_module(f"xpc.kernels.{name}")
+    return [
+        own
+        for own in vars(module).values()
+        if isinstance(getattr(own, "_cache", None), _kernel_cache.KernelCache)
+        and own.__module__ == module.__name__
+    ]
+
+
+def compile_modules(names: list[str]) -> None:
+    """Take those that nobody has taken, then wait for the rest."""
+    for patience in (0, -1):
+        for name in names:
+            done = done_mark(_kernel_cache.folder(), name)
+            with suppress(filelock.Timeout), filelock.FileLock(f"{done}.lock", patience):
+                if not done.exists():
+                    for kernel in kernels_of(name):
+                        for signature in signatures(kernel.py_func):
+                            kernel.compile(signature)
+                    done.touch()
+
+
+if __name__ == "__main__":
+    gc.disable()
+    _kernel_cache.may_start_helpers = False
+    compile_modules(sys.argv[1:])
+    gc.freeze()
