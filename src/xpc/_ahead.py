@@ -11,7 +11,7 @@ from xpc._parallel import Workers
 
 # Modules of kernels, slowest first. Learning and querying any table needs nearly all of the first.
 COMMON = (
-    "passes", "splits", "leaves", "observed_pairs", "shrinkage", "complete", "graph", "gaussians",
+    "passes", "splits", "leaves", "shrinkage", "complete", "graph", "gaussians",
     "mixtures", "inheritance", "packing", "components", "steps", "orderings", "planes",
 )  # fmt: skip
 RARE = ("regions", "bounds", "paths", "overlap", "assembly", "agreement")

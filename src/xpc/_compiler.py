@@ -12,18 +12,13 @@ from numba.core import codegen, compiler
 
 
 class _Library(codegen.JITCodeLibrary):
-    """The code of one function. Unless Python calls it, it is only simplified, to be linked."""
+    """The code of one function. Unless Python calls it, it is only kept, to be linked."""
 
     is_entry = False
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
-        defined = [function for function in module.functions if not function.is_declaration]
-        if any(function.name.startswith("_ZN7cpython") for function in defined):
-            self.is_entry = True
-        for function in defined:
-            passes, builder = self._codegen._function_pass_manager()
-            passes.run(function, builder)
+        self.is_entry |= any(own.name.startswith("_ZN7cpython") for own in module.functions)
 
     def _optimize_final_module(self) -> None:
         if not self.is_entry:
@@ -35,7 +30,8 @@ class _Library(codegen.JITCodeLibrary):
                 function.linkage = llvm.Linkage.internal
             elif not function.is_declaration:  # the kernel, which its wrapper need not copy
                 function.add_function_attribute("noinline")
-        super()._optimize_final_module()
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
 
     def _finalize_final_module(self) -> None:
         if self.is_entry:

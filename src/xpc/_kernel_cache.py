@@ -18,7 +18,7 @@ from typing import Any
 import llvmlite.binding
 import numba
 import platformdirs
-from numba.core import caching
+from numba.core import caching, codegen
 
 from xpc._ahead import COMMON, compile_ahead
 from xpc._parallel import Workers, core_count
@@ -41,8 +41,8 @@ def folder() -> Path:
     sources = [package / "_jit.py", package / "_compiler.py", *sorted(package.glob("kernels/*.py"))]
     machine = (
         numba.__version__,
-        llvmlite.binding.get_host_cpu_name(),
-        config.CPU_NAME,
+        config.CPU_NAME or llvmlite.binding.get_host_cpu_name(),
+        config.CPU_FEATURES or codegen.get_host_cpu_features(),
         config.BOUNDSCHECK,
     )
     digest = hashlib.sha256(b"".join([repr(machine).encode(), *map(Path.read_bytes, sources)]))
@@ -87,10 +87,10 @@ class KernelCache(caching.FunctionCache):
 
     _impl_class = _Storage
 
-    def _of_signature(self, signature: Any, codegen: Any) -> "KernelCache":
+    def _of_signature(self, signature: Any, generator: Any) -> "KernelCache":
         """Files of its own, or two processes could each take the same one for another signature."""
         types = getattr(signature, "args", signature)
-        key = hashlib.sha256(repr((types, codegen.magic_tuple())).encode()).hexdigest()[:12]
+        key = hashlib.sha256(repr((types, generator.magic_tuple())).encode()).hexdigest()[:12]
         own, name = copy.copy(self), f"{self._impl.filename_base}.{key}"
         own._cache_file = caching.IndexDataCacheFile(self._cache_path, name, folder().name)
         return own

@@ -6,16 +6,17 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# A thread takes some tenths of a millisecond to start, and a pool several times that.
-_THREADED_NANOSECONDS, _POOLED_NANOSECONDS = 3e5, 5e7
+# A thread takes about a tenth of a millisecond to wake, and a pool a millisecond to start.
+_THREADED_NANOSECONDS, _POOLED_NANOSECONDS = 1.5e5, 5e7
+_LINGERING_SECONDS = 0.02
 
 
 def core_count() -> int:
@@ -96,6 +97,35 @@ class Workers:
 SERIAL = Workers()
 
 
+class _Helpers:
+    """Threads that linger after their work, since waking one is quicker than starting one."""
+
+    def __init__(self) -> None:
+        self._jobs, self._idle = SimpleQueue[Callable[[], None]](), list[None]()
+
+    def offer(self, job: Callable[[], None]) -> None:
+        """Have another thread run the job."""
+        try:
+            self._idle.pop()
+        except IndexError:
+            _thread.start_new_thread(self._serve, ())  # `Thread.start` would wait for it to run
+        self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                self._jobs.get(timeout=_LINGERING_SECONDS)()
+                self._idle.append(None)
+            except Empty:
+                with suppress(IndexError):  # unless it has just been claimed
+                    return self._idle.pop()
+
+
+_helpers = _Helpers()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Helpers.__init__(_helpers))
+
+
 def _with_helpers(
     function: Callable[[Item], Result], items: Sequence[Item], helpers: int
 ) -> list[Result]:
@@ -110,7 +140,7 @@ def _with_helpers(
                 done.put((at, None, error))
 
     for _ in range(helpers):
-        _thread.start_new_thread(work, ())  # `Thread.start` would wait for it to run
+        _helpers.offer(work)
     work()
     outcomes = sorted((done.get() for _ in items), key=lambda outcome: outcome[0])
     for _, _, error in outcomes:

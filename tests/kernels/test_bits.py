@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from xpc.kernels import lanes
 from xpc.kernels.packing import pack_binary, pack_codes, pack_sparse_binary
 from xpc.kernels.planes import planes_by_column
+from xpc.kernels.vectors import store
 
 shapes = st.tuples(st.integers(1, 700), st.integers(1, 140))
 
@@ -54,8 +55,8 @@ def test_vector_exp_and_log_match_numpy():
     @numba.njit
     def both(x, y):
         for at in range(0, len(x), lanes.LANES):
-            lanes.store(x, at, lanes.exp(lanes.load(x, at)))
-            lanes.store(y, at, lanes.log(lanes.load(y, at)))
+            store(x, at, lanes.exp(lanes.load(x, at)))
+            store(y, at, lanes.log(lanes.load(y, at)))
 
     powers = np.append(np.linspace(-700, 700, 6397), [0, -np.inf, -1e300])
     exps, logs = powers.copy(), np.exp(powers)
@@ -69,7 +70,7 @@ def test_the_rough_logarithm_is_never_too_low():
     @numba.njit
     def rough(x):
         for at in range(0, len(x), lanes.LANES):
-            lanes.store(x, at, lanes.log_or_more(lanes.load(x, at)))
+            store(x, at, lanes.log_or_more(lanes.load(x, at)))
         return x
 
     powers = np.linspace(-40, 40, 64_000)

@@ -12,11 +12,12 @@ from functools import cached_property
 
 import numpy as np
 
+from xpc.circuit.general_pass import part_of, pass_up
 from xpc.circuit.recursion import solve
 from xpc.circuit.structure import Structure, all_assignments
 from xpc.kernels.graph import PRODUCT, SUM, TREE
-from xpc.kernels.packing import MISSING, frozen, pack_codes
-from xpc.kernels.passes import NO_FACTORS, NO_LEAVES, Arrays, score_rows
+from xpc.kernels.packing import MISSING, pack_codes
+from xpc.kernels.passes import Arrays
 
 MAX_ENUMERATED = 1 << 16
 MAX_PAIRS = 2_000_000
@@ -122,19 +123,9 @@ class Prover:
             codes = np.full((len(part), len(structure.cardinalities)), MISSING, np.int16)
             codes[:, columns] = part
             rows = pack_codes(codes, structure.cardinalities)
-            scores, covered = np.empty(len(rows)), np.zeros(len(rows), bool)
+            covered = np.zeros(len(rows), bool)
             for child in self.branches(node):
-                part, weight = frozen([[structure.lowest[child], child]]), frozen([0.0])
-                score_rows(
-                    self.arrays,
-                    part,
-                    weight,
-                    rows.bits,
-                    rows.gap_words(),
-                    NO_FACTORS,
-                    NO_LEAVES,
-                    scores,
-                )
+                scores = pass_up(self.arrays, part_of(structure.lowest[child], child), rows)[0]
                 if np.any(covered & (scores > -np.inf)):
                     return False
                 covered |= scores > -np.inf

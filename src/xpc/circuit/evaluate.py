@@ -6,12 +6,13 @@ import numpy as np
 
 from xpc._parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit, Mixture
+from xpc.circuit.general_pass import NO_FACTORS, NO_LEAVES, fill_rows, flow_rows, pass_up
 from xpc.circuit.leaf_pass import LeafPass, leaf_block_size
 from xpc.circuit.leaves.base import Factors
 from xpc.columns.column import greatest, pick
 from xpc.kernels.complete import FLOOR, count_complete, score_complete
 from xpc.kernels.packing import MISSING, Detail, Rows, frozen, pack_codes
-from xpc.kernels.passes import NO_FACTORS, NO_LEAVES, Arrays, fill_rows, flow_rows, score_rows
+from xpc.kernels.passes import Arrays
 
 UNIT_WEIGHTS = frozen(np.empty(0))
 NO_COUNTS, NO_MARGINALS = np.empty(0), np.empty((0, 0))
@@ -20,6 +21,8 @@ _PLANE_WORDS, _NODE_VALUES = 1 << 15, 1 << 22
 # Compiled code ignores Ctrl-C, so one call should not visit more table entries than this.
 _ENTRIES_PER_CALL = 1 << 32
 _TERMS_PER_SHARE, _MOST_SHARES = 5, 8
+# Repeated rows are scored once, if the first few show that there are many.
+_PROBED_ROWS, _MOST_DISTINCT = 1024, 0.8
 
 
 def blocks(count: int, size: int) -> list[slice]:
@@ -52,6 +55,15 @@ def pass_nanoseconds(circuit: Circuit, rows: Rows) -> float:
 def log_likelihoods(circuit: Circuit, rows: Rows, workers: Workers = SERIAL) -> np.ndarray:
     """Each row's log-probability, with unobserved cells summed out."""
     circuit.require_marginals()
+    if len(rows) > 2 * _PROBED_ROWS and rows.detail is None:
+        probed = rows.take(slice(_PROBED_ROWS)).distinct()[0]
+        if len(probed) < _MOST_DISTINCT * _PROBED_ROWS:
+            firsts, groups = rows.distinct()
+            return _score_blocks(circuit, rows.take(firsts), workers).take(groups)
+    return _score_blocks(circuit, rows, workers)
+
+
+def _score_blocks(circuit: Circuit, rows: Rows, workers: Workers) -> np.ndarray:
     count, plain, hidden = len(rows), circuit.plain_terms, circuit.hidden_terms
     size, shares = complete_block_size(rows), [plain]
     if rows.gaps is None and not len(hidden.parts):
@@ -127,18 +139,11 @@ def score_terms(
 ) -> np.ndarray:
     """Log-probabilities by the general pass. `factors` weigh each value, row by row."""
     scores = np.empty(len(rows))
-    _require_lines(arrays, terms.parts, leaves)
     span = np.max(terms.parts[:, 1] - terms.parts[:, 0]) + 1
     for block in blocks(len(rows), pass_block_size(arrays, span)):
-        gaps, lines = rows.gap_words()[block], leaves[:, block].copy()
-        score_rows(arrays, *terms, rows.bits[block], gaps, factors[block], lines, scores[block])
+        own = rows.take(block), factors[block], leaves[:, block].copy()
+        scores[block] = pass_up(arrays, terms.parts, *own, terms.log_weights)[0]
     return scores
-
-
-def _require_lines(arrays: Arrays, parts: np.ndarray, leaves: np.ndarray) -> None:
-    """Kernels check no bounds."""
-    starts = arrays.graph.leaf_start
-    assert len(leaves) == starts[-1] or (starts[parts[:, 0]] == starts[parts[:, 1] + 1]).all()
 
 
 def count_rows(
@@ -203,8 +208,8 @@ def _count_with_leaves(
         own = rows.take(block)
         leaves = LeafPass(circuit, own, (), first, root)
         flow_rows(
-            circuit.arrays, first, root, own.bits, own.gap_words(), NO_FACTORS, leaves.lines,
-            weights[block], counts, NO_MARGINALS, np.empty(len(own)),
+            circuit.arrays, first, root, own, NO_FACTORS, leaves.lines, weights[block], counts,
+            NO_MARGINALS,
         )  # fmt: skip
         leaves.add_statistics(by_leaf)
     return np.append(counts, statistics)
@@ -238,11 +243,10 @@ def add_expected_counts(
 ) -> np.ndarray:
     """Add to `counts`, which start at node `first`, by the general pass; return the scores."""
     scores, weights = np.empty(len(rows)), frozen(weights)
-    _require_lines(arrays, np.array([[first, root]]), NO_LEAVES)
     for block in blocks(len(rows), pass_block_size(arrays, 2 * (root - first + 1))):
-        flow_rows(
-            arrays, first, root, rows.bits[block], rows.gap_words()[block], NO_FACTORS,
-            NO_LEAVES, weights[block], counts, NO_MARGINALS, scores[block],
+        scores[block] = flow_rows(
+            arrays, first, root, rows.take(block), NO_FACTORS, NO_LEAVES, weights[block], counts,
+            NO_MARGINALS,
         )  # fmt: skip
     return scores
 
@@ -272,10 +276,9 @@ def fill_codes(
         own = rows.take(block)
         leaves = shared or LeafPass(circuit, own)
         marks = leaves.lines + np.zeros(len(own))
-        fill_rows(
-            circuit.arrays, own.bits, own.gap_words(), factors, marks, maximise, alike,
-            keys[block], codes[block], scores[block],
-        )  # fmt: skip
+        scores[block] = fill_rows(
+            circuit.arrays, own, factors, marks, maximise, alike, keys[block], codes[block]
+        )
         if circuit.leaves:
             rng = None if maximise else np.random.default_rng(keys[block.start])
             _refine_codes(circuit, codes[block], box or {}, rng)

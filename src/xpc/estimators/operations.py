@@ -10,13 +10,13 @@ from xpc import _options
 from xpc.circuit import by_hand
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import fill_codes
+from xpc.circuit.general_pass import NO_FACTORS
 from xpc.circuit.scalar import count_parameters, require_tables
 from xpc.columns.column import Column
 from xpc.errors import InputError, NotTractableError, warn
 from xpc.estimators.row_queries import RowQueries, require_possible_rows
 from xpc.io.values import listing
 from xpc.kernels.packing import frozen
-from xpc.kernels.passes import NO_FACTORS
 from xpc.learn.pruning import prune
 from xpc.queries.marginal_map import marginal_map
 from xpc.queries.product import multiply

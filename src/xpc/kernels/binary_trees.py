@@ -19,10 +19,10 @@ from xpc.kernels.lanes import (
     maximum,
     splat,
     split_exponent,
-    store,
     where,
 )
 from xpc.kernels.planes import NONE
+from xpc.kernels.vectors import store
 
 _ROWS = 512
 # Beliefs are scaled back up once the larger of a pair could be this small.
@@ -62,20 +62,15 @@ def _emission(graph: Graph, tables: np.ndarray, slot: int) -> tuple[float, float
 
 
 @inlined
-def _shown(
-    planes: np.ndarray, gap_planes: np.ndarray, plane: int, column: int, at: int, emission: Any
-) -> tuple[Any, Any]:
-    """The factor of each state, for the cells of one column from position `at`."""
-    (a, b, c, d), word, shift = emission, np.uint64(at >> 6), np.uint64(at & 63)
-    ones = planes[word, np.uint64(plane)] >> shift
-    zero, one = where(ones, splat(b), a), where(ones, splat(d), c)
-    gaps = gap_planes[word, np.uint64(column)] >> shift if len(gap_planes) else NONE
-    return (where(~gaps, zero, a + b), where(~gaps, one, c + d)) if gaps else (zero, one)
+def _shown(ones: np.uint64, gaps: np.uint64, factors: Any) -> Any:
+    """The first factor for a 0, the second for a 1, and their sum for a gap."""
+    shown = where(ones, splat(factors[1]), factors[0])
+    return where(~gaps, shown, factors[0] + factors[1]) if gaps else shown
 
 
 @inlined
 def _least(emission: Any) -> float:
-    """A lower bound on the larger of the two factors that `_shown` gives."""
+    """A lower bound on the larger of the two factors that a cell shows."""
     return min(max(emission[0], emission[2]), max(emission[1], emission[3]))
 
 
@@ -95,14 +90,14 @@ def score_binary_tree(
     order = np.empty(len(parents), np.int64)
     _order_depth_first(parents, np.zeros(len(parents) + 1, np.int64), order)
     # The stack has a level for each slot that has heard from some of its children. Level 0
-    # gathers the roots.
+    # gathers the roots, and the last holds ones.
     owners, floors = np.full(len(parents) + 1, -1), np.empty(len(parents) + 1)
     top = deepest = 0
     for place in range(len(order) - 1, -1, -1):
         top -= owners[top] == order[place]
         top += owners[top] != parents[order[place]]
         owners[top], deepest = parents[order[place]], max(deepest, top)
-    stack = aligned((deepest + 1) * 2 * _ROWS, np.float64)
+    stack = aligned((deepest + 2) * 2 * _ROWS, np.float64)
     _pass_up(graph, tables, first, order, planes, gap_planes, count, stack, owners, floors, out)
 
 
@@ -121,7 +116,9 @@ def _pass_up(
     out: np.ndarray,
 ) -> None:
     """By level of the stack: its slot is in `owners`, and a bound on its beliefs in `floors`."""
-    parents, top = graph.parent[first:], 0
+    parents, top, neutral = graph.parent[first:], 0, len(stack) - 2 * _ROWS
+    for at in range(0, 2 * _ROWS, LANES):
+        store(stack, neutral + at, splat(1.0))
     for start in range(0, count, _ROWS):
         width, floors[0] = min(_ROWS, count - start), 1.0
         for at in range(0, width, LANES):
@@ -130,32 +127,34 @@ def _pass_up(
             store(out, start + at, splat(0.0))
         for place in range(len(order) - 1, -1, -1):
             slot, parent = first + order[place], parents[order[place]]
-            above, table = first + max(parent, 0), graph.table_at[slot]
-            last = table if parent < 0 else table + 2
+            table, column = graph.table_at[slot], np.uint64(graph.column[slot])
+            last, plane = table if parent < 0 else table + 2, np.uint64(graph.plane_start[column])
             a, b, c, d = tables[table], tables[table + 1], tables[last], tables[last + 1]
-            column, emission = graph.column[slot], _emission(graph, tables, slot)
-            above_column, above_emission = graph.column[above], _emission(graph, tables, above)
-            plane, above_plane = graph.plane_start[column], graph.plane_start[above_column]
+            e, f, g, h = emission = _emission(graph, tables, slot)
             is_leaf, source = owners[top] != order[place], top * 2 * _ROWS
-            floor = min(a, b, c, d) * (_least(emission) if is_leaf else floors[top])
+            floor = min(a, b, c, d) * _least(emission) * (1.0 if is_leaf else floors[top])
             top -= not is_leaf
             is_first = owners[top] != parent
             top += is_first
-            floor *= _least(above_emission) if is_first else floors[top]
+            floor *= 1.0 if is_first else floors[top]
             target, owners[top] = top * 2 * _ROWS, parent
+            heard = neutral if is_first else target
+            # Without children, a slot's message depends on its cell alone.
+            of_zero = (a * e + b * g, a * f + b * h) if is_leaf else (e, f)
+            of_one = (c * e + d * g, c * f + d * h) if is_leaf else (g, h)
             for at in range(0, width, LANES):
-                if is_leaf:
-                    zero, one = _shown(planes, gap_planes, plane, column, start + at, emission)
-                else:
-                    zero, one = load(stack, source + at), load(stack, source + _ROWS + at)
-                if is_first:
-                    if_zero, if_one = _shown(
-                        planes, gap_planes, above_plane, above_column, start + at, above_emission
+                word, shift = np.uint64((start + at) >> 6), np.uint64(at & 63)
+                ones = planes[word, plane] >> shift
+                gaps = gap_planes[word, column] >> shift if len(gap_planes) else NONE
+                zero, one = _shown(ones, gaps, of_zero), _shown(ones, gaps, of_one)
+                if not is_leaf:
+                    zero, one = (
+                        zero * load(stack, source + at),
+                        one * load(stack, source + _ROWS + at),
                     )
-                else:
-                    if_zero, if_one = load(stack, target + at), load(stack, target + _ROWS + at)
-                store(stack, target + at, if_zero * (zero * a + one * b))
-                store(stack, target + _ROWS + at, if_one * (zero * c + one * d))
+                    zero, one = zero * a + one * b, zero * c + one * d
+                store(stack, target + at, zero * load(stack, heard + at))
+                store(stack, target + _ROWS + at, one * load(stack, heard + _ROWS + at))
             floors[top] = 1.0 if floor < _SMALL else floor
             for at in range(0, width if floor < _SMALL else 0, LANES):
                 zero, one = load(stack, target + at), load(stack, target + _ROWS + at)

@@ -8,7 +8,7 @@ import numpy as np
 
 from xpc._jit import kernel, loop
 from xpc.kernels.graph import SUM, TREE, Graph, Support
-from xpc.kernels.lanes import LANES, aligned, exp, load, log, maximum, splat, store, where
+from xpc.kernels.lanes import LANES, aligned, exp, load, log, maximum, splat, where
 from xpc.kernels.planes import (
     all_planes,
     count_rows,
@@ -21,6 +21,7 @@ from xpc.kernels.planes import (
 from xpc.kernels.routing import find_live, find_possible
 from xpc.kernels.signatures import Floats, Ints2D, Words2D, Writable
 from xpc.kernels.tables import count_tree, empty_terms, look_up_tree
+from xpc.kernels.vectors import store
 
 # Stands for "no value yet" in a running maximum; unlike -inf, it can be subtracted.
 FLOOR = -1e300
@@ -32,8 +33,8 @@ _GATHER_SLOTS = 32
 def _add_where(scores: np.ndarray, mask: np.ndarray, also: np.ndarray, value: float) -> None:
     for word in range(len(mask)):
         passing = mask[word] & also[word]
-        for half in range(0, 64 if passing else 0, LANES):
-            at, added = 64 * word + half, where(passing >> np.uint64(half), splat(value), 0.0)
+        for part in range(0, 64 if passing else 0, LANES):
+            at, added = 64 * word + part, where(passing >> np.uint64(part), splat(value), 0.0)
             store(scores, at, load(scores, at) + added)
 
 

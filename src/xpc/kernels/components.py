@@ -6,10 +6,11 @@
 import numpy as np
 
 from xpc._jit import kernel
-from xpc.kernels.lanes import LANES, above, exp, largest, load, maximum, splat, store, total
+from xpc.kernels.lanes import LANES, above, exp, largest, load, maximum, splat, total
 from xpc.kernels.packing import ONE
 from xpc.kernels.signatures import Floats, Floats2D, Int32s2D, Ints, Ints2D, Writable
 from xpc.kernels.simd import lowest_bit
+from xpc.kernels.vectors import store
 
 
 @kernel

@@ -4,6 +4,7 @@ import numpy as np
 
 from xpc._jit import helper, inlined, loop
 from xpc.kernels.lanes import LANES, above, largest, load, log_or_more, maximum, splat
+from xpc.kernels.observed_pairs import observed_information
 from xpc.kernels.packing import ONE
 from xpc.kernels.pairs import Pool, c_log_c, take_column
 from xpc.kernels.planes import present
@@ -25,7 +26,7 @@ def _find_gains(
     for plane in range(low, high):
         zeros -= pool.totals[plane]
     base = c_log_c(table, weight) - pool.spread[column]
-    if len(pool.taken) == 1 and weight < len(table):
+    if len(pool.joint) == 1 and weight < len(table):
         joint, totals, spread, ones = pool.joint[0], pool.ones, pool.spread, weight - zeros
         for at in range(len(others)):
             both, only_other = joint[at], totals[at] - joint[at]
@@ -63,7 +64,7 @@ def _pair_cells(
     return cells + c_log_c(table, zeros)
 
 
-@inlined
+@loop
 def _offer_binary_parent(
     pool: Pool,
     slot: int,
@@ -76,8 +77,9 @@ def _offer_binary_parent(
 ) -> None:
     """Let `slot` be the parent wherever it is better.
 
-    A pair's gain is at most its chi-squared, cell by cell, which rules out most pairs without a
-    table. That is loose where two rare columns meet, so their cell gets a rough logarithm.
+    A pair's gain is at most its chi-squared, which rules out most pairs without a table. Cell by
+    cell it is at most half that, and a cubic term where rows are lacking. That is loose where two
+    rare columns meet, so their cell gets a rough logarithm.
     """
     joint, totals, weight = pool.joint[0], pool.ones, pool.size[1]
     base, share = c_log_c(table, weight) - pool.spread[column], ones / weight
@@ -85,9 +87,17 @@ def _offer_binary_parent(
     for first in range(0, len(others), LANES):
         met, per_other = load(joint, first), load(pool.inverses[0], first)
         excess, per_rest = met - load(totals, first) * share, load(pool.inverses[1], first)
-        square, per_met = excess * excess, per_other * per_one
-        slack = square * per_met + excess - met * log_or_more(met * per_met)
-        bound = square * (per_other + per_rest) * (per_one + per_zero) - maximum(slack, 0.0)
+        square = excess * excess
+        chi_squared = square * (per_other + per_rest) * (per_one + per_zero)
+        if not above(chi_squared - load(best, first), 0.0):
+            continue
+        per_met = per_other * per_one
+        other, rest = per_other * per_other * excess, per_rest * per_rest * excess
+        cubic = maximum(
+            rest * per_one**2 + other * per_zero**2, other * -(per_one**2) - rest * per_zero**2
+        )
+        slack = square * per_met * 0.5 + excess - met * log_or_more(met * per_met)
+        bound = (chi_squared + square * cubic) * 0.5 - maximum(slack, 0.0)
         hopeful = above(bound - load(best, first), 0.0) & present(len(others) - first, 0)
         while hopeful:
             at = np.uint64(first + lowest_bit(hopeful))
@@ -133,7 +143,7 @@ def _span_varying(
         left[chosen], best_parent[chosen] = left[count], best_parent[count]
         best[chosen], best[count] = best[count], -np.inf
         take_column(pool, plane_start[column], plane_start[column + 1], True)
-        if len(pool.taken) == 1:
+        if len(pool.joint) == 1:
             ones = pool.totals[plane_start[column]]
             _offer_binary_parent(pool, slot, column, ones, left[:count], table, best, best_parent)
         else:
@@ -173,20 +183,28 @@ def add_information(
     plane_start: np.ndarray,
     table: np.ndarray,
     scale: float,
+    unit: float,
     share: tuple[int, int],
     gains: np.ndarray,
     matrix: np.ndarray,
 ) -> None:
     """Add each pair's gain, times `scale`, to the lower triangle of `matrix`.
 
-    A `share` of (i, n) takes only every nth line from line i. `gains` is scratch.
+    A `share` of (i, n) takes only every nth line from line i. `gains` is scratch. With the
+    `unit` that one row weighs, gains are those of `observed_information`.
     """
     left = pool.varying[: pool.size[2]]
     for count in range(len(left) - 1, 0, -1):
         column, is_wanted = left[count], left[count] % share[1] == share[0]
-        take_column(pool, plane_start[column], plane_start[column + 1], is_wanted)
-        if is_wanted:
+        low, high = plane_start[column], plane_start[column + 1]
+        take_column(pool, low, high, is_wanted)
+        if not is_wanted:
+            continue
+        if not unit:
             _find_gains(pool, plane_start, column, left[:count], table, gains)
-            line = matrix[column]
-            for at in range(count):
-                line[np.uint64(left[at])] += gains[at] * scale
+        for at in range(count if unit else 0):
+            first, end = plane_start[left[at]], plane_start[left[at] + 1]
+            gains[at] = observed_information(pool, low, high, first, end, unit, table)
+        line = matrix[column]
+        for at in range(count):
+            line[np.uint64(left[at])] += gains[at] * scale

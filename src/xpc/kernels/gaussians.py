@@ -4,14 +4,17 @@ In that form a gap costs only the factorisation of the gaps' own block.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from xpc._jit import inlined, kernel, loop
-from xpc.kernels.lanes import LANES, aligned, load, log, splat, store
+from xpc.kernels.lanes import LANES, aligned, load, log, splat
 from xpc.kernels.signatures import Floats, Floats2D, Floats3D, Ints, Writable
+from xpc.kernels.vectors import store
 
 _HALF_LOG_TAU = math.log(2 * math.pi) / 2
+_ROWS = 64  # whose results stay in the cache while every component passes
 
 
 @inlined
@@ -35,58 +38,88 @@ def _triangle(a: int, b: int) -> int:
 
 
 @kernel
-def add_gaussians(packed: Floats2D, x: Floats2D, logs: Writable[Floats2D]) -> None:
+def add_gaussians(packed: Floats2D, centre: Floats, x: Floats2D, logs: Writable[Floats2D]) -> None:
     """Add each row's log-density in each component. Each lane is a component.
 
-    A line of `packed` holds vectors: the log-normalisers, the means, and the lower triangle of
-    the precisions.
+    A log-density is a quadratic in `x - centre`. A line of `packed` holds its vectors: the constant,
+    the linear terms, and the lower triangle of the others. A gap counts as 0, and is then put right.
     """
     count, size = x.shape
+    # Rows go in pairs, which share each load.
+    offsets, found = np.zeros((count + 1, size)), aligned(2 * LANES, np.float64)
     orders, observed = np.empty((count, size + 1), np.int64), np.empty(count, np.int64)
     for row in range(count):
         observed[row] = _part_columns(x[row], orders[row])
-    offsets, pulls = aligned(size * LANES, np.float64), aligned(size * LANES, np.float64)
-    factors, scaled = aligned(size**2 * LANES, np.float64), aligned(size**2 * LANES, np.float64)
-    for group in range(len(packed)):
-        own, precisions = packed[group], packed[group, (1 + size) * LANES :]
-        for row in range(count):
-            order, seen, energy = orders[row], observed[row], splat(0.0)
-            if seen == 0:
-                continue
-            for a in range(seen):
-                offset = x[row, order[a]] - load(own, (1 + order[a]) * LANES)
-                store(offsets, a * LANES, offset)
-                line = _triangle(order[a], 0)
-                pull = load(precisions, line + order[a] * LANES) * offset * 0.5
-                for b in range(a):
-                    pull = pull + load(precisions, line + order[b] * LANES) * load(
-                        offsets, b * LANES
-                    )
-                energy = energy + pull * offset
-            # L D L' of the gaps' block, with 1 / D on the diagonal of `factors`.
-            determinant = splat(1.0)
-            for a in range(size - seen):
-                gap, pull = order[seen + a], splat(0.0)
-                for b in range(seen):
-                    at = _triangle(max(gap, order[b]), min(gap, order[b]))
-                    pull = pull + load(precisions, at) * load(offsets, b * LANES)
-                for b in range(a + 1):
-                    rest = load(precisions, _triangle(gap, order[seen + b]))
-                    for c in range(b):
-                        rest = rest - load(factors, _triangle(a, c)) * load(scaled, _triangle(b, c))
-                    if b < a:
-                        factor = rest * load(factors, _triangle(b, b))
-                        store(scaled, _triangle(a, b), rest)
-                        pull = pull - factor * load(pulls, b * LANES)
-                    else:
-                        factor, determinant = 1.0 / rest, determinant * rest
-                        energy = energy - pull * pull * factor * 0.5
-                    store(factors, _triangle(a, b), factor)
-                store(pulls, a * LANES, pull)
-            if seen < size:
-                energy = energy + log(determinant) * 0.5 - (size - seen) * _HALF_LOG_TAU
-            at = row * logs.shape[1] + group * LANES
-            store(logs, at, load(logs, at) + load(own, 0) - energy)
+        for a in orders[row, : observed[row]]:
+            offsets[row, a] = x[row, a] - centre[a]
+    room = aligned(3 * size**2 * LANES, np.float64).reshape((3, -1))
+    for start in range(0, count, _ROWS):
+        for group in range(len(packed)):
+            rows = start, min(count, start + _ROWS)
+            _add_group(packed[group], offsets, orders, observed, rows, found, room, logs, group)
+
+
+@loop
+def _add_group(
+    own: np.ndarray,
+    offsets: np.ndarray,
+    orders: np.ndarray,
+    observed: np.ndarray,
+    rows: tuple[int, int],
+    found: np.ndarray,
+    room: np.ndarray,
+    logs: np.ndarray,
+    group: int,
+) -> None:
+    size = offsets.shape[1]
+    for pair in range(rows[0], rows[1], 2):
+        one, other, at = offsets[pair], offsets[pair + 1], (1 + size) * LANES
+        store(found, 0, load(own, 0))
+        store(found, LANES, load(own, 0))
+        for a in range(size):
+            first = second = load(own, (1 + a) * LANES)
+            for b in range(a + 1):
+                term = load(own, at)
+                first, second, at = first + term * one[b], second + term * other[b], at + LANES
+            store(found, 0, load(found, 0) + first * one[a])
+            store(found, LANES, load(found, LANES) + second * other[a])
+        for row in range(pair, min(pair + 2, rows[1])):
+            density, at = load(found, (row - pair) * LANES), row * logs.shape[1] + group * LANES
+            if 0 < observed[row] < size:
+                density = density + _gain_of_gaps(
+                    own, offsets[row], orders[row], observed[row], room
+                )
+            if observed[row]:
+                store(logs, at, load(logs, at) + density)
+
+
+@inlined
+def _gain_of_gaps(
+    own: np.ndarray, offsets: np.ndarray, order: np.ndarray, seen: int, room: np.ndarray
+) -> Any:
+    """The log of the integral over the gaps, less the log-density with them at 0."""
+    size, pulls, factors, scaled = len(offsets), room[0], room[1], room[2]
+    terms, determinant, gain = own[(1 + size) * LANES :], splat(1.0), splat(0.0)
+    # L D L' of the gaps' precisions, with 1 / D on the diagonal of `factors`.
+    for a in range(size - seen):
+        gap = order[seen + a]
+        pull = load(own, (1 + gap) * LANES)
+        for b in range(size):
+            pull = pull + load(terms, _triangle(max(gap, b), min(gap, b))) * offsets[b]
+        for b in range(a + 1):
+            rest = load(terms, _triangle(gap, order[seen + b])) * (-1.0 if b < a else -2.0)
+            for c in range(b):
+                rest = rest - load(factors, _triangle(a, c)) * load(scaled, _triangle(b, c))
+            if b < a:
+                factor = rest * load(factors, _triangle(b, b))
+                store(scaled, _triangle(a, b), rest)
+                pull = pull - factor * load(pulls, b * LANES)
+            else:
+                factor, determinant = 1.0 / rest, determinant * rest
+                gain = gain + pull * pull * factor
+            store(factors, _triangle(a, b), factor)
+        store(pulls, a * LANES, pull)
+    return (gain - log(determinant)) * 0.5 + (size - seen) * _HALF_LOG_TAU
 
 
 @loop

@@ -6,14 +6,18 @@ Each lane tries one way of leaning, and the ways are averaged by how they predic
 """
 
 import numpy as np
+from numba import types
 
 from xpc._jit import kernel
-from xpc.kernels.lanes import LANES, aligned, exp, largest, load, log, splat, store, total, where
+from xpc.kernels.lanes import aligned, exp, largest, log, total, where
 from xpc.kernels.signatures import Flags, Floats2D, Ints, Writable
+from xpc.kernels.vectors import Vector, loader, splatter, store
 
 # Pseudo-rows, from a rule to independence, and the weight of the next value.
 _PULLS = np.tile([1e-8, 0.05, 0.3, 1.0, 3.0, 8.0, 24.0, 200.0], 4)
 _DECAYS = np.repeat([0.0, 0.25, 0.6, 0.85], 8)
+_WAYS = len(_PULLS)
+load, splat = loader(Vector(types.float64, _WAYS)), splatter(Vector(types.float64, _WAYS))
 # In nats. A column that decides the side so plainly, without exception, is taken to do so always.
 _EVIDENCE_OF_A_RULE = 30
 
@@ -30,8 +34,8 @@ def inherit_tables(
     widest = 0
     for column in range(len(is_ordered)):
         widest = max(widest, starts[column + 1] - starts[column])
-    near = aligned(2 * widest * LANES, np.float64).reshape((2, widest * LANES))
-    pulls, shares, listed = load(_PULLS, 0), np.empty(2), np.empty(LANES)
+    near = aligned(2 * widest * _WAYS, np.float64).reshape((2, widest * _WAYS))
+    pulls, shares, listed = load(_PULLS, 0), np.empty(2), np.empty(_WAYS)
     for node in range(len(children)):
         child = children[node]
         for column in range(len(is_ordered) if child else 0):
@@ -44,19 +48,19 @@ def inherit_tables(
             for side in range(2):
                 passed = splat(0.0)
                 for value in range(size):
-                    store(near[side], value * LANES, passed + pulls * shares[side])
+                    store(near[side], value * _WAYS, passed + pulls * shares[side])
                     passed = (passed + sides[side, value]) * decays
                 passed = splat(0.0)
                 for value in range(size - 1 if is_ordered[column] else -1, -1, -1):
-                    store(near[side], value * LANES, load(near[side], value * LANES) + passed)
+                    store(near[side], value * _WAYS, load(near[side], value * _WAYS) + passed)
                     passed = (passed + sides[side, value]) * decays
             scores = splat(0.0)
             for value in range(size):
                 for side in range(2):
                     count = sides[side, value]
                     if count > 0.02:
-                        own = load(near[side], value * LANES) + (count - min(count, 1.0))
-                        other = load(near[1 - side], value * LANES) + sides[1 - side, value]
+                        own = load(near[side], value * _WAYS) + (count - min(count, 1.0))
+                        other = load(near[1 - side], value * _WAYS) + sides[1 - side, value]
                         scores = scores + log(own / (own + other)) * count
             store(listed, 0, scores)
             is_rule = listed[0] >= largest(scores) and listed[0] > listed[7] + _EVIDENCE_OF_A_RULE
@@ -70,8 +74,8 @@ def inherit_tables(
                     if table[value] > 1e-12:
                         chance = shares[side]
                         if is_ordered[column] or counts[node, first + value] > 0:
-                            own = load(near[side], value * LANES) + sides[side, value]
-                            other = load(near[1 - side], value * LANES) + sides[1 - side, value]
+                            own = load(near[side], value * _WAYS) + sides[side, value]
+                            other = load(near[1 - side], value * _WAYS) + sides[1 - side, value]
                             chance = total(trust * own / (own + other)) / total(trust)
                         table[value] *= chance
                     mass += table[value]

@@ -35,16 +35,14 @@ class Slices(NamedTuple):
 
     rows: Writable[Ints]
     row_start: Writable[Ints]  # by leaf, one more: its range in `rows`
-    allowed: Writable[
-        Flags2D
-    ]  # (leaves, values of all columns); a column with none is out of scope
+    allowed: Writable[Flags2D]  # (leaves, all values); a column with none is out of scope
 
 
 @helper
 def _open_leaf(
     sample: Sample, slices: Slices, leaf: int
-) -> tuple[np.ndarray, int, np.ndarray, np.ndarray]:
-    """A leaf's planes, number of rows, padded weights and columns."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A leaf's rows, planes, padded weights and columns."""
     rows = slices.rows[slices.row_start[leaf] : slices.row_start[leaf + 1]]
     planes = empty_planes(sample.bits, len(rows))
     gather_planes(sample.bits, rows, planes)
@@ -59,7 +57,7 @@ def _open_leaf(
             in_scope |= slices.allowed[leaf, value]
         columns[size] = column
         size += in_scope
-    return planes, len(rows), weights, columns[:size]
+    return rows, planes, weights, columns[:size]
 
 
 @kernel
@@ -69,17 +67,22 @@ def sum_information(
     first: int,
     end: int,
     by_weight: bool,
+    observations: float,
     share: tuple[int, int],
     table: Floats,
     matrix: Writable[Float32s2D],
 ) -> None:
-    """Add the mutual information within leaves `first` to `end`; Theorem 1 is not `by_weight`."""
+    """Add the mutual information within leaves `first` to `end`; Theorem 1 is not `by_weight`.
+
+    With a number of `observations`, code 0 marks a gap: see `observed_pairs`.
+    """
     gains = np.empty(len(matrix))
     for leaf in range(first, end):
-        planes, count, weights, columns = _open_leaf(sample, slices, leaf)
-        pool = open_pool(planes, count, weights, sample.plane_start, columns, table)
+        rows, planes, weights, columns = _open_leaf(sample, slices, leaf)
+        pool = open_pool(sample.bits, rows, planes, weights, sample.plane_start, columns, table)
         scale = 1.0 if by_weight else 1 / pool.size[1]
-        add_information(pool, sample.plane_start, table, scale, share, gains, matrix)
+        unit = pool.size[1] / observations if observations else 0.0
+        add_information(pool, sample.plane_start, table, scale, unit, share, gains, matrix)
 
 
 @kernel
@@ -104,12 +107,12 @@ def fit_leaves(
     codes = np.empty((2, 64), np.int64)
     slot_at = at = 0
     for leaf in range(first, end):
-        planes, count, weights, columns = _open_leaf(sample, slices, leaf)
+        rows, planes, weights, columns = _open_leaf(sample, slices, leaf)
         order, parents = np.empty(len(columns), np.int64), np.empty(len(columns), np.int64)
         if len(shared):
             _restrict(shared, columns, order, parents)
         else:
-            pool = open_pool(planes, count, weights, starts, columns, table)
+            pool = open_pool(sample.bits, rows, planes, weights, starts, columns, table)
             span_columns(pool, starts, columns, table, order, parents)
         plain = emitted = 0
         for slot in range(len(order)):
@@ -117,7 +120,7 @@ def fit_leaves(
             plain += values * (1 if parents[slot] < 0 else _values(starts, order[parents[slot]]))
             emitted += values * values * noisy
         tables = np.zeros(plain)
-        count_tree(starts, order, parents, planes, count, weights, tables, codes)
+        count_tree(starts, order, parents, planes, len(rows), weights, tables, codes)
         pull = np.zeros(plain)
         if smoothing.shrinkage:
             whole, everyone = np.zeros(plain), len(sample.bits)

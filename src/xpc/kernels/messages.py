@@ -14,21 +14,21 @@ from xpc.kernels.graph import Graph, first_value, parent_states, values_of
 from xpc.kernels.lanes import (
     LANES,
     LOG_2,
+    if_positive,
     load,
     log,
     maximum,
-    quotient_or_zero,
     splat,
     split_exponent,
-    store,
     total,
     where,
 )
 from xpc.kernels.packing import ONE
 from xpc.kernels.planes import NONE
 from xpc.kernels.simd import lowest_bit
+from xpc.kernels.vectors import store
 
-LOW_HALF = np.uint64(2**LANES - 1)
+ALL_LANES = np.uint64(2**LANES - 1)
 
 
 class Evidence(NamedTuple):
@@ -162,6 +162,11 @@ def collect(
 
 
 @inlined
+def _quotient_or_zero(top: Any, bottom: Any) -> Any:
+    return if_positive(bottom, top / bottom, 0.0)
+
+
+@inlined
 def _share_out(
     tables: np.ndarray,
     table: int,
@@ -179,15 +184,15 @@ def _share_out(
     if rows == 2 and states == 2 and len(counts) == 0:
         zero, one, cell = load(beliefs, own), load(beliefs, own + LANES), np.uint64(table)
         a, b, c, d = tables[cell], tables[cell + ONE], tables[table + 2], tables[table + 3]
-        if_zero = quotient_or_zero(load(sources, sources_at), zero * a + one * b)
-        if_one = quotient_or_zero(load(sources, sources_at + LANES), zero * c + one * d)
+        if_zero = _quotient_or_zero(load(sources, sources_at), zero * a + one * b)
+        if_one = _quotient_or_zero(load(sources, sources_at + LANES), zero * c + one * d)
         store(beliefs, own, zero * (if_zero * a + if_one * c))
         store(beliefs, own + LANES, one * (if_zero * b + if_one * d))
         return
     for row in range(rows):
         message = _combine(tables, table + row * states, beliefs, own, states, False)
         store(
-            ratios, row * LANES, quotient_or_zero(load(sources, sources_at + row * LANES), message)
+            ratios, row * LANES, _quotient_or_zero(load(sources, sources_at + row * LANES), message)
         )
     for state in range(states):
         belief, share = load(beliefs, own + state * LANES), splat(0.0)
@@ -251,7 +256,7 @@ def distribute(
         if len(marginals) == 0 or len(evidence.gap_planes) == 0:
             continue
         # Only gaps are added to: an observed cell's posterior is known without a pass.
-        gaps = evidence.gap_planes[at >> 6, column] >> np.uint64(at & 63) & LOW_HALF
+        gaps = evidence.gap_planes[at >> 6, column] >> np.uint64(at & 63) & ALL_LANES
         top = first_value(graph, column)
         for value in range(values if in_place and gaps else 0):
             line = marginals[top + value]

@@ -7,20 +7,10 @@ costs little.
 import numpy as np
 
 from xpc._jit import kernel
-from xpc.kernels.lanes import (
-    LANES,
-    above,
-    aligned,
-    exp,
-    largest,
-    load,
-    maximum,
-    splat,
-    store,
-    total,
-)
+from xpc.kernels.lanes import LANES, above, aligned, exp, largest, load, maximum, splat, total
 from xpc.kernels.signatures import Floats, Floats2D, Int16s2D, Int32s, Ints, Ints2D, Writable
 from xpc.kernels.simd import lowest_bit
+from xpc.kernels.vectors import store
 
 
 @kernel

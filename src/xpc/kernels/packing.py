@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpc._jit import kernel
+from xpc._jit import kernel, loop
 from xpc._parallel import SERIAL, Workers
 from xpc.kernels.chance import mix
 from xpc.kernels.signatures import Bytes, Float32s, Floats, Int16s2D, Ints, Words2D, Writable
@@ -199,29 +199,38 @@ def _pack_binary(
     gaps: Writable[Words2D],
 ) -> int:
     """Return the number of NaN cells, or -1 at the first other value than 0 and 1."""
-    missing = 0
-    for row in range(len(bits)):
-        for word in range(bits.shape[1]):
-            first, width = row * columns + 64 * word, min(64, columns - 64 * word)
-            ones = zeros = np.uint64(0)
-            # A vector may read into the next row. At the end of the array, the loop below reads.
-            if first + 64 <= len(cells):
-                ones, zeros = match(cells, first, 1), match(cells, first, 0)
-            inside = ~np.uint64(0) >> np.uint64(64 - width)
-            others = inside & ~(ones | zeros)
-            while others:
-                at = lowest_bit(others)
-                others &= others - ONE
-                cell = cells[first + at]
-                if cell == 1:
-                    ones |= ONE << np.uint64(at)
-                elif cell != cell:
-                    gaps[row, word] |= ONE << np.uint64(at)
-                    missing += 1
-                elif cell != 0:
-                    return -1
-            bits[row, word] = ones & inside
+    missing, words = 0, (len(cells) >> 6) + 1
+    flat = np.zeros((2, words + 1), np.uint64)
+    for word in range(words):
+        ones, others = np.uint64(0), (ONE << np.uint64(len(cells) & 63)) - ONE
+        if word < words - 1:
+            ones = match(cells, 64 * word, 1)
+            others = ~(ones | match(cells, 64 * word, 0))
+        while others:
+            bit, cell = others & -others, cells[64 * word + lowest_bit(others)]
+            others ^= bit
+            if cell == 1:
+                ones |= bit
+            elif cell != cell:
+                flat[1, word] |= bit
+                missing += 1
+            elif cell != 0:
+                return -1
+        flat[0, word] = ones
+    for line in range(1 + (missing > 0)):
+        _cut_rows(flat[line], columns, gaps if line else bits)
     return missing
+
+
+@loop
+def _cut_rows(flat: np.ndarray, columns: int, rows: np.ndarray) -> None:
+    for word in range(rows.shape[1]):
+        inside = ~np.uint64(0) >> np.uint64(64 - min(64, columns - 64 * word))
+        for row in range(len(rows)):
+            first = np.uint64(row * columns + 64 * word)
+            at, shift = first >> np.uint64(6), first & np.uint64(63)
+            high = flat[at + ONE] << ONE << (np.uint64(63) - shift)
+            rows[row, word] = (flat[at] >> shift | high) & inside
 
 
 @kernel

@@ -18,16 +18,16 @@ from xpc.kernels.lanes import (
     above,
     aligned,
     exp,
+    if_positive,
     load,
     log,
     maximum,
     splat,
-    store,
     total,
     where,
 )
-from xpc.kernels.messages import LOW_HALF, Evidence, assign, collect, distribute
-from xpc.kernels.packing import ONE, frozen
+from xpc.kernels.messages import ALL_LANES, Evidence, assign, collect, distribute
+from xpc.kernels.packing import ONE
 from xpc.kernels.planes import (
     NONE,
     all_planes,
@@ -41,11 +41,10 @@ from xpc.kernels.planes import (
 from xpc.kernels.routing import find_live, find_possible
 from xpc.kernels.signatures import Floats, Floats2D, Int16s2D, Ints, Ints2D, Words2D, Writable
 from xpc.kernels.simd import popcount
+from xpc.kernels.vectors import store
 
-NO_FACTORS = frozen(np.empty((0, 0)))
 # A tree that gets less than this share of a row changes no sum, and is passed over.
 _NEGLIGIBLE = 1e-18
-NO_LEAVES = np.empty((0, 0))
 
 
 class Arrays(NamedTuple):
@@ -59,24 +58,19 @@ class Arrays(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Some rows, and the room to evaluate them. Lines belong to the nodes of the current part."""
+    """Some rows, and the room to evaluate trees on them."""
 
     bits: np.ndarray
     gaps: np.ndarray
     whole: Evidence  # of every row
     gathered: Evidence  # room for the rows that reach one tree
-    possible: np.ndarray
-    live: np.ndarray
-    values: np.ndarray  # (nodes, rows padded to whole words) logs; -inf where not live
     tree_values: np.ndarray  # by position in the evidence of one tree
     beliefs: np.ndarray
     scratch: np.ndarray
 
 
 @helper
-def _open_block(
-    bits: np.ndarray, gaps: np.ndarray, soft: np.ndarray, nodes: int, most_states: int
-) -> Block:
+def _open_block(bits: np.ndarray, gaps: np.ndarray, soft: np.ndarray, most_states: int) -> Block:
     count, words = len(bits), words_for(len(bits))
     whole = Evidence(all_planes(bits), all_planes(gaps), np.arange(count), soft)
     gathered = Evidence(
@@ -87,9 +81,6 @@ def _open_block(
         gaps,
         whole,
         gathered,
-        np.empty((nodes, words), np.uint64),
-        np.empty((nodes + 2, words), np.uint64),
-        aligned(nodes * words * 64, np.float64).reshape((nodes, words * 64)),
         aligned(words * 64, np.float64),
         aligned(most_states * LANES, np.float64),
         aligned(MAX_STATES * LANES, np.float64),
@@ -98,7 +89,7 @@ def _open_block(
 
 @loop
 def _lanes_of(mask: np.ndarray, at: int) -> np.uint64:
-    return (mask[at >> 6] >> np.uint64(at & 63)) & LOW_HALF
+    return (mask[at >> 6] >> np.uint64(at & 63)) & ALL_LANES
 
 
 @helper
@@ -156,18 +147,24 @@ def _combine_children(
 
 @helper
 def _ascend(
-    arrays: Arrays, first: int, root: int, block: Block, leaves: np.ndarray, maximise: bool
+    arrays: Arrays,
+    first: int,
+    root: int,
+    block: Block,
+    leaves: np.ndarray,
+    maximise: bool,
+    values: np.ndarray,
 ) -> None:
-    """Fill `block.values` for a part."""
-    graph, whole, values = arrays.graph, block.whole, block.values
+    graph, whole = arrays.graph, block.whole
+    masks = np.empty((2, root - first + 3, len(whole.planes)), np.uint64)
     tables, count = arrays.probabilities, len(block.bits)
     find_possible(
         graph, arrays.support, tables, first, root, whole.planes, whole.gap_planes, count,
-        block.possible,
+        masks[0],
     )  # fmt: skip
-    find_live(graph, tables, first, root, block.possible, block.live, block.live[-1])
+    find_live(graph, tables, first, root, masks[0], masks[1], masks[1, -1])
     for node in range(first, root + 1):
-        own, live = values[node - first], block.live[node - first]
+        own, live = values[node - first], masks[1, node - first]
         _combine_children(graph, arrays.log_probabilities, first, node, live, values, maximise)
         for row in range(count if graph.kind[node] == LEAF else 0):
             own[row] += leaves[graph.leaf_start[node], row]
@@ -205,23 +202,26 @@ def score_rows(
     gaps: Words2D,
     soft: Floats2D,
     leaves: Writable[Floats2D],
+    maximise: bool,
+    values: Writable[Floats2D],
     out: Writable[Floats],
 ) -> None:
-    """Write each row's log-probability in the mixture of `parts`."""
-    span = 0
-    for part in range(len(parts)):
-        span = max(span, parts[part, 1] - parts[part, 0] + 1)
-    block = _open_block(bits, gaps, soft, span, arrays.most_states)
-    tops, masses = np.full(block.values.shape[1], FLOOR), np.zeros(block.values.shape[1])
+    """Write each row's log-probability in the mixture of `parts`, or that of its likeliest path.
+
+    `values` is (nodes of the longest part, rows padded to whole words). It is left with the logs
+    of the last part's nodes, -inf where a row does not reach one, for a pass down.
+    """
+    block = _open_block(bits, gaps, soft, arrays.most_states)
+    tops, masses = np.full(values.shape[1], FLOOR), np.zeros(values.shape[1])
     for part in range(len(parts)):
         first, root = parts[part, 0], parts[part, 1]
-        _ascend(arrays, first, root, block, leaves, False)
-        mix_in(tops, masses, block.values[root - first], log_weights[part])
+        _ascend(arrays, first, root, block, leaves, maximise, values)
+        mix_in(tops, masses, values[root - first], log_weights[part])
     finish_mix(tops, masses, out)
 
 
 @kernel
-def flow_rows(
+def spread_flows(
     arrays: Arrays,
     first: int,
     root: int,
@@ -232,35 +232,32 @@ def flow_rows(
     weights: Floats,
     counts: Writable[Floats],
     marginals: Writable[Floats2D],
-    out: Writable[Floats],
+    values: Writable[Floats2D],
 ) -> None:
-    """Spread each row's weight over a part, by its posterior, and write its log-probability.
+    """Spread each row's weight over a part, by its posterior.
 
-    Expected counts are added to `counts`, which start at node `first`, and the posterior of
-    each value to `marginals`: (values, rows padded to whole words). Either may be empty.
+    `values` come from `score_rows`, with as many lines to spare. Expected counts are added to
+    `counts`, which start at node `first`, and the posterior of each value to `marginals`:
+    (values, rows padded to whole words). Either may be empty.
     """
     graph, tables = arrays.graph, arrays.probabilities
-    # Flows share the values' allocation: two would be given back and faulted in on every call.
-    span = root - first + 1
-    block = _open_block(bits, gaps, soft, 2 * span, arrays.most_states)
-    _ascend(arrays, first, root, block, leaves, False)
-    values, width = block.values, block.values.shape[1]
+    span, width = root - first + 1, values.shape[1]
+    block, live = _open_block(bits, gaps, soft, arrays.most_states), np.empty(width >> 6, np.uint64)
     flows, counts_at = values[span:], graph.parameter_start[first]
     flows[:] = 0.0
     entering, ratios = aligned(LANES, np.float64), aligned(MAX_STATES * LANES, np.float64)
     for row in range(len(bits)):
-        out[row] = values[root - first, row]
-        flows[root - first, row] = weights[row] if out[row] > -np.inf else 0.0
+        flows[root - first, row] = weights[row] if values[root - first, row] > -np.inf else 0.0
     for node in range(root, first - 1, -1):
-        own, live = flows[node - first], block.live[node - first]
+        own = flows[node - first]
         for row in range(len(bits) if graph.kind[node] == LEAF else 0):
             leaves[graph.leaf_start[node], row] = own[row]
         if graph.kind[node] != TREE:
-            _pass_flows(arrays, first, node, live, values, flows, counts)
+            _pass_flows(arrays, first, node, values, flows, counts)
             continue
         for at in range(0, width, LANES):
             felt = above(load(own, at) - load(flows[root - first], at) * _NEGLIGIBLE, 0.0)
-            live[at >> 6] = live[at >> 6] & LOW_HALF | felt << np.uint64(LANES) if at & 63 else felt
+            live[at >> 6] = live[at >> 6] | felt << np.uint64(at & 63) if at & 63 else felt
         in_place = _is_dense(live, graph.slot_start[node + 1] - graph.slot_start[node])
         evidence = block.whole if in_place else _gather(block, live)
         for at in range(0, min(width, len(evidence.rows)), LANES):
@@ -300,29 +297,28 @@ def _pass_flows(
     arrays: Arrays,
     first: int,
     node: int,
-    live: np.ndarray,
     values: np.ndarray,
     flows: np.ndarray,
     counts: np.ndarray,
 ) -> None:
     graph = arrays.graph
     for at in range(0, values.shape[1], LANES):
-        if not _lanes_of(live, at):
-            continue
         flow, value = load(flows[node - first], at), maximum(load(values[node - first], at), FLOOR)
+        if not above(flow, 0.0):
+            continue
         for edge in range(graph.child_start[node + 1] - graph.child_start[node]):
             line, passed = graph.children[graph.child_start[node] + edge] - first, flow
             if graph.kind[node] == SUM:
                 parameter = graph.parameter_start[node] + edge
                 share = exp(load(values[line], at) + arrays.log_probabilities[parameter] - value)
-                passed = where(above(flow, 0.0), flow * share, 0.0)
+                passed = if_positive(flow, flow * share, 0.0)
                 if len(counts):
                     counts[parameter - graph.parameter_start[first]] += total(passed)
             store(flows[line], at, load(flows[line], at) + passed)
 
 
 @kernel
-def fill_rows(
+def choose_codes(
     arrays: Arrays,
     bits: Words2D,
     gaps: Words2D,
@@ -332,24 +328,21 @@ def fill_rows(
     alike: bool,
     keys: Ints,
     codes: Writable[Int16s2D],
-    out: Writable[Floats],
+    values: Writable[Floats2D],
 ) -> None:
-    """Write a posterior draw of each row, or its max-product completion, and its root value.
+    """Write a posterior draw of each row, or its max-product completion, by the `values` given.
 
     `alike` says that all rows hold the same evidence. A row's key fixes its draw. Impossible
     rows are left as they are. `leaves` gets 1 where a row is theirs to fill, and 0 elsewhere.
     """
     graph, count, root = arrays.graph, len(bits), len(arrays.graph.kind) - 1
     known = 1 if alike else count
-    judged = _open_block(bits[:known], gaps[:known], soft, root + 1, arrays.most_states)
-    _ascend(arrays, 0, root, judged, leaves, maximise)
-    block = _open_block(bits, gaps, soft, 0, arrays.most_states)
+    block = _open_block(bits, gaps, soft, arrays.most_states)
     reached = np.zeros((root + 1, words_for(count)), np.uint64)
     rows = np.empty(count, np.int64)
     chosen = np.empty((arrays.most_states, LANES), np.int64)
     for row in range(count):
-        out[row] = judged.values[root, min(row, known - 1)]
-        if out[row] > -np.inf:
+        if values[root, min(row, known - 1)] > -np.inf:
             reached[root, row >> 6] |= ONE << np.uint64(row & 63)
     for node in range(root, -1, -1):
         if graph.kind[node] == LEAF:
@@ -377,7 +370,7 @@ def fill_rows(
         weights = arrays.log_probabilities[graph.parameter_start[node] :]
         for row in rows[: list_rows(reached[node], rows)]:
             chance = -1.0 if maximise else uniform(keys[row], -1 - node)
-            child = _choose(judged.values, min(row, known - 1), node, children, weights, chance)
+            child = _choose(values, min(row, known - 1), node, children, weights, chance)
             reached[child, row >> 6] |= ONE << np.uint64(row & 63)
 
 

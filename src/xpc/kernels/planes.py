@@ -57,8 +57,8 @@ def weigh_rows(mask: np.ndarray, weights: np.ndarray) -> float:
         return float(count_rows(mask))
     sums = splat(0.0)
     for word in range(len(mask)):
-        for half in range(0, 64 if mask[word] else 0, LANES):
-            sums = sums + where(mask[word] >> np.uint64(half), load(weights, 64 * word + half), 0.0)
+        for part in range(0, 64 if mask[word] else 0, LANES):
+            sums = sums + where(mask[word] >> np.uint64(part), load(weights, 64 * word + part), 0.0)
     return total(sums)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from xpc._jit import loop
 from xpc.kernels.graph import PRODUCT, SUM, TREE, Graph, Support
-from xpc.kernels.planes import NONE, present, value_mask
+from xpc.kernels.planes import ALL, NONE, present, value_mask
 
 
 @loop
@@ -32,12 +32,17 @@ def find_possible(
         for limit in range(support.limit_start[node], support.limit_start[node + 1]):
             column = support.limit_column[limit]
             low, high = graph.plane_start[column], graph.plane_start[column + 1]
+            start, end = support.allowed_start[limit], support.allowed_start[limit + 1]
+            is_bit = high - low == end - start == 1
+            flip = ALL if is_bit and support.allowed[start] == 0 else NONE
             for word in range(words):
-                if own[word]:
-                    met = gap_planes[word, column] if len(gap_planes) else NONE
-                    for at in range(support.allowed_start[limit], support.allowed_start[limit + 1]):
+                met = gap_planes[word, np.uint64(column)] if len(gap_planes) else NONE
+                if is_bit:
+                    met |= planes[word, np.uint64(low)] ^ flip
+                elif own[word]:
+                    for at in range(start, end):
                         met |= value_mask(planes, word, low, high, support.allowed[at])
-                    own[word] &= met
+                own[word] &= met
         for at in range(graph.child_start[node + 1] - graph.child_start[node]):
             # A stranger inside the range may have children before it, and is never live.
             childs = possible[max(graph.children[graph.child_start[node] + at] - first, 0)]

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from xpc._jit import kernel
-from xpc.kernels.lanes import LANES, exp, load, store
+from xpc.kernels.lanes import LANES, exp, load
 from xpc.kernels.signatures import Floats, Floats2D, Ints, Writable
+from xpc.kernels.vectors import store
 
 # Standard deviations, beyond which a Gaussian has under 1e-10 of its mass.
 REACH = 6.5

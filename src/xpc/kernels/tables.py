@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from xpc._jit import helper, inlined, loop
-from xpc.kernels.lanes import LANES, add_where, load, splat, store, total, where
+from xpc.kernels.lanes import LANES, add_where, load, splat, total, where
 from xpc.kernels.planes import ALL, NONE, decode_word, present, words_for
 from xpc.kernels.simd import popcount
+from xpc.kernels.vectors import store
 
 
 @inlined
@@ -92,12 +93,15 @@ def look_up_tree(
             ones &= line[term_planes[slot, 1]]
             masks[used], listed[used] = ones, amounts[slot, 1]
             used += np.uint64(ones != 0)
-        first, second = load(sums, 64 * word) + base, load(sums, 64 * word + LANES) + base
-        for term in range(np.int64(used)):
-            first = add_where(first, masks, 2 * term, listed[term])
-            second = add_where(second, masks, 2 * term + 1, listed[term])
-        store(sums, 64 * word, first)
-        store(sums, 64 * word + LANES, second)
+        for part in range(0, 64, 2 * LANES):
+            at = 64 * word + part
+            first, second = load(sums, at) + base, load(sums, at + LANES) + base
+            for term in range(used):
+                mask = masks[term] >> np.uint64(part)
+                first = add_where(first, mask, listed[term])
+                second = add_where(second, mask >> np.uint64(LANES), listed[term])
+            store(sums, at, first)
+            store(sums, at + LANES, second)
 
 
 @loop
@@ -162,8 +166,8 @@ def _weigh_pair(
     for word in range(words_for(count)):
         own, parents = planes[word, plane], planes[word, above] & has_parent
         zeros = present(count, word) & ~(own | parents)
-        for half in (0, LANES):
-            weight, shift = load(weights, 64 * word + half), np.uint64(half)
+        for part in range(0, 64, LANES):
+            weight, shift = load(weights, 64 * word + part), np.uint64(part)
             neither = neither + where(zeros >> shift, weight, 0.0)
             only_own = only_own + where((own & ~parents) >> shift, weight, 0.0)
             only_above = only_above + where((parents & ~own) >> shift, weight, 0.0)

@@ -3,16 +3,14 @@
 import numpy as np
 from scipy.special import softmax
 
-from xpc._parallel import Workers
+from xpc._parallel import SERIAL, Workers
 from xpc.circuit.fragments import Fragment, independent_slots
 from xpc.kernels.graph import TREE
-from xpc.kernels.observed_pairs import observed_information
 from xpc.kernels.orderings import span_matrix
 from xpc.kernels.packing import pack_codes
-from xpc.kernels.pairs import C_LOG_C
 from xpc.learn.em import converge
 from xpc.learn.training import Training
-from xpc.learn.trees import NO_CHILDREN, learn_tree
+from xpc.learn.trees import NO_CHILDREN, information, learn_tree
 
 # The pseudo-rows that may pull a conditional toward its marginal: from a rule to independence.
 _PULLS = 4.0 ** np.arange(-1, 9)
@@ -59,8 +57,8 @@ def _shape(training: Training, codes: np.ndarray) -> np.ndarray:
 def observed_dependence(training: Training) -> np.ndarray:
     """The lower triangle of the columns' mutual information, where both are observed."""
     rows = pack_codes(training.rows.codes() + 1, training.rows.cardinalities + 1)
-    sample = Training(rows, training.weights, training.is_ordered).sample
-    return observed_information(sample, training.observations, C_LOG_C)
+    shifted = Training(rows, training.weights, training.is_ordered)
+    return information(shifted.sample, shifted.whole(), SERIAL, True, training.observations)
 
 
 def best_pull(pairs: np.ndarray, marginal: np.ndarray) -> float:

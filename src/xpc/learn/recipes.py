@@ -14,7 +14,6 @@ import numpy as np
 
 from xpc._parallel import SERIAL, Workers
 from xpc.circuit.fragments import Fragment
-from xpc.kernels.lanes import LANES
 from xpc.kernels.regions import Growth
 from xpc.learn.base_tree import learn_base_tree
 from xpc.learn.em import converge
@@ -28,6 +27,7 @@ from xpc.learn.xpcs import MAX_REGIONS, XPCOptions, learn_xpcs
 
 # What any member, and any step of its learning, costs in Python however small it is.
 _MEMBER_WORK, _STEP_WORK = 3e6, 1e5
+_VECTOR = 32  # lanes, as the formulas count them on any processor
 # Trees within components learn from drawn gaps, which misleads if more rows than this have any.
 _MOSTLY_COMPLETE = 0.25
 # The fewest rows for each component of a mixture, and for each hidden state.
@@ -157,7 +157,7 @@ class TreeMixture(Recipe):
 
     def _step_work(self, rows: SearchRows, has_edges: bool) -> float:
         cells = min(rows.unusual_cells * (1 + has_edges), rows.distinct * rows.columns)
-        passes = (3 * cells + 30 * rows.distinct) * -(-self.components // LANES)
+        passes = (3 * cells + 30 * rows.distinct) * -(-self.components // _VECTOR)
         entries = rows.tree_entries if has_edges else rows.values
         return _STEP_WORK + passes + 25 * entries * self.components
 
@@ -256,7 +256,7 @@ class HiddenTree(Recipe):
 
     def work(self, rows: SearchRows) -> float:
         batches = self._batches(rows)
-        passed = batches * min(BATCH_ROWS, rows.distinct + LANES) + 3 * len(rows.valid.rows)
+        passed = batches * min(BATCH_ROWS, rows.distinct + _VECTOR) + 3 * len(rows.valid.rows)
         per_row = 0.3 * self.parameters(rows) + 10 * rows.columns
         return _MEMBER_WORK + _STEP_WORK * batches + passed * per_row
 
@@ -297,7 +297,7 @@ class GaussianLeaves(Recipe):
         return max(2, _MOST_STATISTICS / rows.mixture_rows.layout.statistics_of_one)
 
     def work(self, rows: SearchRows) -> float:
-        own, count = rows.mixture_rows, self.components + LANES / 2
+        own, count = rows.mixture_rows, self.components + _VECTOR / 2
         terms = sum(len(block) ** 2 / 2 for block in own.layout.blocks) * (1 + 2 * own.gap_share)
         scoring = count * (1.5 + 0.1 * rows.columns + 0.05 * terms)
         step = self._rows(rows) * (scoring + 300 + 15 * terms) + 10 * _STEP_WORK

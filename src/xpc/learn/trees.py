@@ -62,7 +62,11 @@ def _leaf_ranges(
 
 
 def information(
-    sample: Sample, slices: Slices, workers: Workers = SERIAL, by_weight: bool = False
+    sample: Sample,
+    slices: Slices,
+    workers: Workers = SERIAL,
+    by_weight: bool = False,
+    observations: float = 0.0,
 ) -> np.ndarray:
     """The lower triangle of the columns' mutual information, summed over the slices."""
     columns = len(sample.plane_start) - 1
@@ -73,7 +77,17 @@ def information(
 
     def add_lines(share: int) -> None:
         for first, end in ranges:
-            sum_information(sample, slices, first, end, by_weight, (share, shares), C_LOG_C, matrix)
+            sum_information(
+                sample,
+                slices,
+                first,
+                end,
+                by_weight,
+                observations,
+                (share, shares),
+                C_LOG_C,
+                matrix,
+            )
 
     finish(workers.quiet().map(add_lines, range(shares), "", max(nanoseconds, 1e6)))
     return matrix

@@ -8,11 +8,11 @@ import numpy as np
 from xpc._parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import NO_COUNTS, blocks, finish, pass_block_size, pass_nanoseconds
+from xpc.circuit.general_pass import NO_FACTORS, flow_rows
 from xpc.circuit.leaf_pass import LeafPass, leaf_block_size
 from xpc.circuit.leaves.base import Factors
 from xpc.circuit.leaves.functions import Functions
 from xpc.kernels.packing import Rows, frozen
-from xpc.kernels.passes import NO_FACTORS, flow_rows
 
 Result = TypeVar("Result")
 # A block's posteriors should stay in the second-level cache while every tree adds to them.
@@ -43,11 +43,10 @@ def _map_flows(
     def run(block: slice) -> Result:
         own = rows.take(block)
         count, leaves = len(own), LeafPass(circuit, own, boxes[block])
-        found, scores = np.zeros((values, count + -count % 64)), np.empty(count)
-        flow_rows(
-            circuit.arrays, 0, root, own.bits, own.gap_words(), factors[block], leaves.lines,
-            ones, NO_COUNTS, found, scores,
-        )  # fmt: skip
+        found = np.zeros((values, count + -count % 64))
+        scores = flow_rows(
+            circuit.arrays, 0, root, own, factors[block], leaves.lines, ones, NO_COUNTS, found
+        )
         return use(block, found[:, :count], leaves, scores)
 
     nanoseconds = 3 * pass_nanoseconds(circuit, rows)

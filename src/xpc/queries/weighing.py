@@ -8,12 +8,12 @@ from scipy.special import logsumexp, softmax, xlogy
 from xpc._parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit, Mixture
 from xpc.circuit.evaluate import blocks, fill_codes, random_keys, score_terms, unobserved
+from xpc.circuit.general_pass import NO_FACTORS
 from xpc.circuit.leaf_pass import LeafPass
 from xpc.circuit.leaves.base import Factors
 from xpc.circuit.leaves.functions import Functions
 from xpc.errors import InputError
 from xpc.kernels.packing import frozen
-from xpc.kernels.passes import NO_FACTORS
 from xpc.queries.boxes import Box, atoms
 from xpc.queries.posterior import map_expectations, posteriors, value_ranges
 

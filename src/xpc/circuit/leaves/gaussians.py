@@ -26,10 +26,14 @@ class Gaussians:
         inverse = np.linalg.inv(self.roots.astype(float))
         self.precisions = frozen(inverse.mT @ inverse)
         (count, size), diagonal = means.shape, np.diagonal(inverse, axis1=1, axis2=2)
-        normalisers = np.log(diagonal / np.sqrt(2 * np.pi)).sum(axis=1)
-        lines = np.column_stack(
-            [normalisers, self.means, self.precisions[:, *np.tril_indices(size)]]
+        self._centre = frozen(np.rint(self.means.mean(axis=0)))
+        offsets = self.means - self._centre
+        linear = np.matvec(self.precisions, offsets)
+        constant = (
+            np.log(diagonal / np.sqrt(2 * np.pi)).sum(axis=1) - np.vecdot(linear, offsets) / 2
         )
+        square = (self.precisions * (np.eye(size) / 2 - 1))[:, np.tri(size, dtype=bool)]
+        lines = np.column_stack([constant, linear, square])
         lines = lines[np.arange(count + -count % LANES) % count].reshape(-1, LANES, lines.shape[1])
         self._packed = frozen(on_cache_lines(lines.mT.shape, lines.mT).reshape(len(lines), -1))
 
@@ -61,7 +65,7 @@ class Gaussians:
 
     def add_logs(self, x: np.ndarray, logs: np.ndarray) -> None:
         """Add the log-probability of each row of steps in each component."""
-        add_gaussians(self._packed, x, logs)
+        add_gaussians(self._packed, self._centre, x, logs)
 
     def infer(self, x: np.ndarray, pairs: Pairs) -> np.ndarray:
         """The (2, columns, pairs) means and variances of the gaps."""
