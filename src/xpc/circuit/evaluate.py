@@ -55,12 +55,18 @@ def pass_nanoseconds(circuit: Circuit, rows: Rows) -> float:
 def log_likelihoods(circuit: Circuit, rows: Rows, workers: Workers = SERIAL) -> np.ndarray:
     """Each row's log-probability, with unobserved cells summed out."""
     circuit.require_marginals()
-    if len(rows) > 2 * _PROBED_ROWS and rows.detail is None:
+    if len(rows) > 2 * _PROBED_ROWS and rows.detail is None and _is_costly(circuit, rows):
         probed = rows.take(slice(_PROBED_ROWS)).distinct()[0]
         if len(probed) < _MOST_DISTINCT * _PROBED_ROWS:
             firsts, groups = rows.distinct()
             return _score_blocks(circuit, rows.take(firsts), workers).take(groups)
     return _score_blocks(circuit, rows, workers)
+
+
+def _is_costly(circuit: Circuit, rows: Rows) -> bool:
+    """Whether scoring a row takes much longer than looking for its twin."""
+    is_general = rows.gaps is not None or circuit.structure.hides[-1]
+    return is_general or circuit.structure.root > 100 * rows.bits.shape[1]
 
 
 def _score_blocks(circuit: Circuit, rows: Rows, workers: Workers) -> np.ndarray:

@@ -23,7 +23,7 @@ def pass_up(
     maximise: bool = False,
     lines_per_node: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows' log-probabilities in a mixture of parts, and the values of the last part's nodes."""
+    """The rows' log-probabilities in a mixture of parts, and the last part's node values."""
     starts = arrays.graph.leaf_start
     # Kernels check no bounds.
     assert len(leaves) == starts[-1] or (starts[parts[:, 0]] == starts[parts[:, 1] + 1]).all()

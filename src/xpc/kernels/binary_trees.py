@@ -21,10 +21,11 @@ from xpc.kernels.lanes import (
     split_exponent,
     where,
 )
-from xpc.kernels.planes import NONE
+from xpc.kernels.packing import NONE
+from xpc.kernels.planes import words_for
 from xpc.kernels.vectors import store
 
-_ROWS = 512
+_ROWS = 256
 # Beliefs are scaled back up once the larger of a pair could be this small.
 _SMALL = 1e-60
 
@@ -69,6 +70,17 @@ def _shown(ones: np.uint64, gaps: np.uint64, factors: Any) -> Any:
 
 
 @inlined
+def _send(stack: np.ndarray, at: int, lines: Any, zero: Any, one: Any, table: Any) -> None:
+    """Multiply what a parent has heard by the message of a slot whose cell shows these factors."""
+    source, heard, target = lines
+    if source >= 0:
+        zero, one = zero * load(stack, source + at), one * load(stack, source + _ROWS + at)
+        zero, one = zero * table[0] + one * table[1], zero * table[2] + one * table[3]
+    store(stack, target + at, zero * load(stack, heard + at))
+    store(stack, target + _ROWS + at, one * load(stack, heard + _ROWS + at))
+
+
+@inlined
 def _least(emission: Any) -> float:
     """A lower bound on the larger of the two factors that a cell shows."""
     return min(max(emission[0], emission[2]), max(emission[1], emission[3]))
@@ -84,7 +96,7 @@ def score_binary_tree(
     count: int,
     out: np.ndarray,
 ) -> None:
-    """Write the log-probabilities of `count` rows, and scraps to the end of the last vector."""
+    """Write the log-probabilities of `count` rows, and scraps to the end of the last word."""
     first = graph.slot_start[node]
     parents = graph.parent[first : graph.slot_start[node + 1]]
     order = np.empty(len(parents), np.int64)
@@ -120,7 +132,7 @@ def _pass_up(
     for at in range(0, 2 * _ROWS, LANES):
         store(stack, neutral + at, splat(1.0))
     for start in range(0, count, _ROWS):
-        width, floors[0] = min(_ROWS, count - start), 1.0
+        width, floors[0] = min(_ROWS, 64 * words_for(count) - start), 1.0
         for at in range(0, width, LANES):
             store(stack, at, splat(1.0))
             store(stack, _ROWS + at, splat(1.0))
@@ -129,7 +141,7 @@ def _pass_up(
             slot, parent = first + order[place], parents[order[place]]
             table, column = graph.table_at[slot], np.uint64(graph.column[slot])
             last, plane = table if parent < 0 else table + 2, np.uint64(graph.plane_start[column])
-            a, b, c, d = tables[table], tables[table + 1], tables[last], tables[last + 1]
+            a, b, c, d = moves = tables[table], tables[table + 1], tables[last], tables[last + 1]
             e, f, g, h = emission = _emission(graph, tables, slot)
             is_leaf, source = owners[top] != order[place], top * 2 * _ROWS
             floor = min(a, b, c, d) * _least(emission) * (1.0 if is_leaf else floors[top])
@@ -142,19 +154,26 @@ def _pass_up(
             # Without children, a slot's message depends on its cell alone.
             of_zero = (a * e + b * g, a * f + b * h) if is_leaf else (e, f)
             of_one = (c * e + d * g, c * f + d * h) if is_leaf else (g, h)
-            for at in range(0, width, LANES):
-                word, shift = np.uint64((start + at) >> 6), np.uint64(at & 63)
-                ones = planes[word, plane] >> shift
-                gaps = gap_planes[word, column] >> shift if len(gap_planes) else NONE
-                zero, one = _shown(ones, gaps, of_zero), _shown(ones, gaps, of_one)
-                if not is_leaf:
-                    zero, one = (
-                        zero * load(stack, source + at),
-                        one * load(stack, source + _ROWS + at),
-                    )
-                    zero, one = zero * a + one * b, zero * c + one * d
-                store(stack, target + at, zero * load(stack, heard + at))
-                store(stack, target + _ROWS + at, one * load(stack, heard + _ROWS + at))
+            for at in range(0, width, 64):
+                word = np.uint64((start + at) >> 6)
+                ones, gaps = (
+                    planes[word, plane],
+                    gap_planes[word, column] if len(gap_planes) else NONE,
+                )
+                lines = (-1 if is_leaf else source, heard, target)
+                # Each case is compiled apart, so that a plain one pays nothing for the others.
+                if not (gaps or ones):
+                    for part in range(0, 64, LANES):
+                        _send(stack, at + part, lines, splat(of_zero[0]), splat(of_one[0]), moves)
+                elif not gaps:
+                    for part in range(0, 64, LANES):
+                        bits = ones >> np.uint64(part)
+                        zero, one = _shown(bits, NONE, of_zero), _shown(bits, NONE, of_one)
+                        _send(stack, at + part, lines, zero, one, moves)
+                for part in range(0, 64 if gaps else 0, LANES):
+                    bits, unseen = ones >> np.uint64(part), gaps >> np.uint64(part)
+                    zero, one = _shown(bits, unseen, of_zero), _shown(bits, unseen, of_one)
+                    _send(stack, at + part, lines, zero, one, moves)
             floors[top] = 1.0 if floor < _SMALL else floor
             for at in range(0, width if floor < _SMALL else 0, LANES):
                 zero, one = load(stack, target + at), load(stack, target + _ROWS + at)

@@ -84,13 +84,17 @@ def _offer_binary_parent(
     joint, totals, weight = pool.joint[0], pool.ones, pool.size[1]
     base, share = c_log_c(table, weight) - pool.spread[column], ones / weight
     per_one, per_zero = weight / ones, weight / (weight - ones)
+    hopeful_at, vectors = pool.offsets[0], 0
     for first in range(0, len(others), LANES):
+        excess = load(joint, first) - load(totals, first) * share
+        chi_squared = excess * excess * load(pool.inverses[2], first) * (per_one + per_zero)
+        hopeful_at[vectors] = first
+        vectors += above(chi_squared - load(best, first), 0.0) != 0
+    for first in hopeful_at[:vectors]:
         met, per_other = load(joint, first), load(pool.inverses[0], first)
         excess, per_rest = met - load(totals, first) * share, load(pool.inverses[1], first)
         square = excess * excess
         chi_squared = square * (per_other + per_rest) * (per_one + per_zero)
-        if not above(chi_squared - load(best, first), 0.0):
-            continue
         per_met = per_other * per_one
         other, rest = per_other * per_other * excess, per_rest * per_rest * excess
         cubic = maximum(

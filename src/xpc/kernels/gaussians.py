@@ -41,8 +41,8 @@ def _triangle(a: int, b: int) -> int:
 def add_gaussians(packed: Floats2D, centre: Floats, x: Floats2D, logs: Writable[Floats2D]) -> None:
     """Add each row's log-density in each component. Each lane is a component.
 
-    A log-density is a quadratic in `x - centre`. A line of `packed` holds its vectors: the constant,
-    the linear terms, and the lower triangle of the others. A gap counts as 0, and is then put right.
+    A log-density is a quadratic in `x - centre`. A line of `packed` has vectors for its constant,
+    its linear terms, and the lower triangle of the others. A gap counts as 0, and is put right.
     """
     count, size = x.shape
     # Rows go in pairs, which share each load.

@@ -23,8 +23,7 @@ from xpc.kernels.lanes import (
     total,
     where,
 )
-from xpc.kernels.packing import ONE
-from xpc.kernels.planes import NONE
+from xpc.kernels.packing import NONE, ONE
 from xpc.kernels.simd import lowest_bit
 from xpc.kernels.vectors import store
 

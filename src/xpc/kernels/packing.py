@@ -15,10 +15,10 @@ from xpc._jit import kernel, loop
 from xpc._parallel import SERIAL, Workers
 from xpc.kernels.chance import mix
 from xpc.kernels.signatures import Bytes, Float32s, Floats, Int16s2D, Ints, Words2D, Writable
-from xpc.kernels.simd import lowest_bit, match
+from xpc.kernels.simd import is_bits, lowest_bit, match
 
 MISSING = -1
-ONE = np.uint64(1)
+NONE, ONE = np.uint64(0), np.uint64(1)
 _PACKED_TYPES = (np.float64, np.float32, np.int64, np.uint8)
 _CELLS_PER_CALL = 1 << 20
 
@@ -26,7 +26,7 @@ _CELLS_PER_CALL = 1 << 20
 def frozen(array: Any, dtype: Any = None) -> np.ndarray:
     """A read-only, C-ordered view. Kernels take this one form, and so compile once."""
     view = np.ascontiguousarray(array, dtype).view()
-    view.setflags(write=False)
+    view.setflags(False)
     return view
 
 
@@ -202,10 +202,10 @@ def _pack_binary(
     missing, words = 0, (len(cells) >> 6) + 1
     flat = np.zeros((2, words + 1), np.uint64)
     for word in range(words):
-        ones, others = np.uint64(0), (ONE << np.uint64(len(cells) & 63)) - ONE
+        ones, others = NONE, (ONE << np.uint64(len(cells) & 63)) - ONE
         if word < words - 1:
             ones = match(cells, 64 * word, 1)
-            others = ~(ones | match(cells, 64 * word, 0))
+            others = NONE if is_bits(cells, 64 * word) else ~(ones | match(cells, 64 * word, 0))
         while others:
             bit, cell = others & -others, cells[64 * word + lowest_bit(others)]
             others ^= bit
@@ -275,12 +275,13 @@ def _distinct(words: Words2D) -> tuple[np.ndarray, np.ndarray]:
     capacity = 2
     while capacity < 2 * len(words):
         capacity *= 2
-    table, size = np.full(capacity, -1), 0
+    table, size = np.full(capacity, -1, np.int32), 0
     firsts, groups = np.empty(len(words), np.int64), np.empty(len(words), np.int64)
     for row in range(len(words)):
         key = 0
-        for word in words[row]:
-            key = mix(key, np.int64(word))  # type: ignore[arg-type]
+        for at in range(words.shape[1]):
+            key = (key ^ key >> 29) * 0x2545F4914F6CDD1D + np.int64(words[row, at])  # type: ignore[assignment]
+        key = mix(key, 0)
         while True:
             key &= capacity - 1
             if table[key] < 0:

@@ -7,8 +7,8 @@ from numba import types
 
 from xpc._jit import helper, inlined, loop
 from xpc.kernels.lanes import LANES, aligned
-from xpc.kernels.packing import ONE, frozen
-from xpc.kernels.planes import NONE, present, words_for
+from xpc.kernels.packing import NONE, ONE, frozen
+from xpc.kernels.planes import present, words_for
 from xpc.kernels.row_sums import MOST_WORDS, STRIP, cut_strips, list_word, place_in_sums, sum_rows
 from xpc.kernels.simd import HAS_VECTOR_POPCOUNT, popcount
 from xpc.kernels.vectors import Vector, loader, popcounts, splatter, store
@@ -40,7 +40,7 @@ class Pool(NamedTuple):
     owner: np.ndarray  # by place: the plane of the table
     sum_at: np.ndarray  # by place: its field in `sums`
     ones: np.ndarray  # by place: the weight of its rows
-    inverses: np.ndarray  # (2, places): 1 over the weight of its rows, and of the other rows
+    inverses: np.ndarray  # (3, places): 1 over the weight of its rows, of the others, and their sum
     totals: np.ndarray  # by plane of the table: the weight of its rows
     spread: np.ndarray  # by column: the sum of c log c over its values
     seen: np.ndarray  # by column: the number of values that occur
@@ -146,6 +146,7 @@ def _choose_places(
                 pool.sum_at[places] = place_in_sums(plane)
                 ones = pool.ones[places] = pool.totals[plane]
                 pool.inverses[0, places], pool.inverses[1, places] = 1 / ones, 1 / (weight - ones)
+                pool.inverses[2, places] = 1 / ones + 1 / (weight - ones)
                 places, rare = places + 1, rare + min(ones, weight - ones) / weight
     pool.size[0] = places
     return rare
@@ -175,9 +176,9 @@ def open_pool(
         planes, room[: words * width].reshape((width // LANES, words, LANES)),
         room.reshape((strips, 64 * words + 1, STRIP)), _weight_digits(len(rows), weights),
         wholes[0], wholes[1], np.empty(width, np.uint64), wholes[2],
-        aligned(2 * width, np.float64).reshape((2, width)), wholes[3], np.empty(len(plane_start)),
+        aligned(3 * width, np.float64).reshape((3, width)), wholes[3], np.empty(len(plane_start)),
         by_column[0], by_column[1], np.zeros(4, np.int64), wholes[4:],
-        np.empty((2, words), np.uint64), np.empty((2, max(listed, words)), np.int64),
+        np.empty((2, words), np.uint64), np.empty((2, max(listed, words, width)), np.int64),
         aligned((listed // 8 + 8) * STRIP, np.uint64).reshape((-1, STRIP)), sums,
         sums.view(np.uint16),
     )  # fmt: skip
@@ -231,7 +232,7 @@ def take_column(pool: Pool, low: int, high: int, counts: bool) -> None:
             pool.owner[place], pool.size[0] = pool.owner[last], last
             pool.plane_at[pool.owner[last]] = place
             pool.ones[place], pool.sum_at[place] = pool.ones[last], pool.sum_at[last]
-            for side in range(2):
+            for side in range(3):
                 pool.inverses[side, place] = pool.inverses[side, last]
     for plane in range(low, high if counts else low):
         if totals[plane] > 0:

@@ -27,9 +27,8 @@ from xpc.kernels.lanes import (
     where,
 )
 from xpc.kernels.messages import ALL_LANES, Evidence, assign, collect, distribute
-from xpc.kernels.packing import ONE
+from xpc.kernels.packing import NONE, ONE
 from xpc.kernels.planes import (
-    NONE,
     all_planes,
     count_rows,
     empty_planes,

@@ -7,12 +7,11 @@ import numpy as np
 
 from xpc._jit import helper, inlined, kernel, loop
 from xpc.kernels.lanes import LANES, aligned, load, splat, total, where
-from xpc.kernels.packing import ONE
+from xpc.kernels.packing import NONE, ONE
 from xpc.kernels.signatures import Words2D
 from xpc.kernels.simd import lowest_bit, popcount, transpose_square
 
 ALL = ~np.uint64(0)
-NONE = np.uint64(0)
 
 
 @loop

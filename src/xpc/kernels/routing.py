@@ -8,7 +8,8 @@ import numpy as np
 
 from xpc._jit import loop
 from xpc.kernels.graph import PRODUCT, SUM, TREE, Graph, Support
-from xpc.kernels.planes import ALL, NONE, present, value_mask
+from xpc.kernels.packing import NONE
+from xpc.kernels.planes import ALL, present, value_mask
 
 
 @loop

@@ -10,8 +10,7 @@ import numpy as np
 from numba import types
 
 from xpc._jit import inlined, loop
-from xpc.kernels.packing import ONE
-from xpc.kernels.planes import NONE
+from xpc.kernels.packing import NONE, ONE
 from xpc.kernels.simd import lowest_bit, popcount
 from xpc.kernels.vectors import Vector, loader, splatter, store
 

@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 HAS_AVX512, HAS_VECTOR_POPCOUNT = "+avx512f" in _FEATURES, "+avx512vpopcntdq" in _FEATURES
 _I1, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+_BYTES, _AHEAD = ir.IntType(8).as_pointer(), 3072
 
 
 def vector_pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, lanes: int) -> Any:
@@ -47,6 +48,11 @@ def lowest_bit(typing_context: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _c, builder, _s, args: builder.cttz(args[0], _I1(0))
 
 
+def _equal(builder: Any, cells: Any, a: Any, b: Any) -> Any:
+    is_float = isinstance(cells.dtype, types.Float)
+    return (builder.fcmp_ordered if is_float else builder.icmp_unsigned)("==", a, b)
+
+
 @intrinsic
 def match(typing_context: Any, cells: Any, at: Any, value: Any) -> Any:
     """A mask of which among `cells[at : at + 64]` equal `value`."""
@@ -54,11 +60,31 @@ def match(typing_context: Any, cells: Any, at: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = vector_pointer(context, builder, cells, args[0], args[1], 64)
         loaded, wanted = builder.load(pointer, align=1), broadcast(builder, args[2], 64)
-        is_float = isinstance(cells.dtype, types.Float)
-        equal = (builder.fcmp_ordered if is_float else builder.icmp_unsigned)("==", loaded, wanted)
-        return builder.bitcast(equal, _I64)
+        return builder.bitcast(_equal(builder, cells, loaded, wanted), _I64)
 
     return types.uint64(cells, types.int64, cells.dtype), generate
+
+
+@intrinsic
+def is_bits(typing_context: Any, cells: Any, at: Any) -> Any:
+    """Whether `cells[at : at + 64]` are all +0 or 1. It asks for later cells from memory, too."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer, size = vector_pointer(context, builder, cells, *args, 64), cells.dtype.bitwidth
+        form = ir.FunctionType(ir.VoidType(), [_BYTES, _I32, _I32, _I32])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=form)
+        for line in range(size // 8):
+            later = builder.gep(builder.bitcast(pointer, _BYTES), [_I64(_AHEAD + 64 * line)])
+            builder.call(prefetch, [later, _I32(0), _I32(3), _I32(1)])
+        loaded = builder.load(pointer, align=1)
+        is_one = _equal(builder, cells, loaded, constant(loaded.type.element, [1] * 64))
+        rest = builder.select(is_one, ir.Constant(loaded.type, None), loaded)
+        words = builder.bitcast(rest, ir.VectorType(_I64, size))
+        name, form = f"llvm.vector.reduce.or.v{size}i64", ir.FunctionType(_I64, [words.type])
+        either = builder.call(builder.module.declare_intrinsic(name, fnty=form), [words])
+        return builder.icmp_unsigned("==", either, _I64(0))
+
+    return types.boolean(cells, types.int64), generate
 
 
 @intrinsic

@@ -9,7 +9,8 @@ import numpy as np
 
 from xpc._jit import helper, inlined, loop
 from xpc.kernels.lanes import LANES, add_where, load, splat, total, where
-from xpc.kernels.planes import ALL, NONE, decode_word, present, words_for
+from xpc.kernels.packing import NONE
+from xpc.kernels.planes import ALL, decode_word, present, words_for
 from xpc.kernels.simd import popcount
 from xpc.kernels.vectors import store
 
