@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
+from xpc._parallel import one_blas_thread
 from xpc.columns.lattice import find_lattice
 from xpc.columns.numeric import NumericColumn
 from xpc.columns.schema import Schema
@@ -28,7 +29,8 @@ def with_detail(schema: Schema, rows: Rows, weights: np.ndarray | None) -> Schem
         np.bincount(own, weights, schema.cardinalities[j] + 1)[1:] + 1e-6
         for j, own in zip(numeric, codes, strict=True)
     ]
-    gains = _gains_from_others(codes, tallies, weights) if numeric else ()
+    with one_blas_thread():
+        gains = _gains_from_others(codes, tallies, weights) if numeric else ()
     for j, tally, gain in zip(numeric, tallies, gains, strict=True):
         column = columns[j]
         assert isinstance(column, NumericColumn)

@@ -57,9 +57,10 @@ class Lattice:
 
     def codes_at(self, x: np.ndarray) -> np.ndarray:
         """The fine code of each position."""
-        atoms = np.searchsorted(self.atoms, x)
-        is_atom = np.append(self.atoms, np.inf)[atoms] == x
-        return np.where(is_atom, self.steps + atoms, self.steps_at(x))
+        if not len(self.atoms):
+            return self.steps_at(x)
+        atoms = self.atoms[:-1].searchsorted(x)
+        return np.where(self.atoms[atoms] == x, self.steps + atoms, self.steps_at(x))
 
     def to_json(self) -> dict[str, Any]:
         # Neighbours share most bytes, which deflate finds once each byte has a run of its own.

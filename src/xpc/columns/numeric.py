@@ -99,13 +99,17 @@ class NumericColumn(Column):
         pieces = np.searchsorted(bins.edges, x, side="right") - (x == bins.edges[-1])
         codes, logs = bins.owners[pieces], self._log_densities[pieces]
         for side, outside in ((0, x < bins.edges[0]), (-1, x > bins.edges[-1])):
+            if not outside.any():
+                continue
             scale = bins.scales[side]
             stretched = scale + np.abs(x[outside] - bins.edges[side])
             logs[outside] -= 3 * (np.log(stretched) - np.log(scale))
             if self.axis.whole:
                 logs[outside] -= 2 * np.log1p(-((0.5 / stretched) ** 2))
-        spikes = np.searchsorted(bins.spikes, x)
-        at_spike = np.append(bins.spikes, np.inf)[spikes] == x
+        if not len(bins.spikes):
+            return codes, logs
+        spikes = bins.spikes[:-1].searchsorted(x)
+        at_spike = bins.spikes[spikes] == x
         codes[at_spike] = bins.spike_codes[spikes[at_spike]]
         logs[at_spike] = np.log(bins.spike_shares[spikes[at_spike]])
         return codes, logs

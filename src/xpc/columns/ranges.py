@@ -27,7 +27,10 @@ class Parts(NamedTuple):
         ratios = self.ratios()
         x = np.where(self.reach == 0, self.near / 2 + self.far / 2, self.near)
         x += self.reach * ((1 - ratios) / (1 + ratios))
-        return x + np.sign(self.reach) * _rounding_shift(self) if whole else x
+        if whole:
+            tails = Parts(*(own[self.reach != 0] for own in self))
+            x[self.reach != 0] += np.sign(tails.reach) * _rounding_shift(tails)
+        return x
 
 
 def _rounding_shift(parts: Parts) -> np.ndarray:

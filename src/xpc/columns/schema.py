@@ -169,7 +169,12 @@ class Schema:
                 continue
             with about_column(self.names[j]):
                 cells = table.factorised(source)
-                own, logs = self.fine.column(j).encode(cells)
+                column = self.fine.column(j)
+                if self.has_detail and isinstance(column, NumericColumn):
+                    places[j] = cells.spread(positions := column.positions(cells), np.nan)
+                    own, logs = column.encode_positions(positions)
+                else:
+                    own, logs = column.encode(cells)
             if (is_new := own == UNKNOWN).any():
                 unknown[self.names[j]] = as_objects(cells.distinct[is_new], cells.zone).tolist()
                 own[is_new], logs[is_new] = MISSING, penalty if handle_unknown == "rare" else 0.0
@@ -178,7 +183,6 @@ class Schema:
                 coarse, shares, _ = self.column(j).nesting
                 codes[j] = cells.spread(np.where(is_new, MISSING, coarse[own]), MISSING)
                 logs += np.where(is_new, 0, np.log(shares[own]))
-                places[j] = cells.spread(self.column(j).positions(cells), np.nan)
             if logs.any():
                 offsets += cells.spread(logs, 0.0)
         if unknown:

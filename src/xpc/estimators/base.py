@@ -1,6 +1,7 @@
 """What every estimator shares: fitting, scoring and saving."""
 
 import copy
+import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -32,6 +33,7 @@ from xpc.io.frames import as_table
 from xpc.io.partitioned import Chunk
 from xpc.io.sources import as_partitioned
 from xpc.io.subsets import take_rows
+from xpc.kernels.one_row import score_row
 from xpc.kernels.packing import Rows, frozen
 from xpc.learn.binned import learn_binned
 from xpc.learn.em import refine
@@ -62,6 +64,8 @@ class CircuitModel(Synthesizing, Operations, EventQueries, DensityMixin, BaseEst
 
     def score_samples(self, X: Any, *, partial: bool = False) -> np.ndarray:
         """Each row's natural log-probability, or log-density. Gaps are summed out exactly."""
+        if partial is False and (score := self._score_lone_row(X)) is not None:
+            return np.array([score])
         table, model = self._reading(partial)._chunks(X)
         return table.map_numbers(lambda chunk: model._score_rows(chunk.data), self._workers())
 
@@ -151,6 +155,17 @@ class CircuitModel(Synthesizing, Operations, EventQueries, DensityMixin, BaseEst
 
     def _wants_leaves(self) -> bool:
         return False
+
+    def _score_lone_row(self, X: Any) -> float | None:
+        """The short way for a service: one complete row of a binary array. Otherwise None."""
+        schema, circuit = self._fitted_schema(), self.circuit_
+        if type(X) is not np.ndarray or X.shape != (1, len(schema.input_names)):
+            return None
+        is_bits = schema.is_binary and schema.names is schema.input_names and X.dtype.kind in "biuf"
+        if not (is_bits and circuit.structure.is_plain):
+            return None
+        score = score_row(circuit.structure.graph, circuit.log_probabilities, X[0].astype(float))
+        return None if math.isnan(score) else score
 
     def _score_rows(self, X: Any) -> np.ndarray:
         encoded = self._encode(X)

@@ -17,6 +17,8 @@ from xpc.io.values import COMPLEX_MESSAGE
 def as_table(X: Any) -> Table:
     if isinstance(X, Table):
         return X
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf":
+        return ArrayTable(X)
     # A library that nobody has imported made none of the input.
     for library, name in (("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table")):
         if isinstance(X, getattr(sys.modules.get(library), name, ())):

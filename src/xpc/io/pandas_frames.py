@@ -36,8 +36,12 @@ class PandasTable(Table):
         labels = tuple(name if type(name) in (str, int) else str(name) for name in names)
         return range(len(labels)) if labels == tuple(range(len(labels))) else labels
 
+    @cached_property
+    def _series(self) -> list[Any]:
+        return [series for _, series in self.data.items()]
+
     def _factorised(self, position: int) -> Factorised:
-        return _factorise(self.data.iloc[:, position])
+        return _factorise(self._series[position])
 
     def storages(self, positions: Sequence[int]) -> tuple[Storage, ...]:
         dtypes = self.data.dtypes.tolist()
@@ -63,7 +67,7 @@ class PandasTable(Table):
     def filled(self, columns: Mapping[int, Values]) -> Any:
         result = self.data.copy()
         for position, values in columns.items():
-            series = self.data.iloc[:, position]
+            series = self._series[position]
             if (gaps := series.isna().to_numpy() & values.only).any():
                 filled = _fill_pandas(series, gaps, values._replace(array=values.array[gaps]))
                 result.isetitem(position, filled.set_axis(result.index))
@@ -107,6 +111,8 @@ def _factorise(series: Any) -> Factorised:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return factorise(series.to_numpy())
+    if len(series) == 1 and isinstance(dtype, pd.StringDtype):
+        return factorise(np.array([series.array[0]], object))
     index, distinct = series.factorize(sort=isinstance(dtype, pd.CategoricalDtype))
     if isinstance(dtype, pd.CategoricalDtype):
         cells = _factorise(dtype.categories[distinct.codes])
@@ -179,7 +185,7 @@ def _to_pandas(values: Values, dtype: Any) -> Any:
 
 
 def _fill_pandas(series: Any, gaps: np.ndarray, values: Values) -> Any:
-    present = series[~gaps]
+    present = series.iloc[:0] if gaps.all() else series[~gaps]
     if series.dtype == object and len(present):
         values = values._replace(objects=object_kind(present.to_numpy()))
     try:

@@ -40,7 +40,7 @@ class Factorised:
 
     def spread(self, per_value: np.ndarray, missing: Any) -> np.ndarray:
         """One entry for each row, from one for each distinct value."""
-        return np.append(per_value, np.array(missing, per_value.dtype))[self.index]
+        return np.concatenate([per_value, np.array([missing], per_value.dtype)])[self.index]
 
 
 @contextmanager
@@ -78,8 +78,10 @@ def factorise(values: np.ndarray, zone: str | None = None, missing: Any = None) 
     is_time = values.dtype.kind in "Mm"
     seen = ~(np.isnat(values) if is_time else pd.isna(values))
     index = np.full(len(values), -1)
+    keys = (values.view(np.int64) if is_time else values)[seen]
     try:
-        index[seen], distinct = pd.factorize((values.view(np.int64) if is_time else values)[seen])
+        is_lone = len(keys) == 1 and (keys.dtype != object or type(keys[0]) is str)
+        index[seen], distinct = (0, keys) if is_lone else pd.factorize(keys)
     except TypeError as error:
         raise InputError(f"a cell must be text, a number or a date ({error}).") from None
     if missing is not None:

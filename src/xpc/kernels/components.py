@@ -85,3 +85,20 @@ def count_entries(
         for entry in entries[rows[pair]]:
             if entry >= 0:
                 own[np.uint64(entry)] += weights[pair]
+
+
+@kernel
+def mix_tables(
+    tables: Floats2D,
+    first: int,
+    chosen: Writable[Ints],
+    rows: Ints,
+    components: Ints,
+    weights: Floats,
+    out: Writable[Floats2D],
+) -> None:
+    """For the `chosen` pairs, add to the row's line the component's entries from `first` on."""
+    for pair in chosen:
+        line, table = out[rows[pair]], tables[components[pair], first:]
+        for entry in range(len(line)):
+            line[entry] += weights[pair] * table[entry]

@@ -42,7 +42,7 @@ def add_expectations(
         mass = np.exp(-((low - mean) ** 2) / (2 * variance)) / np.sqrt(2 * np.pi * variance)
         ratio, bend = np.exp((mean - low - 0.5) / variance), np.exp(-1 / variance)
         own, mass, lone = out[owners[at]], mass * weights[at], 0.0
-        for step in range(first + low, first + high):
+        for step in range(np.uint64(first + low), np.uint64(first + high)):
             if len(own) == 1:
                 lone += mass * pyramid[step, 0]
             else:

@@ -13,9 +13,17 @@ from xpc.circuit.evaluate import count_rows, log_likelihoods
 from xpc.circuit.fragments import Fragment, mix
 from xpc.circuit.leaves.mixture import GaussianMixture
 from xpc.learn.base_tree import learn_independent
+from xpc.learn.em import CONVERGING_WORK
 from xpc.learn.full_table import fills_its_table, learn_full_table
 from xpc.learn.pair_counts import match_pairs
-from xpc.learn.recipes import BASE_TREE, GaussianLeaves, Recipe, SearchRows, first_recipes
+from xpc.learn.recipes import (
+    BASE_TREE,
+    GaussianLeaves,
+    Recipe,
+    SearchRows,
+    first_recipes,
+    lone_gaussians,
+)
 from xpc.learn.training import Training
 
 
@@ -29,10 +37,11 @@ class Effort(NamedTuple):
     rounds: int
     members: int  # of one kind
     rows: int  # distinct rows; a larger table is sampled
+    is_hasty: bool = False  # a table mostly of numbers gets one mixture of Gaussians, and no search
 
 
 EFFORTS = {
-    "fast": Effort(1.0e9, 1e4, 2e8, 2e6, 1, 8, 50_000),
+    "fast": Effort(1.0e9, 1e4, 2e8, 2e6, 1, 8, 50_000, is_hasty=True),
     "default": Effort(1.0e10, 5e4, 4e8, 8e6, 3, 32, 200_000),
     "best": Effort(1.8e10, 1e5, 8e8, 1.6e7, 4, 48, 500_000),
 }
@@ -77,7 +86,10 @@ def learn_auto(
         training, held_out = _part(training, share, rng)
     valid = held_out or training if given_valid is None else given_valid.merged()
     valid, _ = _part(valid, _HELD_OUT_ROWS / len(valid.rows), rng)
-    search = _Search(SearchRows(training, valid, workers.quiet()), effort, rng, workers)
+    # Beside Gaussians the base tree seldom counts, so it gets less of the work.
+    tree_work = effort.work / 100 if training.columns else CONVERGING_WORK
+    rows = SearchRows(training, valid, tree_work, workers.quiet())
+    search = _Search(rows, effort, rng, workers)
     weights = search.run()
 
     kinds = sorted(weights, key=lambda kind: -weights[kind])
@@ -137,9 +149,11 @@ class _Search:
 
     def run(self) -> dict[Recipe, float]:
         """The weight of each kind that is kept."""
-        first = first_recipes(self.rows, self._is_affordable)
+        rounds, first = self.effort.rounds, first_recipes(self.rows, self._is_affordable)
+        if self.effort.is_hasty and self.rows.is_mostly_numbers:
+            rounds, first = 0, [BASE_TREE, lone_gaussians(self.rows, self.budget)]
         self._learn([kind for kind in first for _ in range(kind.first_members)])
-        for rounds_left in range(self.effort.rounds, 0, -1):
+        for rounds_left in range(rounds, 0, -1):
             self._learn(self._plan(self._weigh(list(self.members)), self.left / rounds_left))
         return self._weigh(_worth_keeping(self._weigh(list(self.members))))
 

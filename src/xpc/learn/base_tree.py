@@ -8,7 +8,7 @@ from xpc.circuit.fragments import Fragment, independent_slots
 from xpc.kernels.graph import TREE
 from xpc.kernels.orderings import span_matrix
 from xpc.kernels.packing import pack_codes
-from xpc.learn.em import converge
+from xpc.learn.em import CONVERGING_WORK, converge
 from xpc.learn.training import Training
 from xpc.learn.trees import NO_CHILDREN, information, learn_tree
 
@@ -16,7 +16,9 @@ from xpc.learn.trees import NO_CHILDREN, information, learn_tree
 _PULLS = 4.0 ** np.arange(-1, 9)
 
 
-def learn_base_tree(training: Training, workers: Workers) -> Fragment:
+def learn_base_tree(
+    training: Training, workers: Workers, work: float = CONVERGING_WORK
+) -> Fragment:
     """The tree of rows that may have gaps, with each table's smoothing chosen for it."""
     sizes, codes = training.rows.cardinalities, training.rows.codes().T + 1
     slots, codes = _shape(training, codes), np.ascontiguousarray(codes)
@@ -35,7 +37,7 @@ def learn_base_tree(training: Training, workers: Workers) -> Fragment:
     nodes = np.array([[TREE, len(slots)]])
     tree = Fragment(nodes, NO_CHILDREN, slots, np.concatenate(tables), np.concatenate(priors))
     # Observed pairs alone would be biased where gaps depend on other columns.
-    return tree._replace(counts=converge(tree.circuit(sizes), training, workers).counts)
+    return tree._replace(counts=converge(tree.circuit(sizes), training, workers, work).counts)
 
 
 def learn_independent(training: Training) -> Fragment:

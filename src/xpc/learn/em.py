@@ -8,7 +8,7 @@ from xpc.circuit.evaluate import count_rows, log_likelihoods, pass_nanoseconds
 from xpc.learn.training import Training
 
 _LEAST_GAIN, _PATIENCE = 1e-5, 2
-_MOST_CYCLES = 30
+_MOST_CYCLES, CONVERGING_WORK = 30, 1e9
 # What a step costs in Python, in nanoseconds.
 _STEP_WORK = 3e5
 # Converged: a cycle raises the log-likelihood of all rows together by less than this.
@@ -38,7 +38,9 @@ def mean_score(circuit: Circuit, rows: Training, workers: Workers = SERIAL) -> f
     return float(np.average(log_likelihoods(circuit, rows.rows, workers), weights=rows.weights))
 
 
-def converge(circuit: Circuit, training: Training, workers: Workers, work: float = 1e9) -> Circuit:
+def converge(
+    circuit: Circuit, training: Training, workers: Workers, work: float = CONVERGING_WORK
+) -> Circuit:
     """EM on the rows that have gaps, in cycles of two steps and a leap along their curve.
 
     Plain EM moves by the observed share of the way in each step, which is slow where most cells

@@ -27,7 +27,7 @@ _LEAN_PER_GAP, _MOST_LEAN = 10, 6
 _DRAWS = 4  # of each gap, whose mean the splits see
 _ROOT_PRIOR = 0.1  # rows, for each entry of the root's tables
 _LEAST_SHARE = 1e-3  # of a row that a component counts
-_PILOT_COMPONENTS, _PILOT_STEPS, _PILOT_ROWS = 16, 4, 10_000
+_PILOT_COMPONENTS, _PILOT_STEPS, _PILOT_ROWS = 16, 4, 2500
 _BLOCK_FLOATS = 1 << 16
 _RELATED_ROWS, _GUIDES = 10_000, 32
 _NO_SPLITS = np.zeros(1, np.int64)
@@ -54,7 +54,9 @@ class MixtureRows:
         self._pilot: Components | None = None
         self.gap_share = max((np.isnan(x).mean() for x in self.points.steps), default=0.0)
         if self.gap_share:
-            some = self.some(_PILOT_ROWS, np.random.default_rng(0))
+            some = self.some(
+                int(_PILOT_ROWS / max(1 - self.gap_share, 0.5) ** 2), np.random.default_rng(0)
+            )
             some._start_pilot()
             self._pilot = some._pilot
 

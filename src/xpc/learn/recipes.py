@@ -37,6 +37,7 @@ _NARROW = 16
 # A Gaussian with fewer rows would all but copy them. It is first tried with each of the others.
 _GAUSSIAN_ROWS, _FIRST_GAUSSIAN_ROWS = 16, (90, 25)
 _GAUSSIAN_STEPS, _FEW_GAUSSIANS = 3, 16
+_LONE_ROWS, _LONE_STEPS = 70, 1.2
 # Components for splits on columns that others fix, and the floats that learning a mixture holds.
 _FIXED_COMPONENTS, _MOST_STATISTICS = 256, 4e6
 
@@ -44,20 +45,27 @@ _FIXED_COMPONENTS, _MOST_STATISTICS = 256, 4e6
 class SearchRows:
     """The rows that members learn from and are judged on, in the forms that they share."""
 
-    def __init__(self, training: Training, valid: Training, workers: Workers) -> None:
+    def __init__(
+        self, training: Training, valid: Training, tree_work: float, workers: Workers
+    ) -> None:
         self.detailed, self.valid = training, valid
         self.has_detail = bool(training.columns)
         if self.has_detail:
             self.mixture_rows = MixtureRows(training)
         self.training = training = training.coarse()
-        self.base_tree = learn_base_tree(training, workers)
-        self.filled = fill_gaps(training, self.base_tree, workers)
+        self.base_tree = learn_base_tree(training, workers, tree_work)
         self.sizes, self.distinct = training.rows.cardinalities, len(training.rows)
+        self.is_mostly_numbers = self.has_detail and training.is_ordered.mean() > 0.5
         self.independent = Components.independent(training.rows.codes(), self.sizes)
         self.columns, self.values = len(self.sizes), int(self.sizes.sum())
         self.tree_entries = float(np.sum(self.sizes**2))
         self.incomplete = int(training.rows.incomplete().sum())
         self.unusual_cells = len(self.independent.entries)
+
+    @cached_property
+    def filled(self) -> Training:
+        """The rows with their gaps drawn."""
+        return fill_gaps(self.training, self.base_tree, SERIAL)
 
     @cached_property
     def filled_codes(self) -> np.ndarray:
@@ -273,6 +281,7 @@ class GaussianLeaves(Recipe):
     """A mixture of Gaussians over the numbers and tables over the labels."""
 
     components: int
+    steps: float = _GAUSSIAN_STEPS
     first_members, most_members = 1, 12
 
     def __str__(self) -> str:
@@ -291,7 +300,7 @@ class GaussianLeaves(Recipe):
 
     def _steps(self, rows: SearchRows) -> int:
         """Rows with gaps start in the wrong component more often."""
-        return round(_GAUSSIAN_STEPS * (1 + rows.incomplete / rows.distinct))
+        return round(self.steps * (1 + rows.incomplete / rows.distinct))
 
     def _most(self, rows: SearchRows) -> float:
         return max(2, _MOST_STATISTICS / rows.mixture_rows.layout.statistics_of_one)
@@ -354,6 +363,16 @@ def first_recipes(rows: SearchRows, is_affordable: Callable[[Recipe, int], bool]
         *sure,
         *(own for own in others if is_affordable(own, 1 if rows.has_detail else own.first_members)),
     ]
+
+
+def lone_gaussians(rows: SearchRows, budget: float) -> Recipe:
+    """The mixture to take untried."""
+    recipe = GaussianLeaves(max(1, round(rows.detailed.observations / _LONE_ROWS)), _LONE_STEPS)
+    while not recipe.suits(rows) or (
+        recipe.components > _FEW_GAUSSIANS and recipe.work(rows) > 2 * budget
+    ):
+        recipe = replace(recipe, components=recipe.components * 2 // 3)
+    return recipe
 
 
 def _gaussians(

@@ -9,7 +9,13 @@ from xpc.circuit.leaves.base import Posterior
 from xpc.circuit.leaves.functions import Functions
 from xpc.circuit.leaves.gaussians import Gaussians, Pairs
 from xpc.circuit.leaves.layout import Layout, Points
-from xpc.kernels.components import count_entries, list_shares, look_up_components, share_out
+from xpc.kernels.components import (
+    count_entries,
+    list_shares,
+    look_up_components,
+    mix_tables,
+    share_out,
+)
 from xpc.kernels.lanes import LANES
 from xpc.kernels.packing import frozen, on_cache_lines
 
@@ -32,7 +38,7 @@ class Components:
         self.layout, self.masses, self.gaussians = layout, masses, gaussians
         floor = np.repeat(_FLOOR / layout.sizes, layout.sizes)
         self.sparse = np.where(sparse > floor, sparse, 0).astype(np.float32)
-        self.tables = layout.normalised(self.sparse + floor)
+        self.tables = frozen(layout.normalised(self.sparse + floor))
         self.weights = masses + _PRIOR_MASS * masses.mean() + 1e-300
         self.weights /= self.weights.sum()
         # A row is looked up where it differs from the usual one; a gap takes the usual entry out.
@@ -108,10 +114,10 @@ class RowPosterior(Posterior):
         found = {}
         for j, at in places.items():
             own = np.flatnonzero(is_gap[:, at][rows])
-            row_start = np.searchsorted(rows[own], np.arange(count + 1))
-            shape, steps = (count, len(components.masses)), layout.steps[at]
-            mixing = scipy.sparse.csr_array((shares[own], chosen[own], row_start), shape)
-            found[j] = asked[j].under(mixing @ components.tables[:, layout.off_lattice(at)], steps)
+            entries, steps = layout.off_lattice(at), layout.steps[at]
+            mixed = np.zeros((count, entries.stop - entries.start))
+            mix_tables(components.tables, entries.start, own, *pairs, mixed)
+            found[j] = asked[j].under(mixed, steps)
             if steps:
                 block = layout.block_of[at]
                 normals = moments[block][:, layout.blocks[block].searchsorted(at)][:, own]

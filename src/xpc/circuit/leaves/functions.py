@@ -80,11 +80,16 @@ class Functions:
 
 def _pyramid(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The levels of `add_expectations`, with which any Gaussian costs some forty terms."""
-    margins, taps = ((MARGIN, MARGIN), (0, 0)), np.arange(-20, 21)
-    levels = [np.pad(values, margins)]
+    taps = np.arange(-20, 21)
+    levels = [_with_margins(values)]
     while 8 * 2 ** len(levels) < len(values):
         # In strides of the level below, the variance goes from 0 or 2 to 8.
         bell = np.exp(-(taps**2) / (2 * (6 if len(levels) > 1 else 8)))
-        padded = np.pad(levels[-1], margins)
+        padded = _with_margins(levels[-1])
         levels.append(correlate1d(padded, bell / bell.sum(), axis=0, mode="constant")[::2])
     return frozen(np.concatenate(levels)), frozen(np.cumsum([0, *map(len, levels)]))
+
+
+def _with_margins(values: np.ndarray) -> np.ndarray:
+    margin = np.zeros((MARGIN, values.shape[1]))
+    return np.concatenate([margin, values, margin])
