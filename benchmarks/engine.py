@@ -18,7 +18,12 @@ from common import (
 )
 
 import xpc
-from xpc.kernels.lanes import LANES, add_shifted, aligned, splat, tally
+from xpc.circuit.leaves.components import RowPosterior
+from xpc.kernels.lanes import LANES, aligned, splat, total
+from xpc.kernels.pairs import load_words, splat_word
+from xpc.kernels.vectors import popcounts, store
+
+WIDE = "book", "tmovie", "cwebkb", "cr52", "c20ng", "bbc", "ad"
 
 
 def threads(args):
@@ -44,26 +49,63 @@ def threads(args):
 @numba.njit
 def count_in_cache(repeats):
     """AND and popcount over 16 KiB, and nothing else. Returns the words done, and a checksum."""
-    words, out = aligned(2048, np.uint64), np.zeros(LANES, np.int64)
+    words, out = aligned(2048, np.uint64), np.zeros(LANES, np.uint64)
     words[:] = np.arange(2048) * 0x9E3779B97F4A7C1
-    counts = splat(0)
+    counts = splat_word(0)
     for repeat in range(repeats):
         for at in range(0, len(words), LANES):
-            counts = tally(counts, words, at, words[(repeat + at) & 2047])
-    add_shifted(out, 0, counts, 0)
+            counts = counts + popcounts(load_words(words, at) & words[(repeat + at) & 2047])
+    store(out, 0, counts)
     return repeats * len(words), out.sum()
 
 
-def roofline():
-    """On one core. Whole public calls stand against bare loops."""
+def counting(args):
+    """On one core. A whole fit stands against a bare loop, by the words that all pairs have."""
     words, _ = count_in_cache(200_000)
-    peak = words / median_seconds(count_in_cache, 200_000)
-    print(f"Peak AND and popcount: {peak / 1e9:.1f} billion words a second.")
     rng, tree = np.random.default_rng(0), xpc.ChowLiuTree(n_jobs=1)
-    for rows, columns in [(20_000, 100), (2_000, 1_000), (20_000, 1_000), (20_000, 4_000)]:
-        X = rng.random((rows, columns)) < 0.5
+    shapes = (20_000, 100), (2_000, 1_000), (20_000, 1_000), (20_000, 4_000)
+    tables = [("random", rng.random(shape, np.float32) < 0.5) for shape in shapes]
+    tables += [(name, twenty(args.shared, name)[0]) for name in WIDE]
+    for name, X in tables:
+        peak, (rows, columns) = words / median_seconds(count_in_cache, 200_000), X.shape
         rate = columns * (columns - 1) / 2 * rows / 64 / median_seconds(tree.fit, X, repeats=5)
-        print(f"ChowLiuTree.fit on {rows:,} x {columns:,}: {rate / peak:.0%} of it.")
+        print(
+            f"ChowLiuTree.fit, {name} {X.shape}: {rate / peak:.0%} of {peak / 1e9:.1f} G words/s."
+        )
+
+
+@numba.njit(fastmath={"contract"})
+def multiply_and_add(repeats, factor):
+    """Three vectors at once, in registers. Returns the multiply-adds done, and a checksum."""
+    a, b, c = splat(1.0), splat(2.0), splat(3.0)
+    for _ in range(repeats):
+        a, b, c = a * factor + factor, b * factor + factor, c * factor + factor
+    return 3 * LANES * repeats, total(a + b + c)
+
+
+def e_step():
+    """Sharing rows among Gaussians, on one core. A density counts d (d + 3) / 2 multiply-adds."""
+    done, rng = multiply_and_add(10**7, 0.5)[0], np.random.default_rng(0)
+    for columns, gaps in (8, 0), (16, 0), (24, 0), (16, 0.2):
+        X = np.tanh(rng.normal(size=(20_000, 3)) @ rng.normal(size=(3, columns)) / 3)
+        X += 0.1 * rng.normal(size=X.shape)
+        model = xpc.AutoCircuit(effort="fast", random_state=0).fit(X)
+        leaf = model.circuit_.leaves[0]
+        rows = model._encode(np.where(rng.random(X.shape) < gaps, np.nan, X)).rows
+        blocks = [leaf.layout.points(own) for own in np.split(rows.detail.fine, 40)]
+        terms = sum(len(own) * (len(own) + 3) / 2 for own in leaf.layout.blocks)
+        seconds = median_seconds(share_all, leaf.components, blocks, repeats=7)
+        rate = len(X) * leaf.n_parts * terms / seconds
+        peak = done / median_seconds(multiply_and_add, 10**7, 0.5, repeats=7)
+        print(
+            f"E-step, {leaf.n_parts} Gaussians on {columns} numbers, {gaps:.0%} gaps: "
+            f"{rate / peak:.0%} of {peak / 1e9:.1f} G multiply-adds/s."
+        )
+
+
+def share_all(components, blocks):
+    for points in blocks:
+        RowPosterior(components, points)
 
 
 def bandwidth(source):
@@ -118,7 +160,8 @@ def main():
     warnings.simplefilter("error", xpc.XPCWarning)
     source = twenty(args.shared, "baudio")[0]
     threads(args)
-    roofline()
+    counting(args)
+    e_step()
     bandwidth(source)
     growth(source)
     sparse()

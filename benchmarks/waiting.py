@@ -6,30 +6,32 @@ import sys
 import tempfile
 
 import numpy as np
-from common import timed
+from common import parser, timed
 
 DEPENDENCIES = "import numba, numpy, pandas, pyarrow.csv, scipy.sparse, sklearn.base, typer"
 
 
 def main():
+    penguins = (parser(__doc__).parse_args().shared / "data/tables/penguins.csv").resolve()
     with tempfile.TemporaryDirectory() as folder:
 
-        def python(*arguments):
-            environment = os.environ | {"NUMBA_CACHE_DIR": folder}
-            command = [sys.executable, *arguments]
-            subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+        def seconds(cache, *arguments):
+            environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/{cache}"}
+            options = {"cwd": folder, "env": environment, "check": True, "capture_output": True}
+            return timed(subprocess.run, [sys.executable, *arguments], **options)[1]
 
-        first = timed(python, "-m", "xpc", "demo")[1]
-        np.savetxt(f"{folder}/t.csv", np.random.default_rng(0).random((500, 16)) < 0.3, "%d", ",")
-        python("-m", "xpc", "fit", "t.csv", "-o", "m.xpc")
+        fit, impute = ["fit", penguins, "-o", "m.xpc"], ["impute", "m.xpc", penguins]
+        firsts = {
+            "first fit and impute": sum(seconds("a", "-m", "xpc", *own) for own in (fit, impute)),
+            "first demo": seconds("b", "-m", "xpc", "demo"),
+        }
         lines = {"importing the dependencies": ["-c", DEPENDENCIES]} | {
-            line: ["-m", "xpc", *line.split()] for line in ("--help", "score m.xpc t.csv", "demo")
+            f"later {own[0]}": ["-m", "xpc", *own] for own in (["--help"], impute, ["demo"])
         }
         # They take turns, so that a busy spell of the machine slows all alike.
-        runs = [[timed(python, *line)[1] for line in lines.values()] for _ in range(7)]
-        medians = np.median(runs, axis=0)
-        for name, seconds in [*zip(lines, medians, strict=True), ("first demo", first)]:
-            print(f"{name}: {seconds:.2f} s, {seconds / medians[0]:.2f}x.")
+        medians = np.median([[seconds("b", *own) for own in lines.values()] for _ in range(5)], 0)
+        for name, own in [*zip(lines, medians, strict=True), *firsts.items()]:
+            print(f"{name}: {own:.2f} s, {own / medians[0]:.1f}x.")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ COMMON = (
     "passes", "splits", "leaves", "shrinkage", "complete", "graph", "gaussians",
     "mixtures", "inheritance", "packing", "components", "steps", "orderings", "planes",
 )  # fmt: skip
-RARE = ("regions", "bounds", "paths", "overlap", "assembly", "agreement", "one_row")
+RARE = ("regions", "bounds", "paths", "overlap", "assembly", "agreement")
 _MOST_PROCESSES = 6  # more would only wait for the slowest module
 
 

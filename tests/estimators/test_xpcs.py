@@ -5,14 +5,18 @@ import itertools
 import numpy as np
 import oracle
 import pytest
-from examples import VARIANTS, binary, clustered
+from examples import VARIANTS, binary, clustered, with_gaps
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.special import xlogy
 
 import xpc
 from xpc.kernels.graph import PRODUCT, SUM, TREE
 from xpc.kernels.orderings import order_greedily
+from xpc.kernels.packing import pack_binary
+from xpc.learn import trees
+from xpc.learn.training import Training
 
 
 def information(X, weights=None):
@@ -74,6 +78,25 @@ def test_a_tree_over_many_columns_and_rows_is_the_best():
     X = binary(70_000, 34)
     matrix, structure = information(X), xpc.ChowLiuTree().fit(X).circuit_.structure
     assert sum(matrix[link] for link in links(structure, 0)) == pytest.approx(best_total(matrix))
+
+
+@pytest.mark.parametrize(("count", "width"), [(40, 300), (3000, 530), (140_000, 260)])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_pairs_of_wide_sparse_tables_are_counted_exactly(count, width, is_weighted):
+    rng = np.random.default_rng(0)
+    X = rng.random((count, width), np.float32) < rng.choice(
+        [0.003, 0.04, 0.5, 0.98], width, p=[0.6, 0.3, 0.05, 0.05]
+    )
+    weights = rng.integers(1, 6, count).astype(float) if is_weighted else None
+    training = Training(pack_binary(X), weights, np.zeros(width, bool))
+    weighed = X * training.row_weights[:, None].astype(np.float32)
+    both, total = (weighed.T @ X.astype(np.float32)).astype(float), training.total_weight
+    ones = both.diagonal()
+    cells = both, ones - both, ones[:, None] - both, total - ones - ones[:, None] + both
+    spread = xlogy(ones, ones) + xlogy(total - ones, total - ones)
+    gains = sum(xlogy(own, own) for own in cells) + xlogy(total, total) - spread - spread[:, None]
+    found = trees.information(training.sample, training.whole(), by_weight=True)
+    np.testing.assert_allclose(found, np.tril(gains, -1), rtol=1e-6, atol=1e-7)
 
 
 def test_alpha_is_added_to_each_cell():
@@ -219,3 +242,21 @@ def test_many_members_score_as_enumeration_does_on_any_threads(deterministic):
     assert all(np.array_equal(alone, scores) for scores in shared)
     every_row, expected = oracle.joint(model.circuit_)
     np.testing.assert_allclose(np.exp(model.score_samples(every_row)), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_repeated_rows_score_as_they_do_once(deterministic):
+    X = with_gaps(binary(500, 7))
+    model = xpc.XPC(min_samples_leaf=20, deterministic=deterministic, random_state=0).fit(X)
+    order = np.random.default_rng(0).integers(len(X), size=5000)
+    np.testing.assert_allclose(model.score_samples(X[order]), model.score_samples(X)[order], 1e-14)
+
+
+def test_a_lone_row_may_hold_gaps_and_unknown_values():
+    model = xpc.XPC(min_samples_leaf=20, random_state=0).fit(X := binary(500, 7))
+    rows = X[:3].astype(float)
+    rows[0, 2], rows[1, 3] = np.nan, 2
+    with pytest.warns(xpc.XPCWarning):
+        alone = [model.score_samples(row[None])[0] for row in rows]
+    with pytest.warns(xpc.XPCWarning):
+        np.testing.assert_allclose(alone, model.score_samples(rows), 1e-14)

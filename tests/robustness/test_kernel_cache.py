@@ -1,10 +1,16 @@
 import os
+import pkgutil
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+from examples import binary, people
+
 import xpc
+from xpc._ahead import COMMON, RARE
+from xpc.kernels.__main__ import kernels_of
+from xpc.kernels.signatures import signatures
 
 CODE = """
 import numpy
@@ -32,3 +38,25 @@ def test_installs_share_the_cache_until_a_helper_changes(tmp_path):
     with (second / "xpc/kernels/chance.py").open("a") as helper:
         helper.write("# edited\n")
     assert compiles(second) == 1
+
+
+def test_every_module_of_kernels_is_compiled_ahead():
+    names = [own.name for own in pkgutil.iter_modules(xpc.kernels.__path__)]
+    assert sorted(filter(kernels_of, names)) == sorted([*COMMON, *RARE])
+
+
+def test_the_jobs_call_kernels_as_they_are_declared():
+    table = people(300)
+    model = xpc.AutoCircuit(effort="fast", random_state=0).fit(table)
+    model.impute(table), model.synthesize(5), xpc.coreset(model, table, 20)
+    xpc.EXPC(n_estimators=2, structured=True, random_state=0).fit(X := binary()).score(X)
+    for kernel in (own for name in COMMON for own in kernels_of(name)):
+        assert set(kernel.signatures) <= set(signatures(kernel.py_func)), kernel
+
+
+def test_compile_names_a_folder_that_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "file")}
+    arguments = [sys.executable, "-m", "xpc", "compile"]
+    done = subprocess.run(arguments, env=environment, capture_output=True, text=True)
+    assert (done.returncode, "set NUMBA_CACHE_DIR" in done.stderr) == (2, True)

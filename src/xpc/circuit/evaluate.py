@@ -115,16 +115,32 @@ def _log_sum(logs: tuple[np.ndarray, ...]) -> np.ndarray:
         return top + np.log(sum(np.exp(own - top) for own in logs))
 
 
+def _score_complete(
+    circuit: Circuit, terms: Mixture, bits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scores, and the rows that fork, whose scores are wrong."""
+    scores = np.empty(len(bits))
+    return scores, score_complete(
+        circuit.structure.graph, circuit.support, circuit.probabilities,
+        circuit.log_probabilities, terms.parts, terms.log_weights, bits, scores,
+    )  # fmt: skip
+
+
+def score_one_path(circuit: Circuit, bits: np.ndarray) -> np.ndarray | None:
+    """`log_likelihoods` of a few complete rows, at less cost; None unless each takes one path."""
+    circuit.require_marginals()
+    if len(circuit.plain_terms.parts) != 1 or len(circuit.hidden_terms.parts):
+        return None
+    scores, forked = _score_complete(circuit, circuit.plain_terms, bits)
+    return None if len(forked) else scores
+
+
 def _score_block(circuit: Circuit, plain: Mixture, rows: Rows) -> np.ndarray:
     hidden, leaves = circuit.hidden_terms, LeafPass(circuit, rows).lines
     if not len(plain.parts):
         return score_terms(circuit.arrays, hidden, rows, leaves=leaves)
-    scores = np.empty(len(rows))
     # Gaps read as zeros here. Scoring them along with the rest is cheaper than parting them.
-    again = score_complete(
-        circuit.structure.graph, circuit.support, circuit.probabilities,
-        circuit.log_probabilities, plain.parts, plain.log_weights, rows.bits, scores,
-    )  # fmt: skip
+    scores, again = _score_complete(circuit, plain, rows.bits)
     if rows.gaps is not None:
         again = np.union1d(again, np.flatnonzero(rows.incomplete()))
     if len(again):

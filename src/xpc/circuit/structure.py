@@ -1,7 +1,6 @@
 """The shape of a circuit: flat, immutable and checked, since kernels check nothing."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -115,12 +114,6 @@ class Structure:
             )
         if self.nodes.min() < 0 or self.nodes.max() > MAX_PARAMETERS:
             raise InputError("a node has a kind or size that is out of range")
-
-    @cached_property
-    def is_plain(self) -> bool:
-        """Whether it is valid, and has no node with two parents, no hidden state and no LEAF."""
-        is_unshared = len(self.children) == self.root
-        return is_unshared and self.is_smooth and self.is_decomposable and not self.hides[-1]
 
     def children_of(self, node: int) -> np.ndarray:
         """The children of a sum or product."""

@@ -1,7 +1,6 @@
 """What every estimator shares: fitting, scoring and saving."""
 
 import copy
-import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,7 +15,7 @@ from xpc import _options
 from xpc._files import PathLike, format_suffix
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.evaluate import count_rows, log_likelihoods
+from xpc.circuit.evaluate import count_rows, log_likelihoods, score_one_path
 from xpc.columns.detail import with_detail, without_detail
 from xpc.columns.inference import infer_schema
 from xpc.columns.schema import Schema
@@ -33,8 +32,7 @@ from xpc.io.frames import as_table
 from xpc.io.partitioned import Chunk
 from xpc.io.sources import as_partitioned
 from xpc.io.subsets import take_rows
-from xpc.kernels.one_row import score_row
-from xpc.kernels.packing import Rows, frozen
+from xpc.kernels.packing import Rows, frozen, pack_row
 from xpc.learn.binned import learn_binned
 from xpc.learn.em import refine
 from xpc.learn.gaps import learn_with_gaps
@@ -64,8 +62,8 @@ class CircuitModel(Synthesizing, Operations, EventQueries, DensityMixin, BaseEst
 
     def score_samples(self, X: Any, *, partial: bool = False) -> np.ndarray:
         """Each row's natural log-probability, or log-density. Gaps are summed out exactly."""
-        if partial is False and (score := self._score_lone_row(X)) is not None:
-            return np.array([score])
+        if partial is False and (scores := self._score_lone_row(X)) is not None:
+            return scores
         table, model = self._reading(partial)._chunks(X)
         return table.map_numbers(lambda chunk: model._score_rows(chunk.data), self._workers())
 
@@ -156,16 +154,14 @@ class CircuitModel(Synthesizing, Operations, EventQueries, DensityMixin, BaseEst
     def _wants_leaves(self) -> bool:
         return False
 
-    def _score_lone_row(self, X: Any) -> float | None:
+    def _score_lone_row(self, X: Any) -> np.ndarray | None:
         """The short way for a service: one complete row of a binary array. Otherwise None."""
         schema, circuit = self._fitted_schema(), self.circuit_
         if type(X) is not np.ndarray or X.shape != (1, len(schema.input_names)):
             return None
         is_bits = schema.is_binary and schema.names is schema.input_names and X.dtype.kind in "biuf"
-        if not (is_bits and circuit.structure.is_plain):
-            return None
-        score = score_row(circuit.structure.graph, circuit.log_probabilities, X[0].astype(float))
-        return None if math.isnan(score) else score
+        bits = pack_row(X[0]) if is_bits else None
+        return None if bits is None else score_one_path(circuit, bits)
 
     def _score_rows(self, X: Any) -> np.ndarray:
         encoded = self._encode(X)

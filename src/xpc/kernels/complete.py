@@ -14,6 +14,7 @@ from xpc.kernels.planes import (
     count_rows,
     empty_planes,
     gather_planes,
+    is_empty,
     list_rows,
     weigh_rows,
     words_for,
@@ -93,6 +94,8 @@ def score_complete(
             store(scores, at, where(reaching, splat(0.0), -np.inf))
         for node in range(first, root + 1):
             own, parameter = live[node - first], graph.parameter_start[node]
+            if is_empty(own):
+                continue
             if graph.kind[node] == SUM:
                 for at in range(graph.child_start[node + 1] - graph.child_start[node]):
                     line = graph.children[graph.child_start[node] + at] - first
@@ -100,8 +103,6 @@ def score_complete(
                         _add_where(scores, own, possible[line], entries[parameter + at])
             elif graph.kind[node] == TREE and not support.certain[node]:
                 reached = count_rows(own)
-                if reached == 0:
-                    continue
                 low, high = graph.slot_start[node], graph.slot_start[node + 1]
                 gathers = reached * (high - low + _GATHER_SLOTS) < count * (high - low)
                 if gathers:

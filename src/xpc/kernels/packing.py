@@ -151,6 +151,15 @@ def pack_binary(cells: np.ndarray, workers: Workers = SERIAL) -> Rows | None:
     return _rows(bits, gaps if any_gaps else None, all_binary(columns))
 
 
+def pack_row(cells: np.ndarray) -> np.ndarray | None:
+    """The `bits` of one row of numbers; None unless all are 0 or 1."""
+    words = np.empty((1, (len(cells) + 63) // 64), np.uint64)
+    if _pack_binary(frozen(cells, np.float64), len(cells), words, words):
+        return None
+    words.setflags(False)
+    return words
+
+
 def pack_sparse_binary(matrix: Any) -> Rows | None:
     """As `pack_binary`, for a SciPy sparse matrix, which is never made dense."""
     entries = matrix.tocoo(copy=True)

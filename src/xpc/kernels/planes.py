@@ -36,6 +36,15 @@ def count_rows(mask: np.ndarray) -> int:
     return count
 
 
+@inlined
+def is_empty(mask: np.ndarray) -> bool:
+    """Whether no bit is set."""
+    word = 0
+    while word < len(mask) and not mask[word]:
+        word += 1
+    return word == len(mask)
+
+
 @loop
 def list_rows(mask: np.ndarray, rows: np.ndarray) -> int:
     """Write the positions of the set bits to `rows`, and return their number."""

@@ -9,7 +9,7 @@ import numpy as np
 from xpc._jit import loop
 from xpc.kernels.graph import PRODUCT, SUM, TREE, Graph, Support
 from xpc.kernels.packing import NONE
-from xpc.kernels.planes import ALL, present, value_mask
+from xpc.kernels.planes import ALL, is_empty, present, value_mask
 
 
 @loop
@@ -31,6 +31,8 @@ def find_possible(
         for word in range(words):
             own[word] = NONE if kind == SUM else present(count, word)
         for limit in range(support.limit_start[node], support.limit_start[node + 1]):
+            if is_empty(own):
+                break
             column = support.limit_column[limit]
             low, high = graph.plane_start[column], graph.plane_start[column + 1]
             start, end = support.allowed_start[limit], support.allowed_start[limit + 1]
@@ -70,13 +72,13 @@ def find_live(
     One line past the root's is used as scratch.
     """
     words, taken = live.shape[1], live[root - first + 1]
-    for node in range(first, root + 1):
+    for line in range(root - first + 1):
         for word in range(words):
-            live[node - first, word] = possible[node - first, word] if node == root else NONE
+            live[line, word] = possible[line, word] if line == root - first else NONE
     for node in range(root, first - 1, -1):
-        if graph.kind[node] == TREE:
-            continue
         own = live[node - first]
+        if graph.kind[node] == TREE or is_empty(own):
+            continue
         for word in range(words):
             taken[word] = NONE
         for at in range(graph.child_start[node + 1] - graph.child_start[node]):

@@ -37,11 +37,12 @@ class Effort(NamedTuple):
     rounds: int
     members: int  # of one kind
     rows: int  # distinct rows; a larger table is sampled
-    is_hasty: bool = False  # a table mostly of numbers gets one mixture of Gaussians, and no search
+    # A longer table that is mostly numbers gets one mixture of Gaussians, and no search.
+    searched_rows: float = np.inf
 
 
 EFFORTS = {
-    "fast": Effort(1.0e9, 1e4, 2e8, 2e6, 1, 8, 50_000, is_hasty=True),
+    "fast": Effort(1.0e9, 1e4, 2e8, 2e6, 1, 8, 50_000, searched_rows=2000),
     "default": Effort(1.0e10, 5e4, 4e8, 8e6, 3, 32, 200_000),
     "best": Effort(1.8e10, 1e5, 8e8, 1.6e7, 4, 48, 500_000),
 }
@@ -150,7 +151,7 @@ class _Search:
     def run(self) -> dict[Recipe, float]:
         """The weight of each kind that is kept."""
         rounds, first = self.effort.rounds, first_recipes(self.rows, self._is_affordable)
-        if self.effort.is_hasty and self.rows.is_mostly_numbers:
+        if self.rows.distinct > self.effort.searched_rows and self.rows.is_mostly_numbers:
             rounds, first = 0, [BASE_TREE, lone_gaussians(self.rows, self.budget)]
         self._learn([kind for kind in first for _ in range(kind.first_members)])
         for rounds_left in range(rounds, 0, -1):

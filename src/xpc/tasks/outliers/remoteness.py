@@ -16,7 +16,7 @@ from xpc.columns.schema import Schema
 from xpc.kernels.packing import Rows
 
 # Sets, and rows in each. Small sets find clusters of outliers, and large ones holes in the data.
-_FIRST_SETS, _SETS = [(32, 8)], [(32, 32), (16, 128)]
+_FIRST_SETS, _SETS = [(64, 8)], [(32, 32), (16, 128)]
 _APART, _LEAST_KEPT = 5, 0.9  # in quartile distances of the logarithm; a share of the rows
 _MOST_LABELS = 16
 _FARTHEST = 1e6  # standard deviations
