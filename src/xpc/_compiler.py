@@ -24,12 +24,8 @@ class _Library(codegen.JITCodeLibrary):
         if not self.is_entry:
             return
         for function in self._final_module.functions:
-            if (
-                function.linkage == llvm.Linkage.linkonce_odr
-            ):  # a helper, to be dropped once inlined
-                function.linkage = llvm.Linkage.internal
-            elif not function.is_declaration:  # the kernel, which its wrapper need not copy
-                function.add_function_attribute("noinline")
+            if function.linkage == llvm.Linkage.linkonce_odr:
+                function.linkage = llvm.Linkage.internal  # a helper, to be dropped once inlined
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 

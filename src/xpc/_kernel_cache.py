@@ -107,7 +107,7 @@ class KernelCache(caching.FunctionCache):
         log, started = logging.getLogger("xpc"), time.perf_counter()
         if not _waits and not _spent[0]:
             log.warning(
-                "xpc is compiling for this processor, which takes up to a minute."
+                "xpc is compiling for this processor, which takes about a minute."
                 " Later runs load the result; `xpc compile` does it ahead."
             )
         if _compile_common(self._py_func.__module__, log) and (

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from xpc.circuit.determinism import is_deterministic
+from xpc.circuit.general_pass import Mixture
 from xpc.circuit.leaves.base import Leaf
 from xpc.circuit.size import expanded_size
 from xpc.circuit.structure import Structure
@@ -16,13 +17,6 @@ from xpc.errors import InputError, NotTractableError
 from xpc.kernels.graph import SUM, Support, find_support, normalise
 from xpc.kernels.packing import frozen
 from xpc.kernels.passes import Arrays
-
-
-class Mixture(NamedTuple):
-    """Some terms of a circuit that is read as one flat mixture."""
-
-    parts: np.ndarray  # rows of (first node, root node)
-    log_weights: np.ndarray
 
 
 class Circuit:

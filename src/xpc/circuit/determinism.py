@@ -5,6 +5,7 @@ on deterministic circuits that share a vtree, and on every learned one. Failing 
 few assignments is enumerated. Past that, the answer is no: a yes is always right.
 """
 
+import bisect
 import itertools
 import math
 from collections.abc import Generator
@@ -12,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from xpc.circuit.general_pass import part_of, pass_up
+from xpc.circuit.general_pass import Mixture, pass_up
 from xpc.circuit.recursion import solve
 from xpc.circuit.structure import Structure, all_assignments
 from xpc.kernels.graph import PRODUCT, SUM, TREE
@@ -33,20 +34,27 @@ def is_deterministic(structure: Structure, arrays: Arrays, last: int) -> bool:
     return all(prover.proves(node) or prover.enumerates(node) for node in sums[::-1].tolist())
 
 
-class Prover:
-    """Compares the supports of nodes in pairs."""
+class BoxBits:
+    """Boxes as integers: a bit for each value that may occur, and after each column a guard bit."""
 
-    def __init__(self, structure: Structure, arrays: Arrays) -> None:
-        self.structure, self.arrays, self.support = structure, arrays, arrays.support
-        self.kinds = structure.graph.kind.tolist()
-        self.scopes = structure.scopes()
-        self.known: dict[tuple[int, int], bool] = {}
-        # A box holds a bit for each value that may occur, and after each column a guard bit.
-        # Adding `everything` carries into the guard of each column that has a value left.
-        widths = (structure.cardinalities + 1).tolist()
-        self.offsets = [0, *itertools.accumulate(widths)]
+    def __init__(self, cardinalities: np.ndarray) -> None:
+        self.offsets = [0, *itertools.accumulate((cardinalities + 1).tolist())]
         self.guards = sum(1 << end - 1 for end in self.offsets[1:])
         self.everything = (1 << self.offsets[-1]) - 1 - self.guards
+
+    def emptied(self, box: int) -> int:
+        """The guards of the columns with no value left. In the others, the addition carries."""
+        return ~(box + self.everything) & self.guards
+
+
+class Prover(BoxBits):
+    """Compares the supports of nodes in pairs, giving up after `most_pairs`."""
+
+    def __init__(self, structure: Structure, arrays: Arrays, most_pairs: int = MAX_PAIRS) -> None:
+        super().__init__(structure.cardinalities)
+        self.structure, self.arrays, self.support = structure, arrays, arrays.support
+        self.kinds, self.scopes = structure.graph.kind.tolist(), structure.scopes()
+        self.known, self.most_pairs = dict[tuple[int, int], int](), most_pairs
 
     def branches(self, node: int) -> list[int]:
         children = self.structure.children_of(node)
@@ -72,10 +80,18 @@ class Prover:
 
     def proves(self, node: int) -> bool:
         children = self.branches(node)
-        if self._are_distinct_rows(children):
-            return True
-        pairs = itertools.combinations(children, 2)
-        return all(solve(self._disjoint, pair, self.known) for pair in pairs)
+        return self._are_distinct_rows(children) or bool(
+            len(children) < 2 or self.witnesses(children)
+        )
+
+    def witnesses(self, nodes: list[int]) -> int:
+        """Columns that tell all these nodes apart, as the bits of an integer; 0 without a proof."""
+        columns = 0
+        for pair in itertools.combinations(nodes, 2):
+            if not (own := solve(self._separating, pair, self.known)):
+                return 0
+            columns |= own
+        return columns
 
     def _are_distinct_rows(self, children: list[int]) -> bool:
         """A shortcut for sums over thousands of single assignments."""
@@ -92,26 +108,26 @@ class Prover:
             )
         return len(columns) == 1 and len(values) == len(children)
 
-    def _disjoint(self, pair: tuple[int, int]) -> Generator[tuple[int, int], bool, bool]:
+    def _separating(self, pair: tuple[int, int]) -> Generator[tuple[int, int], int, int]:
         a, b = pair
-        if a == b or len(self.known) > MAX_PAIRS:
-            return False
-        if not (self.support.limited[a] and self.support.limited[b]):
-            return False
-        if ((self.boxes[a] & self.boxes[b]) + self.everything) & self.guards != self.guards:
-            return True
+        limited = self.support.limited
+        if a == b or not (limited[a] and limited[b]) or len(self.known) > self.most_pairs:
+            return 0
+        if emptied := self.emptied(self.boxes[a] & self.boxes[b]):
+            return 1 << bisect.bisect_left(self.offsets, emptied.bit_length()) - 1
         if SUM in (self.kinds[a], self.kinds[b]):
-            opened, other = pair if self.kinds[a] == SUM else (b, a)
+            (opened, other), columns = pair if self.kinds[a] == SUM else (b, a), 0
             for child in self.branches(opened):
-                if not (yield (child, other)):
-                    return False
-            return True
+                if not (own := (yield child, other)):
+                    return 0
+                columns |= own
+            return columns
         if PRODUCT in (self.kinds[a], self.kinds[b]):
             factors = (self.branches(x) if self.kinds[x] == PRODUCT else [x] for x in pair)
             for left, right in itertools.product(*factors):
-                if self.scopes[left] & self.scopes[right] and (yield (left, right)):
-                    return True
-        return False
+                if self.scopes[left] & self.scopes[right] and (own := (yield left, right)):
+                    return own
+        return 0
 
     def enumerates(self, node: int) -> bool:
         structure, scope = self.structure, self.scopes[node]
@@ -125,7 +141,7 @@ class Prover:
             rows = pack_codes(codes, structure.cardinalities)
             covered = np.zeros(len(rows), bool)
             for child in self.branches(node):
-                scores = pass_up(self.arrays, part_of(structure.lowest[child], child), rows)[0]
+                scores = pass_up(self.arrays, Mixture.of(structure.lowest[child], child), rows)[0]
                 if np.any(covered & (scores > -np.inf)):
                     return False
                 covered |= scores > -np.inf

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from xpc._parallel import SERIAL, Workers
-from xpc.circuit.circuit import Circuit, Mixture
-from xpc.circuit.general_pass import NO_FACTORS, NO_LEAVES, fill_rows, flow_rows, pass_up
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.general_pass import NO_FACTORS, NO_LEAVES, Mixture, fill_rows, flow_rows, pass_up
 from xpc.circuit.leaf_pass import LeafPass, leaf_block_size
 from xpc.circuit.leaves.base import Factors
 from xpc.columns.column import greatest, pick
@@ -115,15 +115,12 @@ def _log_sum(logs: tuple[np.ndarray, ...]) -> np.ndarray:
         return top + np.log(sum(np.exp(own - top) for own in logs))
 
 
-def _score_complete(
-    circuit: Circuit, terms: Mixture, bits: np.ndarray
+def sum_paths(
+    circuit: Circuit, terms: Mixture, bits: np.ndarray, entries: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The scores, and the rows that fork, whose scores are wrong."""
-    scores = np.empty(len(bits))
-    return scores, score_complete(
-        circuit.structure.graph, circuit.support, circuit.probabilities,
-        circuit.log_probabilities, terms.parts, terms.log_weights, bits, scores,
-    )  # fmt: skip
+    """The total of `entries` along each row's path, and the rows that fork, which have none."""
+    totals, (graph, support, probabilities) = np.empty(len(bits)), circuit.arrays[:3]
+    return totals, score_complete(graph, support, probabilities, entries, *terms, bits, totals)
 
 
 def score_one_path(circuit: Circuit, bits: np.ndarray) -> np.ndarray | None:
@@ -131,7 +128,7 @@ def score_one_path(circuit: Circuit, bits: np.ndarray) -> np.ndarray | None:
     circuit.require_marginals()
     if len(circuit.plain_terms.parts) != 1 or len(circuit.hidden_terms.parts):
         return None
-    scores, forked = _score_complete(circuit, circuit.plain_terms, bits)
+    scores, forked = sum_paths(circuit, circuit.plain_terms, bits, circuit.log_probabilities)
     return None if len(forked) else scores
 
 
@@ -140,7 +137,7 @@ def _score_block(circuit: Circuit, plain: Mixture, rows: Rows) -> np.ndarray:
     if not len(plain.parts):
         return score_terms(circuit.arrays, hidden, rows, leaves=leaves)
     # Gaps read as zeros here. Scoring them along with the rest is cheaper than parting them.
-    scores, again = _score_complete(circuit, plain, rows.bits)
+    scores, again = sum_paths(circuit, plain, rows.bits, circuit.log_probabilities)
     if rows.gaps is not None:
         again = np.union1d(again, np.flatnonzero(rows.incomplete()))
     if len(again):
@@ -164,7 +161,7 @@ def score_terms(
     span = np.max(terms.parts[:, 1] - terms.parts[:, 0]) + 1
     for block in blocks(len(rows), pass_block_size(arrays, span)):
         own = rows.take(block), factors[block], leaves[:, block].copy()
-        scores[block] = pass_up(arrays, terms.parts, *own, terms.log_weights)[0]
+        scores[block] = pass_up(arrays, terms, *own)[0]
     return scores
 
 

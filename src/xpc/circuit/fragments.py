@@ -10,6 +10,8 @@ from xpc.circuit.leaves.base import Leaf
 from xpc.circuit.structure import Structure, check_parameter_count
 from xpc.kernels.graph import LEAF, SUM
 
+NO_CHILDREN, NO_SLOTS = np.empty(0, np.int64), np.empty((0, 3), np.int64)
+
 
 class Fragment(NamedTuple):
     """The arrays of a `Structure`, with counts and a prior."""
@@ -30,8 +32,7 @@ class Fragment(NamedTuple):
     @classmethod
     def of_leaf(cls, leaf: Leaf) -> "Fragment":
         """One LEAF node."""
-        none, no_slots = np.empty(0), np.empty((0, 3), np.int64)
-        return cls(np.array([[LEAF, 0]]), none.astype(np.int64), no_slots, none, none, (leaf,))
+        return cls(np.array([[LEAF, 0]]), NO_CHILDREN, NO_SLOTS, np.empty(0), np.empty(0), (leaf,))
 
 
 def join(fragments: Sequence[Fragment]) -> Fragment:
@@ -50,8 +51,8 @@ def mix(members: Sequence[Fragment], counts: np.ndarray, prior: float = 0.0) -> 
         member._replace(children=member.children + end - len(member.nodes))
         for member, end in zip(members, ends, strict=True)
     ]
-    nodes, no_slots = np.array([[SUM, len(members)]]), np.empty((0, 3), np.int64)
-    return join([*moved, Fragment(nodes, ends - 1, no_slots, counts, np.full(len(counts), prior))])
+    nodes = np.array([[SUM, len(members)]])
+    return join([*moved, Fragment(nodes, ends - 1, NO_SLOTS, counts, np.full(len(counts), prior))])
 
 
 def independent_slots(columns: np.ndarray) -> np.ndarray:

@@ -36,6 +36,4 @@ def follow_normals(schema: Schema, circuit: Circuit) -> tuple[Schema, Circuit]:
         for j, column in enumerate(schema.all_columns)
     )
     leaves = [moved(leaf, columns, leaf.scope) for leaf in circuit.leaves]
-    arrays = circuit.probabilities, circuit.counts, circuit.prior
-    circuit = Circuit(circuit.structure, *arrays, circuit.is_ensemble, leaves)
-    return replace(schema, columns=columns), circuit
+    return replace(schema, columns=columns), circuit.with_leaves(leaves)

@@ -110,16 +110,16 @@ class Schema:
     def column(self, j: int) -> Column:
         if self.columns is not None:
             return self.columns[j]
-        storage = self._storage(j).name.lower()
+        storage = self.storage(j).name.lower()
         is_float = storage.startswith(("f", "double", "decimal"))
         dtype = bool if storage.startswith("b") else float if is_float else np.int64
         return CategoricalColumn.plain(self.names[j], np.array([0, 1], dtype))
 
-    def _storage(self, j: int) -> Storage:
+    def storage(self, j: int) -> Storage:
         return self.storages[j if len(self.storages) > 1 else 0]
 
     def _values(self, j: int, array: np.ndarray) -> Values:
-        return Values(array, self.column(j).zone, self._storage(j).objects)
+        return Values(array, self.column(j).zone, self.storage(j).objects)
 
     def same_codes(self, other: "Schema") -> bool:
         """Whether each code stands for the same values, in the same proportions, in both."""
@@ -131,6 +131,13 @@ class Schema:
         return (self.is_binary and other.is_binary) or all(
             _meaning(self.column(j)) == _meaning(other.column(j)) for j in range(len(self.names))
         )
+
+    def require_same_codes(self, other: "Schema") -> None:
+        if not self.same_codes(other):
+            raise InputError(
+                "the models differ in their columns, categories or bins; make the second with "
+                "first.refit(X) or first.fit_on_vtree(X)"
+            )
 
     def describe(self) -> list[dict[str, Any]]:
         """The name, type and number of values or bins of every training column."""

@@ -7,10 +7,17 @@ import numpy as np
 import scipy.sparse
 
 from xpc._parallel import SERIAL, Workers
-from xpc.circuit.circuit import Circuit, Mixture
-from xpc.circuit.evaluate import blocks, complete_block_size, count_rows, finish, score_terms
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.evaluate import (
+    blocks,
+    complete_block_size,
+    count_rows,
+    finish,
+    score_terms,
+    sum_paths,
+)
+from xpc.circuit.general_pass import Mixture
 from xpc.errors import InputError
-from xpc.kernels.complete import score_complete
 from xpc.kernels.packing import Rows, frozen
 from xpc.kernels.passes import Arrays
 from xpc.kernels.paths import list_edges, longest_paths
@@ -114,19 +121,14 @@ class Incidence:
 
     @cached_property
     def _members(self) -> list[Mixture]:
-        return [Mixture(frozen([member]), frozen([0.0])) for member in self.circuit.members]
+        return [Mixture.of(*member) for member in self.circuit.members]
 
     def _along_paths(self, rows: Rows, entries: np.ndarray) -> np.ndarray:
         circuit, sums = self.circuit, np.zeros(len(rows))
 
         def add_block(block: slice) -> None:
-            part = np.empty(len(sums[block]))
             for member in self._members:
-                score_complete(
-                    circuit.structure.graph, circuit.support, circuit.probabilities, entries,
-                    *member, rows.bits[block], part,
-                )  # fmt: skip
-                sums[block] += part
+                sums[block] += sum_paths(circuit, member, rows.bits[block], entries)[0]
 
         nanoseconds = len(rows) * len(self._members) * (10 + 10 * rows.bits.shape[1])
         steps = blocks(len(rows), complete_block_size(rows))

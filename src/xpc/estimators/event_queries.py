@@ -158,9 +158,5 @@ class EventQueries(Fitted):
         """KL(self || other) in nats. Needs determinism, and one structure or one vtree."""
         if not isinstance(other, EventQueries):
             raise InputError(f"other must be a fitted xpc model, not {type(other).__name__}")
-        if not self._fitted_schema().same_codes(other._fitted_schema()):
-            raise InputError(
-                "the models differ in their columns, categories or bins; make the second with "
-                "first.refit(X) or first.fit_on_vtree(X)"
-            )
+        self._fitted_schema().require_same_codes(other._fitted_schema())
         return information.kl_divergence(self.circuit_, other.circuit_)

@@ -90,11 +90,7 @@ class Operations(RowQueries):
         theirs = other._fitted_schema()
         for model in (self, other):
             require_tables(model.circuit_, "multiply")
-        if not schema.same_codes(theirs):
-            raise InputError(
-                "the models differ in their columns, categories or bins; make the second with "
-                "first.refit(X) or first.fit_on_vtree(X)"
-            )
+        schema.require_same_codes(theirs)
         binned = _binned(schema.columns or ())
         if not _options.switch("approximate", approximate) and binned:
             raise NotTractableError(

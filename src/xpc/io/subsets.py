@@ -44,7 +44,7 @@ def stack_rows(parts: list[Any]) -> Any:
 
 
 def with_column(X: Any, name: str, values: np.ndarray) -> Any:
-    """A copy with one more column of small whole numbers, named only if the others are."""
+    """A copy with one more column of numbers, named only if the others are."""
     table = as_table(X)
     data = table.data
     if scipy.sparse.issparse(data):

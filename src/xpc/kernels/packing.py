@@ -26,7 +26,7 @@ _CELLS_PER_CALL = 1 << 20
 def frozen(array: Any, dtype: Any = None) -> np.ndarray:
     """A read-only, C-ordered view. Kernels take this one form, and so compile once."""
     view = np.ascontiguousarray(array, dtype).view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 
@@ -156,7 +156,7 @@ def pack_row(cells: np.ndarray) -> np.ndarray | None:
     words = np.empty((1, (len(cells) + 63) // 64), np.uint64)
     if _pack_binary(frozen(cells, np.float64), len(cells), words, words):
         return None
-    words.setflags(False)
+    words.setflags(write=False)
     return words
 
 

@@ -70,10 +70,10 @@ def is_bits(typing_context: Any, cells: Any, at: Any) -> Any:
     """Whether `cells[at : at + 64]` are all +0 or 1. It asks for later cells from memory, too."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer, size = vector_pointer(context, builder, cells, *args, 64), cells.dtype.bitwidth
+        pointer = vector_pointer(context, builder, cells, args[0], args[1], 64)
         form = ir.FunctionType(ir.VoidType(), [_BYTES, _I32, _I32, _I32])
         prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=form)
-        for line in range(size // 8):
+        for line in range(cells.dtype.bitwidth // 8):
             later = builder.gep(builder.bitcast(pointer, _BYTES), [_I64(_AHEAD + 64 * line)])
             builder.call(prefetch, [later, _I32(0), _I32(3), _I32(1)])
         loaded = builder.load(pointer, align=1)

@@ -80,13 +80,13 @@ def learn_auto(
         report = [{"kind": "contingency table", "members": 1, "weight": 1.0}]
         return table.circuit(training.rows.cardinalities, True), report
     most_rows = min(effort.rows, _MAX_CELLS / len(training.rows.cardinalities))
-    training, _ = _part(training, most_rows / len(training.rows), rng)
+    training, _ = training.split(most_rows / len(training.rows), rng)
     every, held_out = training, None
     if given_valid is None:
         share = 1 - min(_HELD_OUT_SHARE, _HELD_OUT_ROWS / len(training.rows))
-        training, held_out = _part(training, share, rng)
+        training, held_out = training.split(share, rng)
     valid = held_out or training if given_valid is None else given_valid.merged()
-    valid, _ = _part(valid, _HELD_OUT_ROWS / len(valid.rows), rng)
+    valid, _ = valid.split(_HELD_OUT_ROWS / len(valid.rows), rng)
     # Beside Gaussians the base tree seldom counts, so it gets less of the work.
     tree_work = effort.work / 100 if training.columns else CONVERGING_WORK
     rows = SearchRows(training, valid, tree_work, workers.quiet())
@@ -119,19 +119,6 @@ def learn_auto(
         circuit = circuit.with_leaves([GaussianMixture(own).shortened() for own in matched])
     kept = zip(kinds, sizes, strict=True)
     return circuit, [{"kind": str(k), "members": n, "weight": weights[k]} for k, n in kept]
-
-
-def _part(
-    training: Training, share: float, rng: np.random.Generator
-) -> tuple[Training, Training | None]:
-    """A random share of the rows, and the rest. If either would be empty, all and None."""
-    weights = training.row_weights
-    kept = weights if share >= 1 else training.thinned(share, rng)
-    sides = kept, weights - kept
-    if not all(side.any() for side in sides):
-        return training, None
-    first, second = (training.take(side > 0, side[side > 0]) for side in sides)
-    return first, second
 
 
 class _Search:

@@ -4,13 +4,12 @@ import numpy as np
 from scipy.special import softmax
 
 from xpc._parallel import SERIAL, Workers
-from xpc.circuit.fragments import Fragment, independent_slots
+from xpc.circuit.fragments import NO_CHILDREN, Fragment, independent_slots
 from xpc.kernels.graph import TREE
-from xpc.kernels.orderings import span_matrix
 from xpc.kernels.packing import pack_codes
 from xpc.learn.em import CONVERGING_WORK, converge
 from xpc.learn.training import Training
-from xpc.learn.trees import NO_CHILDREN, information, learn_tree
+from xpc.learn.trees import information, learn_tree, spanning_slots
 
 # The pseudo-rows that may pull a conditional toward its marginal: from a rule to independence.
 _PULLS = 4.0 ** np.arange(-1, 9)
@@ -52,8 +51,7 @@ def learn_independent(training: Training) -> Fragment:
 def _shape(training: Training, codes: np.ndarray) -> np.ndarray:
     if training.rows.gaps is None:
         return learn_tree(training, 1.0).slots
-    order, parents = span_matrix(observed_dependence(training), np.arange(len(codes)))
-    return np.column_stack([order, parents, np.zeros_like(order)])
+    return spanning_slots(observed_dependence(training), np.arange(len(codes)))
 
 
 def observed_dependence(training: Training) -> np.ndarray:

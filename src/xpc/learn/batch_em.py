@@ -33,7 +33,8 @@ def learn_by_batches(
     """Train the circuit that `start` makes. Rows held out for want of `valid` count at the end."""
     training, held_out = training.merged(), None
     if valid is None:
-        training, held_out = _hold_out(training, rng)
+        share = 1 - min(_HELD_OUT_SHARE, _HELD_OUT_ROWS / len(training.rows))
+        training, held_out = training.split(share, rng)
     judges = (held_out or training) if valid is None else valid.merged()
     batches = passes * int(np.clip(len(training.rows) / BATCH_ROWS, *_BATCHES_PER_PASS))
     circuit = anneal(start(training), training, judges, batches, rng, workers)
@@ -42,14 +43,6 @@ def learn_by_batches(
         return circuit
     more = count_rows(circuit, held_out.rows, held_out.weights, workers)
     return circuit.with_counts(circuit.counts + more)
-
-
-def _hold_out(training: Training, rng: np.random.Generator) -> tuple[Training, Training | None]:
-    weights = training.row_weights
-    held = training.thinned(min(_HELD_OUT_SHARE, _HELD_OUT_ROWS / len(weights)), rng)
-    if not (held.any() and (kept := weights - held).any()):
-        return training, None
-    return training.take(kept > 0, kept[kept > 0]), training.take(held > 0, held[held > 0])
 
 
 def anneal(

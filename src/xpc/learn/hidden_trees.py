@@ -3,13 +3,12 @@
 import numpy as np
 
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.fragments import Fragment
+from xpc.circuit.fragments import NO_CHILDREN, Fragment
 from xpc.circuit.structure import Structure
 from xpc.kernels.graph import TREE
 from xpc.learn.batch_em import BATCH_ROWS as BATCH_ROWS
 from xpc.learn.batch_em import anneal
 from xpc.learn.training import Training
-from xpc.learn.trees import NO_CHILDREN
 
 _PSEUDO_ROWS = 0.3
 
@@ -49,7 +48,7 @@ def _starting_point(
         moves = rng.exponential(size=(1 if parent < 0 else states, states)) / states
         if parent >= 0:
             moves += np.eye(states)
-        shown = _first_emissions(marginals[column], states, training.is_ordered[column], rng)
+        shown = _first_emissions(marginals[column], states, rng)
         tables += [(table / table.sum(axis=1, keepdims=True)).ravel() for table in (moves, shown)]
         priors += [
             np.full(moves.size, _PSEUDO_ROWS / states),
@@ -58,9 +57,7 @@ def _starting_point(
     return np.concatenate(tables), np.concatenate(priors)
 
 
-def _first_emissions(
-    marginal: np.ndarray, states: int, is_ordered: bool, rng: np.random.Generator
-) -> np.ndarray:
+def _first_emissions(marginal: np.ndarray, states: int, rng: np.random.Generator) -> np.ndarray:
     """Each state leans to the value at a quantile of its own, so that EM starts with a signal."""
     ends = np.cumsum(np.sqrt(marginal))
     quantiles = (rng.permutation(states) + rng.random(states)) / states

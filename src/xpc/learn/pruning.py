@@ -7,19 +7,17 @@ import numpy as np
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, pass_nanoseconds
-from xpc.circuit.fragments import Fragment, join
+from xpc.circuit.fragments import NO_CHILDREN, NO_SLOTS, Fragment, join
 from xpc.circuit.leaves.mixture import GaussianMixture
 from xpc.circuit.scalar import count_parameters
 from xpc.kernels.graph import LEAF, SUM, TREE
 from xpc.learn.flow_levels import Levels
 from xpc.learn.thin_trees import cut_links, keep_states, merge_trees
 from xpc.learn.training import Training
-from xpc.learn.trees import NO_CHILDREN
 
 _LEAST_PRIOR = 1e-12
 # EM takes as many steps as about this many nanoseconds allow, within a range.
 _EM_WORK, _EM_STEPS = 3e8, (4, 40)
-_NO_SLOTS = np.empty((0, 3), np.int64)
 
 
 def prune(circuit: Circuit, training: Training, most: int, workers: Workers) -> Circuit:
@@ -114,7 +112,7 @@ class _Cut:
                 counts, is_ensemble = self.counts[own], has_members
                 counts = self._member_weights(counts, is_kept) if has_members else counts
                 nodes, kept = np.array([[kind, len(children)]]), is_kept if kind == SUM else []
-                fragment = Fragment(nodes, children, _NO_SLOTS, counts[kept], self.prior[own][kept])
+                fragment = Fragment(nodes, children, NO_SLOTS, counts[kept], self.prior[own][kept])
             places[node] = len(fragments)
             fragments.append(fragment)
             size = len(fragment.counts) + sum(leaf.n_parameters for leaf in fragment.leaves)

@@ -5,12 +5,11 @@ import numpy as np
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows
-from xpc.circuit.fragments import Fragment, independent_slots
+from xpc.circuit.fragments import NO_CHILDREN, Fragment, independent_slots
 from xpc.errors import InputError
 from xpc.kernels.graph import PRODUCT, SUM, TREE
 from xpc.kernels.regions import split_in_two
 from xpc.learn.training import Training
-from xpc.learn.trees import NO_CHILDREN
 
 MAX_DEPTH = 60
 MAX_RANDOM_NODES = 500_000

@@ -10,20 +10,18 @@ import numpy as np
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows
-from xpc.circuit.fragments import Fragment, join
+from xpc.circuit.fragments import NO_CHILDREN, NO_SLOTS, Fragment, join
 from xpc.circuit.scalar import children_first
 from xpc.circuit.structure import Structure, check_parameter_count
 from xpc.kernels.graph import PRODUCT, SUM, TREE
 from xpc.kernels.leaves import Slices
-from xpc.kernels.orderings import span_matrix
 from xpc.kernels.packing import frozen
 from xpc.kernels.regions import Growth, grow_regions
 from xpc.learn.base_tree import learn_base_tree
 from xpc.learn.gaps import fill_gaps
 from xpc.learn.training import Training
-from xpc.learn.trees import NO_CHILDREN, information
+from xpc.learn.trees import information, spanning_slots
 
-_NO_SLOTS = np.empty((0, 3), np.int64)
 # The rows by which a block's tables lean on those of all the rows, and a sum on even weights.
 _TABLE_ROWS, _SUM_ROWS = 4.0, 1.0
 # The share of a state's weight that starts on the other states.
@@ -86,7 +84,7 @@ def _block_trees(
     starts = np.cumsum([0, *map(len, used)])
     slices = Slices(np.concatenate(used), starts, np.ones((len(used), sizes.sum()), bool))
     matrix = information(training.sample, slices, workers, by_weight=True)
-    shapes = [np.column_stack([*span_matrix(matrix, own), 0 * own]) for own in blocks]
+    shapes = [spanning_slots(matrix, own) for own in blocks]
     nodes = np.array([*((TREE, len(own)) for own in blocks), (PRODUCT, len(blocks))])
     forest = Structure(sizes, nodes, np.arange(len(blocks)), np.concatenate(shapes))
     check_parameter_count(len(cells) * forest.n_parameters)
@@ -146,6 +144,6 @@ class _RegionGraph:
     def _add(self, kind: int, children: np.ndarray, counts: np.ndarray) -> np.ndarray:
         count, arity = children.shape
         nodes, prior = np.tile([kind, arity], (count, 1)), np.full(len(counts), _SUM_ROWS / arity)
-        self.fragments.append(Fragment(nodes, children.ravel(), _NO_SLOTS, counts, prior))
+        self.fragments.append(Fragment(nodes, children.ravel(), NO_SLOTS, counts, prior))
         self.count += count
         return np.arange(self.count - count, self.count)

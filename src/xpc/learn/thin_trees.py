@@ -6,11 +6,10 @@ import numpy as np
 from scipy.special import xlogy
 
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.fragments import Fragment
+from xpc.circuit.fragments import NO_CHILDREN, Fragment
 from xpc.circuit.scalar import children_first
 from xpc.circuit.structure import Structure
 from xpc.kernels.graph import TREE
-from xpc.learn.trees import NO_CHILDREN
 
 # The rows by which the tables of a merged tree lean on the marginals of what it replaces.
 _MERGED_ROWS = 2.0

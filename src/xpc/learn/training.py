@@ -75,6 +75,15 @@ class Training:
         kept = kept + (seen - whole) * (rng.random(len(seen)) < share)
         return kept if self.units is None else self.row_weights * (kept / np.maximum(seen, 1e-9))
 
+    def split(self, share: float, rng: np.random.Generator) -> tuple["Training", "Training | None"]:
+        """A random share of the rows, and the rest. If either would be empty, all and None."""
+        kept = self.row_weights if share >= 1 else self.thinned(share, rng)
+        sides = kept, self.row_weights - kept
+        if not all(side.any() for side in sides):
+            return self, None
+        first, second = (self.take(side > 0, side[side > 0]) for side in sides)
+        return first, second
+
     def coarse(self) -> "Training":
         """The rows as trees see them."""
         return replace(self, rows=self.rows.coarse(), columns=()).merged() if self.columns else self

@@ -7,11 +7,10 @@ from xpc.kernels.graph import SUM, TREE
 from xpc.kernels.lanes import LANES
 from xpc.kernels.leaves import Slices
 from xpc.kernels.mixtures import list_entries, mixture_step
-from xpc.kernels.orderings import span_matrix
 from xpc.kernels.packing import plane_starts
 from xpc.kernels.shrinkage import shrink_trees
 from xpc.learn.training import Training
-from xpc.learn.trees import information
+from xpc.learn.trees import information, spanning_slots
 
 _SOFT, _LIKELIEST, _GIVEN = range(3)
 HARD_STEPS = 6
@@ -114,7 +113,5 @@ def _tree_within_cells(training: Training, owners: np.ndarray, used: np.ndarray)
         np.concatenate([[0], np.cumsum(members[members > 0])]),
         np.ones((np.count_nonzero(members), sizes.sum()), bool),
     )
-    order, parents = span_matrix(
-        information(training.sample, slices, by_weight=True), np.arange(len(sizes))
-    )
-    return np.column_stack([order, parents, np.zeros_like(order)])
+    matrix = information(training.sample, slices, by_weight=True)
+    return spanning_slots(matrix, np.arange(len(sizes)))

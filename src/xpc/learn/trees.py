@@ -4,7 +4,7 @@ import numpy as np
 
 from xpc._parallel import SERIAL, Workers
 from xpc.circuit.evaluate import finish
-from xpc.circuit.fragments import Fragment, join
+from xpc.circuit.fragments import NO_CHILDREN, Fragment, join
 from xpc.kernels.graph import TREE
 from xpc.kernels.leaves import Sample, Slices, Smoothing, fit_leaves, sum_information
 from xpc.kernels.orderings import span_matrix
@@ -13,7 +13,6 @@ from xpc.kernels.pairs import C_LOG_C
 from xpc.learn.training import Training
 
 OWN_TREES = frozen(np.empty((0, 2), np.int64))
-NO_CHILDREN = np.empty(0, np.int64)
 # Leaves are fitted in calls of about this length, to share them out and to let Ctrl-C through.
 _CALL_NANOSECONDS = 2e5
 
@@ -91,6 +90,11 @@ def information(
 
     finish(workers.quiet().map(add_lines, range(shares), "", max(nanoseconds, 1e6)))
     return matrix
+
+
+def spanning_slots(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The slots of the tree over these columns that has the most information."""
+    return np.column_stack([*span_matrix(matrix, columns), 0 * columns])
 
 
 def shared_tree(matrix: np.ndarray, blocks: list[np.ndarray]) -> np.ndarray:

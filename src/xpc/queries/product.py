@@ -66,7 +66,7 @@ class Products:
         return tuple(found)
 
     def _may_meet(self, first: Factors, second: Factors) -> bool:
-        return not self.boxes.is_empty(self.boxes.shared(first + second))
+        return not self.boxes.emptied(self.boxes.shared(first + second))
 
     def _step(self, pair: Pair) -> Steps:
         first, second = pair

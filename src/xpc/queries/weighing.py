@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import logsumexp, softmax, xlogy
 
 from xpc._parallel import SERIAL, Workers
-from xpc.circuit.circuit import Circuit, Mixture
+from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import blocks, fill_codes, random_keys, score_terms, unobserved
-from xpc.circuit.general_pass import NO_FACTORS
+from xpc.circuit.general_pass import NO_FACTORS, Mixture
 from xpc.circuit.leaf_pass import LeafPass
 from xpc.circuit.leaves.base import Factors
 from xpc.circuit.leaves.functions import Functions
@@ -41,7 +41,7 @@ def _factors(circuit: Circuit, boxes: list[Box]) -> Iterator[tuple[np.ndarray, l
 def log_masses(circuit: Circuit, boxes: list[Box]) -> np.ndarray:
     """The log-probability of each box."""
     circuit.require_marginals()
-    whole, scores = Mixture(frozen([[0, circuit.structure.root]]), frozen([0.0])), [np.empty(0)]
+    whole, scores = Mixture.of(0, circuit.structure.root), [np.empty(0)]
     for factors, fine in _factors(circuit, boxes):
         rows = unobserved(len(factors), circuit.structure.cardinalities)
         leaves = LeafPass(circuit, rows, fine).lines

@@ -151,7 +151,7 @@ class Synthesis:
     ) -> Any:
         schema, names, parts = self.schema, self.schema.input_names, {}
         for j, (at, scale) in enumerate(zip(schema.positions, self.scales, strict=True)):
-            values, storage = scale.values(places[j]), schema.storages[j % len(schema.storages)]
+            values, storage = scale.values(places[j]), schema.storage(j)
             # A float may not hold a whole number that the condition names.
             for box in self.boxes if scale.axis and scale.axis.origin else ():
                 for place, value in getattr(box.selections.get(j), "named", {}).items():

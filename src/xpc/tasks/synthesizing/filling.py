@@ -60,7 +60,7 @@ def fill_by_rules(schema: Schema, rules: tuple[Rule, ...], X: Any) -> Any:
                 filled[j] = filled.get(j, False) | is_fixed
     columns = {}
     for j, rows in filled.items():
-        scale, storage = cells.scales[j], schema.storages[j % len(schema.storages)]
+        scale, storage = cells.scales[j], schema.storage(j)
         values = scale.values(np.where(rows, cells[j], np.nan))
         columns[cells.sources[j]] = Values(values, scale.column.zone, storage.objects, rows)
     return cells.table.filled(columns) if columns else X
