@@ -26,6 +26,7 @@ def kernels_of(name: str) -> list[Any]:
 
 def compile_modules(names: list[str]) -> None:
     """Take those that nobody has taken, then wait for the rest."""
+    _kernel_cache.may_start_helpers = False  # they would wait for the lock that is held here
     for patience in (0, -1):
         for name in names:
             done = done_mark(_kernel_cache.folder(), name)
@@ -39,6 +40,5 @@ def compile_modules(names: list[str]) -> None:
 
 if __name__ == "__main__":
     gc.disable()
-    _kernel_cache.may_start_helpers = False
     compile_modules(sys.argv[1:])
     gc.freeze()

@@ -73,7 +73,8 @@ def is_bits(typing_context: Any, cells: Any, at: Any) -> Any:
         pointer = vector_pointer(context, builder, cells, args[0], args[1], 64)
         form = ir.FunctionType(ir.VoidType(), [_BYTES, _I32, _I32, _I32])
         prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=form)
-        for line in range(cells.dtype.bitwidth // 8):
+        size = cells.dtype.bitwidth
+        for line in range(size // 8):
             later = builder.gep(builder.bitcast(pointer, _BYTES), [_I64(_AHEAD + 64 * line)])
             builder.call(prefetch, [later, _I32(0), _I32(3), _I32(1)])
         loaded = builder.load(pointer, align=1)
