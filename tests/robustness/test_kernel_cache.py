@@ -60,3 +60,10 @@ def test_compile_names_a_folder_that_cannot_be_written(tmp_path):
     arguments = [sys.executable, "-m", "xpc", "compile"]
     done = subprocess.run(arguments, env=environment, capture_output=True, text=True)
     assert (done.returncode, "set NUMBA_CACHE_DIR" in done.stderr) == (2, True)
+
+
+def test_a_process_that_holds_a_module_starts_no_helpers_to_wait_for_it(tmp_path):
+    code = "from xpc.kernels.__main__ import compile_modules; compile_modules(['planes'])"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True, timeout=300)
+    assert [path.name for path in tmp_path.glob("*/*.done")] == ["planes.done"]

@@ -7,11 +7,11 @@ step is an atom instead. The steps run on far enough past the data for any leaf 
 
 import base64
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import gaussian_filter1d, median_filter
+from scipy.ndimage import gaussian_filter1d
 from scipy.special import ndtr, ndtri
 
 from xpc.columns import stored
@@ -98,7 +98,7 @@ class _Marginal:
         is_alone = (np.bincount(owners)[owners] == 1) & ~np.isin(owners, outer) & self.is_point
         if whole:
             around = np.append(owners, -1)[1:] == np.append(-1, owners)[:-1]
-            is_alone &= around | (rows > 2 * median_filter(rows / (highs - lows), 5))
+            is_alone &= around | (rows > 2 * _medians(rows / (highs - lows), 2, "symmetric"))
             is_alone[[0, -1]] = owners[[0, -1]] != outer
         self.is_atom = is_alone | (self.is_point & ~self.is_usual)
 
@@ -145,7 +145,7 @@ class _Marginal:
                 return np.empty(0), np.empty(0)
             edges, rows = self.cut(fineness)
             homes = np.searchsorted(edges[1:-1], self.middles, side="right")
-            own, usual = rows[homes], median_filter(rows, 9, mode="mirror")[homes]
+            own, usual = rows[homes], _medians(rows, 4, "reflect")[homes]
             is_lump = self.is_point & (self.kept > own / 2) & (own > ratio * usual)
             lumps = np.flatnonzero(is_lump & (own - usual > _LUMP_ERRORS * own**0.5))
             lumps = lumps[np.argsort((usual - own)[lumps], kind="stable")[:room]]
@@ -227,3 +227,8 @@ def _shortened(x: np.ndarray, gaps: np.ndarray | None = None) -> np.ndarray:
     gaps = np.diff(x, append=x[-1:]) if gaps is None else gaps
     units = np.ldexp(1.0, np.frexp(gaps)[1] - 6)
     return np.where(gaps > np.maximum(np.abs(x) * 1e-12, 1e-290), np.rint(x / units) * units, x)
+
+
+def _medians(values: np.ndarray, reach: int, ends: Literal["reflect", "symmetric"]) -> np.ndarray:
+    """A running median. SciPy's reads past the end of an array that is shorter than its window."""
+    return np.sort(sliding_window_view(np.pad(values, reach, ends), 2 * reach + 1))[:, reach]
