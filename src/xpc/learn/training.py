@@ -46,7 +46,7 @@ class Training:
     @cached_property
     def observations(self) -> float:
         """The rows that a model can rest on: slight weights still stand for a row each."""
-        return max(self.total_weight, len(self.rows) if self.units is None else 1)
+        return max(self.total_weight, float(len(self.rows) if self.units is None else 1))
 
     @cached_property
     def marginals(self) -> list[np.ndarray]:
