@@ -5,18 +5,35 @@ import subprocess
 import sys
 from pathlib import Path
 
-from examples import binary, people
+import examples
 
 import xpc
 from xpc._ahead import COMMON, RARE
 from xpc.kernels.__main__ import kernels_of
-from xpc.kernels.signatures import signatures
 
 CODE = """
 import numpy
 from xpc.kernels.agreement import add_agreement
 add_agreement(numpy.ones((1, 1)), numpy.ones(1), numpy.ones(1), found := numpy.zeros(1))
 print(found)
+"""
+JOBS = """
+import numpy, xpc
+from examples import binary, people
+from xpc._ahead import COMMON
+from xpc.kernels.__main__ import kernels_of
+from xpc.kernels.signatures import signatures
+
+table = people(300)
+model = xpc.AutoCircuit(effort="fast", random_state=0).fit(table)
+model.impute(table), model.synthesize(5), xpc.coreset(model, table, 20)
+X = binary()
+gappy = numpy.where(numpy.random.default_rng(0).random(X.shape) < 0.2, numpy.nan, X)
+for rows in X, gappy:
+    xpc.EXPC(n_estimators=2, structured=True, random_state=0).fit(rows).score(rows)
+    xpc.ChowLiuTree().fit(rows)
+for kernel in (own for name in COMMON for own in kernels_of(name)):
+    assert set(kernel.signatures) <= set(signatures(kernel.py_func)), kernel
 """
 
 
@@ -46,12 +63,9 @@ def test_every_module_of_kernels_is_compiled_ahead():
 
 
 def test_the_jobs_call_kernels_as_they_are_declared():
-    table = people(300)
-    model = xpc.AutoCircuit(effort="fast", random_state=0).fit(table)
-    model.impute(table), model.synthesize(5), xpc.coreset(model, table, 20)
-    xpc.EXPC(n_estimators=2, structured=True, random_state=0).fit(X := binary()).score(X)
-    for kernel in (own for name in COMMON for own in kernels_of(name)):
-        assert set(kernel.signatures) <= set(signatures(kernel.py_func)), kernel
+    # A process of its own, since other tests call kernels directly, with any types.
+    tests = Path(examples.__file__).parent
+    subprocess.run([sys.executable, "-c", JOBS], cwd=tests, check=True, timeout=300)
 
 
 def test_compile_names_a_folder_that_cannot_be_written(tmp_path):
