@@ -16,6 +16,11 @@ class _Library(codegen.JITCodeLibrary):
 
     is_entry = False
 
+    def _set_compiled_object(self, code: bytes) -> None:
+        """A kernel comes from the cache as its caller is compiled. Python may call it too."""
+        self.is_entry = True
+        super()._set_compiled_object(code)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
         self.is_entry |= any(own.name.startswith("_ZN7cpython") for own in module.functions)

@@ -57,6 +57,19 @@ def test_installs_share_the_cache_until_a_helper_changes(tmp_path):
     assert compiles(second) == 1
 
 
+def test_a_kernel_loaded_while_its_caller_compiles_can_be_called(tmp_path):
+    start = "from numpy import *; from xpc.kernels.paths import *; paths = zeros((1, 1), uint16)"
+    callee, caller = (
+        "print(weight_bounds(paths, ones(1)))",
+        "pick_greedily(paths, *ones((2, 1)), 1)",
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    for lines in [start, callee], [start, caller, callee]:
+        arguments = [sys.executable, "-c", "\n".join(lines)]
+        done = subprocess.run(arguments, env=environment, capture_output=True, text=True)
+        assert (done.returncode, done.stdout) == (0, "[1.]\n"), done.stderr
+
+
 def test_every_module_of_kernels_is_compiled_ahead():
     names = [own.name for own in pkgutil.iter_modules(xpc.kernels.__path__)]
     assert sorted(filter(kernels_of, names)) == sorted([*COMMON, *RARE])
