@@ -1,5 +1,6 @@
 """A million mixed rows: fitting beside boosting, and `xpc outliers` beside IsolationForest."""
 
+import argparse
 import cProfile
 import pstats
 import re
@@ -74,11 +75,19 @@ def forest(path):
     print(f"IsolationForest: {timed(work)[1]:.1f} s")
 
 
-if __name__ == "__main__":
+def main():
+    names = [job.__name__ for job in (fit, boosting, outliers, forest)]
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--jobs", nargs="+", choices=names, default=names)
+    jobs = arguments.parse_args().jobs
     with tempfile.TemporaryDirectory() as folder:
         mixed(ROWS).to_parquet(path := f"{folder}/rows.parquet", row_group_size=100_000)
-        for job in sys.argv[1:] or ("fit", "boosting", "outliers", "forest"):
+        for job in jobs:
             # A process for each, so that its peak memory is its own.
             code = f"import million; million.{job}({path!r}); million.print_peak()"
             out = subprocess.check_output([sys.executable, "-c", code], cwd=sys.path[0], text=True)
             print("{}; peak {} MiB".format(*out.splitlines()))
+
+
+if __name__ == "__main__":
+    main()
