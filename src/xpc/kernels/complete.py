@@ -4,6 +4,8 @@ Such a row's log-probability is a sum of table entries. Rows that turn out to fo
 reported, and left to `passes`.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from xpc._jit import kernel, loop
@@ -21,7 +23,7 @@ from xpc.kernels.planes import (
 )
 from xpc.kernels.routing import find_live, find_possible
 from xpc.kernels.signatures import Floats, Ints2D, Words2D, Writable
-from xpc.kernels.tables import count_tree, empty_terms, look_up_tree
+from xpc.kernels.tables import Terms, count_tree, empty_terms, look_up_tree
 from xpc.kernels.vectors import store
 
 # Stands for "no value yet" in a running maximum; unlike -inf, it can be subtracted.
@@ -58,6 +60,76 @@ def finish_mix(tops: np.ndarray, masses: np.ndarray, out: np.ndarray) -> None:
         out[row] = tops[row]
 
 
+class _Room(NamedTuple):
+    """What scoring a block of rows works in."""
+
+    planes: np.ndarray
+    gathered: np.ndarray  # the planes of the rows that reach a tree
+    possible: np.ndarray  # see `routing`
+    live: np.ndarray
+    forked: np.ndarray
+    rows: np.ndarray
+    sums: np.ndarray
+    codes: np.ndarray
+    terms: Terms
+
+
+@loop
+def _total_paths(
+    graph: Graph,
+    support: Support,
+    probabilities: np.ndarray,
+    entries: np.ndarray,
+    first: int,
+    root: int,
+    bits: np.ndarray,
+    room: _Room,
+    scores: np.ndarray,
+) -> None:
+    """Write the total of `entries` along each row's path through one part."""
+    planes, gathered, possible, live, forked, rows, sums, codes, terms = room
+    count = len(bits)
+    find_possible(graph, support, probabilities, first, root, planes, planes[:0], count, possible)
+    find_live(graph, probabilities, first, root, possible, live, forked)
+    for at in range(0, len(scores), LANES):
+        reaching = live[root - first, at >> 6] >> np.uint64(at & 63)
+        store(scores, at, where(reaching, splat(0.0), -np.inf))
+    for node in range(first, root + 1):
+        own, parameter = live[node - first], graph.parameter_start[node]
+        if is_empty(own):
+            continue
+        if graph.kind[node] == SUM:
+            for at in range(graph.child_start[node + 1] - graph.child_start[node]):
+                line = graph.children[graph.child_start[node] + at] - first
+                if line >= 0 and probabilities[parameter + at] > 0:
+                    _add_where(scores, own, possible[line], entries[parameter + at])
+        elif graph.kind[node] == TREE and not support.certain[node]:
+            reached = count_rows(own)
+            low, high = graph.slot_start[node], graph.slot_start[node + 1]
+            gathers = reached * (high - low + _GATHER_SLOTS) < count * (high - low)
+            if gathers:
+                list_rows(own, rows)
+                gather_planes(bits, rows[:reached], gathered)
+            look_up_tree(
+                graph.plane_start,
+                graph.column[low:high],
+                graph.parent[low:high],
+                entries[parameter:],
+                gathered if gathers else planes,
+                reached if gathers else count,
+                sums,
+                codes,
+                terms,
+            )
+            if gathers:
+                for at in range(reached):
+                    scores[np.uint64(rows[at])] += sums[at]
+            else:
+                for at in range(0, len(scores), LANES):
+                    added = where(own[at >> 6] >> np.uint64(at & 63), load(sums, at), 0.0)
+                    store(scores, at, load(scores, at) + added)
+
+
 @kernel
 def score_complete(
     graph: Graph,
@@ -74,65 +146,27 @@ def score_complete(
     `entries` are the log-probabilities, or any other numbers to total along each row's path.
     """
     count, words = len(bits), words_for(len(bits))
-    planes, gathered = all_planes(bits), empty_planes(bits, count)
     span = 0
     for part in range(len(parts)):
         span = max(span, parts[part, 1] - parts[part, 0] + 2)
-    possible, live = np.empty((span, words), np.uint64), np.empty((span, words), np.uint64)
-    forked, rows = np.zeros(words, np.uint64), np.empty(count, np.int64)
-    scores, sums = aligned(64 * words, np.float64), aligned(64 * words, np.float64)
+    room = _Room(
+        all_planes(bits), empty_planes(bits, count), np.empty((span, words), np.uint64),
+        np.empty((span, words), np.uint64), np.zeros(words, np.uint64), np.empty(count, np.int64),
+        aligned(64 * words, np.float64), np.empty((2, 64), np.int64),
+        empty_terms(len(graph.plane_start)),
+    )  # fmt: skip
+    scores = aligned(64 * words, np.float64)
     tops, masses = np.full(64 * words, FLOOR), np.zeros(64 * words)
-    codes, terms = np.empty((2, 64), np.int64), empty_terms(len(graph.plane_start))
     for part in range(len(parts)):
         first, root = parts[part, 0], parts[part, 1]
-        find_possible(
-            graph, support, probabilities, first, root, planes, planes[:0], count, possible
-        )
-        find_live(graph, probabilities, first, root, possible, live, forked)
-        for at in range(0, 64 * words, LANES):
-            reaching = live[root - first, at >> 6] >> np.uint64(at & 63)
-            store(scores, at, where(reaching, splat(0.0), -np.inf))
-        for node in range(first, root + 1):
-            own, parameter = live[node - first], graph.parameter_start[node]
-            if is_empty(own):
-                continue
-            if graph.kind[node] == SUM:
-                for at in range(graph.child_start[node + 1] - graph.child_start[node]):
-                    line = graph.children[graph.child_start[node] + at] - first
-                    if line >= 0 and probabilities[parameter + at] > 0:
-                        _add_where(scores, own, possible[line], entries[parameter + at])
-            elif graph.kind[node] == TREE and not support.certain[node]:
-                reached = count_rows(own)
-                low, high = graph.slot_start[node], graph.slot_start[node + 1]
-                gathers = reached * (high - low + _GATHER_SLOTS) < count * (high - low)
-                if gathers:
-                    list_rows(own, rows)
-                    gather_planes(bits, rows[:reached], gathered)
-                look_up_tree(
-                    graph.plane_start,
-                    graph.column[low:high],
-                    graph.parent[low:high],
-                    entries[parameter:],
-                    gathered if gathers else planes,
-                    reached if gathers else count,
-                    sums,
-                    codes,
-                    terms,
-                )
-                if gathers:
-                    for at in range(reached):
-                        scores[np.uint64(rows[at])] += sums[at]
-                else:
-                    for at in range(0, 64 * words, LANES):
-                        added = where(own[at >> 6] >> np.uint64(at & 63), load(sums, at), 0.0)
-                        store(scores, at, load(scores, at) + added)
+        _total_paths(graph, support, probabilities, entries, first, root, bits, room, scores)
         if len(parts) > 1:
             mix_in(tops, masses, scores, log_weights[part])
     if len(parts) > 1:
         finish_mix(tops, masses, out)
     for row in range(count if len(parts) == 1 else 0):
         out[row] = scores[row] + log_weights[0]
-    return rows[: list_rows(forked, rows)]
+    return room.rows[: list_rows(room.forked, room.rows)]
 
 
 @kernel
