@@ -55,9 +55,8 @@ def peer_seconds(args):
 def report(args, results, peer):
     published = pd.read_csv(args.shared / "reference" / "published.csv")
     published = published.pivot_table("test_ll", "dataset", "method").loc[list(args.sets)]
-    rivals = (
-        published[["EXPC", "ID-SPN"]].assign(**{"best published": published.max(axis=1)}).round(2)
-    )
+    best = f"best of {published.shape[1]} methods"
+    rivals = published[["EXPC", "ID-SPN"]].assign(**{best: published.max(axis=1)}).round(2)
     scores = pd.DataFrame(
         {e: {name: run[0] for name, run in runs.items()} for e, runs in results.items()}
     ).round(2)
@@ -95,7 +94,7 @@ def report(args, results, peer):
         textcoords="offset points",
         ha="right",
     )
-    for rival, style in (("best published", "--"), ("ID-SPN", ":")):
+    for rival, style in ((best, "--"), ("ID-SPN", ":")):
         axes.axhline(rivals[rival].mean(), linestyle=style, color="grey", label=rival)
     axes.set(
         xlabel="seconds to fit all twenty sets", ylabel="mean test log-likelihood", xmargin=0.2

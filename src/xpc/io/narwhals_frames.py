@@ -152,6 +152,14 @@ class PolarsTable(NarwhalsTable):
 class ArrowTable(NarwhalsTable):
     container = "pyarrow"
 
+    @classmethod
+    def _series(cls, name: str, values: Values, dtype: Any) -> Any:
+        """Narwhals gives categories unsigned indices, which pyarrow 18 cannot pass to pandas."""
+        if dtype != nw.Categorical:
+            return super()._series(name, values, dtype)
+        texts = super()._series(name, values, nw.String).to_native()
+        return nw.from_native(texts.dictionary_encode(), series_only=True).alias(name)
+
     def _fill(self, series: Any, gaps: Any, values: Values) -> Any:
         """Arrow has several types for some of Narwhals' dtypes, such as `large_string`."""
         filled = super()._fill(series, gaps, values)
