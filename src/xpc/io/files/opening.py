@@ -11,7 +11,7 @@ from xpc.io.files.layout import Layout, find_layout
 from xpc.io.files.options import Options
 from xpc.io.files.sheets import as_csv, json_rows, sheet_rows
 from xpc.io.files.text import read_head, text_blocks
-from xpc.io.files.typed import npy_blocks, parquet_blocks
+from xpc.io.files.typed import npy_blocks, parquet_blocks, parquet_sizes
 
 
 class File(NamedTuple):
@@ -21,6 +21,7 @@ class File(NamedTuple):
     has_rows: bool
     layout: Layout | None = None  # of cells that are text
     valued: Collection[int] | None = None  # the columns of a sheet that hold more than strings
+    sizes: list[int] | None = None  # of the blocks, if they are known without reading
 
     def names(self) -> list[str]:
         """Those of the columns, as spelled."""
@@ -42,9 +43,10 @@ def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
             start, suffix, valued = stream.read(8), format_suffix(path), None
         if start.startswith((b"PAR1\x15", b"\x93NUMPY")) or suffix in (".parquet", ".npy"):
             read: Any = npy_blocks if b"NUMPY" in start or suffix == ".npy" else parquet_blocks
-            is_plain = read is parquet_blocks and isinstance(source, str) and not is_gzipped(source)
-            blocks: Any = partial(read, source) if is_plain else lambda: read(whole())
-            return File(path, keys, blocks, any(size for size, _ in blocks()))
+            if read is parquet_blocks and isinstance(source, str) and not is_gzipped(source):
+                sizes = parquet_sizes(source)
+                return File(path, keys, partial(read, source), bool(sizes), sizes=sizes)
+            return File(path, keys, lambda: read(whole()), any(size for size, _ in read(whole())))
         line, layout = 1 + (options.skip_rows or 0), None
         if start.startswith(b'{"') or suffix in (".jsonl", ".ndjson"):
             names = next(rows := json_rows(whole()))
@@ -55,5 +57,5 @@ def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
                 source, valued = as_csv(sheet_rows(whole(), options.sheet))
                 options = replace(options, separator=",", encoding="utf-8")
             layout = find_layout(read_head(source, options.encoding, line), line, options, path)
-    blocks = layout and partial(text_blocks, source, options.encoding, layout)
+    blocks: Any = layout and partial(text_blocks, source, options.encoding, layout)
     return File(path, keys, blocks, bool(layout), layout, valued)

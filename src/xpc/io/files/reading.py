@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import pandas as pd
@@ -41,7 +42,8 @@ class Files:
             self.names = self.files[0].names()
             self.labels, surveys = labels_of(self.names), defaultdict[int, Survey](dict)
         self._kept, kept = list[Block](), []
-        for block, found in self.map(partial(_survey, self.labels, keeps), workers, "Scanning"):
+        scan, blocks = partial(_survey, self.labels, keeps), self._blocks(loads=keeps)
+        for block, found in self._map(scan, blocks, workers, "Scanning"):
             for at, own in enumerate(found):
                 extend(surveys[at], own, self.starts[-1])
             kept.append(block._replace(start=self.starts[-1]))
@@ -52,14 +54,15 @@ class Files:
         self.styles = choose_styles(surveys, self.labels, options, self.files[0], self._place)
 
     def map(self, task: Callable[[Block], Any], workers: Workers, label: str) -> Iterable[Any]:
+        return self._map(task, self._kept or self._blocks(), workers, label)
+
+    def _map(
+        self, task: Callable[[Block], Any], blocks: Iterable[Block], workers: Workers, label: str
+    ) -> Iterable[Any]:
         readers, count = min(workers.threads, MAX_READERS), len(self.starts) - 1 or None
         if workers.cluster:
-            return workers.track(
-                workers.cluster.map(task, self._kept or self._blocks()), count, label
-            )
-        return workers.track(
-            on_threads(task, self._kept or self._blocks(), readers, readers), count, label
-        )
+            return workers.track(workers.cluster.map(task, blocks), count, label)
+        return workers.track(on_threads(task, blocks, readers, readers), count, label)
 
     def read(self, workers: Workers) -> pd.DataFrame:
         """All the rows, in memory."""
@@ -68,11 +71,12 @@ class Files:
             [read[0] for read in self.map(task, workers, "Reading")], ignore_index=True
         )
 
-    def _blocks(self) -> Iterator[Block]:
+    def _blocks(self, loads: bool = True) -> Iterator[Block]:
+        """Without `loads`, blocks whose sizes are known come with no loader."""
         starts = iter(list(self.starts))
-        for path, keys, blocks, _, layout, _ in self.files:
+        for path, keys, blocks, _, layout, _, sizes in self.files:
             with in_file(path):
-                for size, load in blocks():
+                for size, load in blocks() if loads or not sizes else zip(sizes, repeat(None)):
                     yield Block(path, keys, layout is not None, size, load, next(starts, 0))
 
     def _place(self, row: int) -> str:

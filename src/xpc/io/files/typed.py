@@ -17,16 +17,39 @@ from xpc.errors import InputError
 BLOCK_CELLS = 2**25
 
 
+def parquet_sizes(source: str | bytes) -> list[int]:
+    """The rows of each block, from the file's footer alone."""
+    with _open(source) as file:
+        return [size for group in range(file.num_row_groups) for size in _cut(file, group)]
+
+
 def parquet_blocks(source: str | bytes) -> Iterator[tuple[int, Any]]:
     """The row groups. One that is too large for a block is read here, in batches."""
     with _open(source) as file:
-        most, start = max(1, BLOCK_CELLS // max(32, file.metadata.num_columns)), 0
+        start = 0
         for group in range(file.num_row_groups):
-            if (size := file.metadata.row_group(group).num_rows) <= most:
-                yield size, partial(_read_group, source, group, start)
-            for at, batch in enumerate(file.iter_batches(most, [group]) if size > most else ()):
-                yield len(batch), partial(_block, pa.table(batch), start + at * most)
-            start += size
+            sizes = _cut(file, group)
+            batches = file.iter_batches(sizes[0], [group]) if len(sizes) > 1 else None
+            for size in sizes:
+                if batches is None:
+                    yield size, partial(_read_group, source, group, start)
+                else:
+                    yield size, partial(_block, _next_rows(batches, size), start)
+                start += size
+
+
+def _cut(file: pq.ParquetFile, group: int) -> list[int]:
+    most = max(1, BLOCK_CELLS // max(32, file.metadata.num_columns))
+    size = file.metadata.row_group(group).num_rows
+    return [min(most, size - at) for at in range(0, size, most)]
+
+
+def _next_rows(batches: Iterator[pa.RecordBatch], size: int) -> pa.Table:
+    """Arrow splits a batch whose text is too long for one array."""
+    parts = [next(batches)]
+    while sum(map(len, parts)) < size:
+        parts.append(next(batches))
+    return pa.Table.from_batches(parts)
 
 
 def npy_blocks(content: bytes) -> Iterator[tuple[int, Any]]:
