@@ -1,8 +1,8 @@
-import contextlib
 import copy
 import datetime as dt
 import json
 import pickle
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -393,15 +393,28 @@ def paths(record, path=()):
 
 @pytest.mark.parametrize("make", [pandas_frame, polars_frame])
 def test_damaged_json_gives_an_input_error_or_a_working_schema(make):
-    record = infer(make()[["size", "zoned", "real"]])[0].to_json()
+    X = make()[["size", "zoned", "real"]]
+    record = infer(X)[0].to_json()
     junk = [None, -1, 0, 1.5, 10**400, float("nan"), "x", "float64", [], {}, [[1]], True]
     rng = np.random.default_rng(0)
+    outcomes = set()
     for *parents, key in paths(record):
         for choice in rng.permutation(len(junk))[:4]:
             damaged = part = copy.deepcopy(record)
             for parent in parents:
                 part = part[parent]
             part[key] = junk[choice]
-            with contextlib.suppress(InputError):
+            try:
                 schema = Schema.from_json(damaged)
-                schema.decode(schema.cardinalities[None] - 1, rng)
+                sample = schema.decode(schema.cardinalities[None] - 1, rng)
+            except InputError as error:
+                outcomes.add("refused")
+                message = str(error)
+                assert re.match("The stored schema is not valid|The values drawn do not", message)
+                continue
+            outcomes.add("working")
+            assert type(sample) is type(X)
+            assert sample.shape == (1, 3)
+            assert list(map(str, sample.columns)) == list(map(str, schema.names))
+            assert reloaded(schema).to_json() == schema.to_json()
+    assert outcomes == {"refused", "working"}
