@@ -14,5 +14,5 @@ def test_a_large_row_group_is_not_read_to_count_its_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(typed, "_next_rows", lambda *own: read.append(own[1]) or next_rows(*own))
     table.to_parquet(tmp_path / "t.parquet")
     files = Files([str(tmp_path / "t.parquet")], Options(), SERIAL)
-    assert (files.starts, read) == ([0, 100, 200, 250], [100])  # one batch gives the names
+    assert (files.starts, read) == ([0, 100, 200, 250], [])
     pd.testing.assert_frame_equal(files.read(SERIAL), table)

@@ -93,11 +93,12 @@ def synthesize(
 ) -> None:
     """Write a table that can stand in for the real one, with its gaps, keys and rules."""
     fitted, data = model_and_data(source, output, jobs, needs_data=False)
+    table = None
     if fitted is None:
-        fitted, _ = _learn(data, reader, output, seed, jobs)
+        fitted, table = _learn(data, reader, output, seed, jobs)
     elif data:
         raise InputError(f"give a model or a table, not both: {source[0]} is a model")
-    _write(fitted._synthetic_chunks(count, given, rules, seed), output)
+    _write(fitted._synthetic_chunks(count, given, rules, seed), output, table and table.files)
     for rule in fitted.rules_ if rules else ():
         note(f"Kept the rule {rule}")
 
@@ -145,11 +146,11 @@ def _learn(
         return model.fit(table), table
 
 
-def _write(tables: Iterable[Any], output: Path | None) -> None:
+def _write(tables: Iterable[Any], output: Path | None, like: Any = None) -> None:
     import pandas as pd
 
     from xpc.io.files.spelling import write_frames
 
     # A model of a Polars frame draws Polars frames.
     frames = (t.to_pandas() if hasattr(t, "to_pandas") else pd.DataFrame(t) for t in tables)
-    write_frames(frames, str(output or "-"))
+    write_frames(frames, str(output or "-"), like)

@@ -31,6 +31,9 @@ class Reader:
     encoding: Annotated[str, _file_option("Such as cp1252 or utf-16.")] = "utf-8"
     date_format: Annotated[str | None, _file_option("Such as %d/%m/%Y.")] = None
     sheet: Annotated[str | None, _file_option("Of a workbook; the first by default.")] = None
+    missing: Annotated[
+        list[str] | None, _file_option("A mark of missing values, such as -200. Repeat for more.")
+    ] = None
 
     def open(
         self,

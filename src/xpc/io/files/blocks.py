@@ -1,6 +1,7 @@
 """A block of a file's rows: its cells as they are stored, and their values."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from xpc._files import in_file
 from xpc.errors import InputError
-from xpc.io.files.marks import unescape
+from xpc.io.files.marks import unescape, without_marks
 from xpc.io.files.style import Style
 from xpc.io.names import Names
 
@@ -23,23 +24,24 @@ class Block(NamedTuple):
     size: int | None  # known beforehand, unless it is text
     load: Any
     start: int = 0
+    types: Sequence[pa.DataType] = ()  # that hold the typed columns of all files
+    missing: Sequence[str] = ()  # the user's marks
 
     def cells(self, labels: list[Any]) -> tuple[pa.Table, Any]:
         """The cells, in the order of `labels`, and a function that names a row or the file."""
         with in_file(self.path):
             table, name_row = self.load()
             for name, key in self.keys.items():
-                key = ("" if key is None else str(key)) if self.is_text else key
+                key = pa.scalar(str(key) if key.is_valid else "") if self.is_text else key
                 if name not in table.column_names:
                     table = table.append_column(name, pa.repeat(key, len(table)))
-            if (own := labels_of(table.column_names)) != labels:
-                sources = list(map(Names(own).find, labels))
-                if None in sources or len(own) > len(labels):
-                    odd = (
-                        labels[sources.index(None)] if None in sources else min({*own} - {*labels})
-                    )
-                    raise InputError(f"its columns differ from the first file's in {odd!r}")
-                table = table.select(sources)
+            if (found := labels_of(table.column_names)) != labels:
+                table = table.select(positions(labels, found))
+            for at, kind in () if self.is_text else enumerate(self.types):
+                if (column := table[at]).type != kind:
+                    is_empty = column.null_count == len(column)
+                    column = pa.nulls(len(column), kind) if is_empty else column.cast(kind, False)
+                    table = table.set_column(at, table.field(at).name, column)
         file = "standard input" if self.path == "-" else self.path
         return (
             table.combine_chunks(),
@@ -49,9 +51,12 @@ class Block(NamedTuple):
     def read(self, labels: list[Any], styles: dict[int, Style]) -> tuple[Any, pa.Table, Any]:
         """A frame of the values, and what `cells` gives."""
         cells, place = self.cells(labels)
-        columns = cells.columns
-        for at, style in styles.items() if self.is_text else ():
-            columns[at] = style.parse(columns[at].combine_chunks(), place)
+        columns = [
+            styles[at].parse(column.combine_chunks(), place)
+            if self.is_text and styles
+            else without_marks(column, self.missing)
+            for at, column in enumerate(cells.columns)
+        ]
         frame = pa.table(columns, list(map(str, range(len(columns))))).to_pandas(
             date_as_object=False
         )
@@ -67,6 +72,15 @@ class Block(NamedTuple):
             elif pa.types.is_decimal(column.type) and column.type.precision <= 15:
                 frame.isetitem(at, frame.iloc[:, at].astype(float))
         return frame.set_axis(labels, axis=1), cells, place
+
+
+def positions(labels: list[Any], found: list[Any]) -> list[Any]:
+    """Where a file that has the columns `found` keeps each of the first file's."""
+    sources = list(map(Names(found).find, labels))
+    if None in sources or len(found) > len(labels):
+        odd = labels[sources.index(None)] if None in sources else min({*found} - {*labels}, key=str)
+        raise InputError(f"its columns differ from the first file's in {odd!r}")
+    return sources
 
 
 def labels_of(names: list[str]) -> list[Any]:

@@ -5,17 +5,19 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
+
+import pyarrow as pa
 
 from xpc._files import require_local
 from xpc.errors import InputError, warn
 from xpc.io.values import listing
 
 _TABLE = re.compile(r"\.(csv|tsv|data|jsonl|ndjson|xlsx|parquet|parq|pq|npy|part)(\.gz)?$", re.I)
+_WHOLE, _NO_KEY = re.compile(r"0|-?[1-9][0-9]{0,17}").fullmatch, "__HIVE_DEFAULT_PARTITION__"
 
 
-def list_files(patterns: Sequence[str]) -> dict[str, dict[str, Any]]:
+def list_files(patterns: Sequence[str]) -> dict[str, dict[str, pa.Scalar]]:
     """The files in order, each with the columns that folders such as year=2024/ give it."""
     files = {}
     for pattern in patterns:
@@ -36,16 +38,17 @@ def list_files(patterns: Sequence[str]) -> dict[str, dict[str, Any]]:
             folders = Path(os.path.relpath(file, named or ".")).parent.parts
             if not any(folder.startswith("_") and "=" not in folder for folder in folders):
                 pairs = [map(unquote, name.split("=", 1)) for name in folders if "=" in name[1:]]
-                files[file] = {name: _key(value) for name, value in pairs}
-    return files
-
-
-def _key(text: str) -> int | str | None:
-    is_whole, is_gap = (
-        re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text),
-        text.startswith("__HIVE_DEFAULT"),
-    )
-    return int(text) if is_whole else None if is_gap else text
+                files[file] = {name: None if _NO_KEY in key else key for name, key in pairs}
+    # Excel keeps a lock file beside an open workbook, and a shell's *.xlsx names it too.
+    files = {f: keys for f, keys in files.items() if Path(f).name[:2] != "~$"} or files
+    texts = {n for keys in files.values() for n, key in keys.items() if key and not _WHOLE(key)}
+    return {
+        file: {
+            name: pa.scalar(key or None, pa.string()).cast("string" if name in texts else "int64")
+            for name, key in keys.items()
+        }
+        for file, keys in files.items()
+    }
 
 
 def _natural(path: str) -> list[int | str]:

@@ -1,6 +1,8 @@
 """Text that stands for something else: missing marks, units, formulas and their apostrophe."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,6 +26,28 @@ _SIGNED_FIGURE = r"(?i)^\s*[+-]([\d.,]+( ?\pL+|e[+-]?\d+)|inf|infinity)\s*$"
 def is_gap(text: str) -> bool:
     """Whether the cell is a gap if it stands among numbers, dates or booleans."""
     return text.strip().lower() in _GAPS
+
+
+def decoded(column: pa.Array) -> pa.Array:
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
+def without_marks(column: pa.Array, marks: Sequence[str]) -> pa.Array:
+    """The column with nulls for the user's missing marks, each read as a value of its type."""
+    if not marks or pa.types.is_boolean(column.type):  # Arrow would read the mark 0 as false.
+        return column
+    values = decoded(column)
+    if values.type in (pa.string(), pa.large_string()):
+        values = pc.utf8_trim_whitespace(values)
+    else:  # A comma is a decimal mark, unless it may set thousands apart. Integers have no point.
+        marks = [re.sub(r"\.0*$", "", re.sub(r",(?!\d{3}$)", ".", mark)) for mark in marks]
+        is_time = pa.types.is_timestamp(values.type)
+        values = values.cast(pa.timestamp("us"), safe=False) if is_time else values
+    for mark in marks:
+        with suppress(pa.ArrowException):  # A word is no value of a column of numbers.
+            is_mark = pc.equal(values, pa.scalar(mark).cast(values.type))
+            column = pc.if_else(is_mark, pa.scalar(None, column.type), column)
+    return column
 
 
 def escape(labels: pa.Array) -> pa.Array:

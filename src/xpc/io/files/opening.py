@@ -6,12 +6,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from xpc._files import format_suffix, in_file, is_gzipped, open_unzipped, read_unzipped
 from xpc.io.files.layout import Layout, find_layout
 from xpc.io.files.options import Options
 from xpc.io.files.sheets import as_csv, json_rows, sheet_rows
 from xpc.io.files.text import read_head, text_blocks
-from xpc.io.files.typed import npy_blocks, parquet_blocks, parquet_sizes
+from xpc.io.files.typed import npy_blocks, parquet_blocks, parquet_footer
 
 
 class File(NamedTuple):
@@ -19,17 +21,10 @@ class File(NamedTuple):
     keys: dict[str, Any]
     blocks: Callable[[], Any]  # gives each block's size, if that is known, and its loader
     has_rows: bool
+    schema: pa.Schema  # with the names as spelled, and those of the keys
     layout: Layout | None = None  # of cells that are text
     valued: Collection[int] | None = None  # the columns of a sheet that hold more than strings
     sizes: list[int] | None = None  # of the blocks, if they are known without reading
-
-    def names(self) -> list[str]:
-        """Those of the columns, as spelled."""
-        if self.layout:
-            own = self.layout.header or list(map(str, range(self.layout.width)))
-        else:
-            own = next(load for size, load in self.blocks() if size)()[0].column_names
-        return own + [key for key in self.keys if key not in own]
 
 
 def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
@@ -41,12 +36,17 @@ def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
         )
         with open_unzipped(source) as stream:
             start, suffix, valued = stream.read(8), format_suffix(path), None
-        if start.startswith((b"PAR1\x15", b"\x93NUMPY")) or suffix in (".parquet", ".npy"):
-            read: Any = npy_blocks if b"NUMPY" in start or suffix == ".npy" else parquet_blocks
-            if read is parquet_blocks and isinstance(source, str) and not is_gzipped(source):
-                sizes = parquet_sizes(source)
-                return File(path, keys, partial(read, source), bool(sizes), sizes=sizes)
-            return File(path, keys, lambda: read(whole()), any(size for size, _ in read(whole())))
+        if start.startswith(b"\x93NUMPY") or suffix == ".npy":
+            size, load = next(npy_blocks(whole()))
+            schema = _with_keys(load()[0].schema, keys)
+            return File(path, keys, lambda: npy_blocks(whole()), bool(size), schema)
+        if start.startswith(b"PAR1\x15") or suffix == ".parquet":
+            stored = whole if isinstance(source, bytes) or is_gzipped(source) else lambda: source
+            sizes, schema = parquet_footer(stored())
+            schema = _with_keys(schema, keys)
+            return File(
+                path, keys, lambda: parquet_blocks(stored()), bool(sizes), schema, sizes=sizes
+            )
         line, layout = 1 + (options.skip_rows or 0), None
         if start.startswith(b'{"') or suffix in (".jsonl", ".ndjson"):
             names = next(rows := json_rows(whole()))
@@ -58,4 +58,11 @@ def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
                 options = replace(options, separator=",", encoding="utf-8")
             layout = find_layout(read_head(source, options.encoding, line), line, options, path)
     blocks: Any = layout and partial(text_blocks, source, options.encoding, layout)
-    return File(path, keys, blocks, bool(layout), layout, valued)
+    names = (layout.header or list(map(str, range(layout.width)))) if layout else []
+    schema = _with_keys(pa.schema((name, pa.string()) for name in names), keys)
+    return File(path, keys, blocks, bool(layout), schema, layout, valued)
+
+
+def _with_keys(schema: pa.Schema, keys: dict[str, pa.Scalar]) -> pa.Schema:
+    added = [pa.field(name, key.type) for name, key in keys.items() if name not in schema.names]
+    return pa.schema([*schema, *added], schema.metadata)

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -19,9 +20,11 @@ class Options:
     date_format: str | None = None
     text_columns: Sequence[Hashable] = ()
     sheet: str | None = None
+    missing: Sequence[Any] | None = None
 
     def __post_init__(self) -> None:
         self.text_columns = [str(name).strip().casefold() for name in self.text_columns]
+        self.missing = [str(mark).strip() for mark in self.missing or ()]
         named = {"tab": "\t", "\\t": "\t", "space": " "}
         self.separator = mark = named.get(str(self.separator).lower(), self.separator)
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):

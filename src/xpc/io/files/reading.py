@@ -12,12 +12,14 @@ import pandas as pd
 from xpc._files import PathLike, in_file
 from xpc._parallel import Workers, core_count, on_threads
 from xpc.errors import PlacedError, warn
-from xpc.io.files.blocks import Block, labels_of
+from xpc.io.files.blocks import Block, labels_of, positions
 from xpc.io.files.inference import choose_styles
 from xpc.io.files.listing import list_files
+from xpc.io.files.marks import without_marks
 from xpc.io.files.opening import open_file
 from xpc.io.files.options import Options
 from xpc.io.files.survey import Survey, extend, survey
+from xpc.io.files.typed import common_type
 
 MAX_CELLS = 2**30
 MAX_READERS = 4  # Each holds a block in memory. Further cores work within a block.
@@ -38,20 +40,38 @@ class Files:
             )
         for path in (file.path for file in listed if not file.has_rows):
             warn(f"{path}: there are no rows")
-        with in_file(self.files[0].path):
-            self.names = self.files[0].names()
-            self.labels, surveys = labels_of(self.names), defaultdict[int, Survey](dict)
+        self.names, self._missing = self.files[0].schema.names, options.missing or ()
+        self._compare_columns()
+        surveys = defaultdict[int, Survey](dict)
         self._kept, kept = list[Block](), []
         scan, blocks = partial(_survey, self.labels, keeps), self._blocks(loads=keeps)
         for block, found in self._map(scan, blocks, workers, "Scanning"):
-            for at, own in enumerate(found):
-                extend(surveys[at], own, self.starts[-1])
+            for at, examples in enumerate(found):
+                extend(surveys[at], examples, self.starts[-1])
             kept.append(block._replace(start=self.starts[-1]))
             self.starts.append(self.starts[-1] + block.size)
             if keeps and self.starts[-1] * len(self.labels) > MAX_CELLS:
                 raise PlacedError(f"{block.path}: the limit in memory is {MAX_CELLS:,} cells")
         self._kept = kept if keeps else []
-        self.styles = choose_styles(surveys, self.labels, options, self.files[0], self._place)
+        first = self.files[0]._replace(valued=self.valued)
+        styles = choose_styles(surveys, self.labels, options, first, self._place)
+        self.styles = {at: style._replace(missing=self._missing) for at, style in styles.items()}
+
+    def _compare_columns(self) -> None:
+        """Settle the `labels`, their `types` in typed files, and which are `valued` in sheets."""
+        stored, valued, self.labels = defaultdict[int, list](list), set(), list[Any]()
+        for file in self.files:
+            with in_file(file.path):
+                found = labels_of(file.schema.names)
+                self.labels = self.labels or found
+                sources = positions(self.labels, found)
+            empty = file.schema.metadata or {}
+            for at, field in enumerate(() if file.layout else map(file.schema.field, sources)):
+                stored[at].append((field.type, field.name.encode() in empty))
+            valued |= {at for at, source in enumerate(sources) if source in (file.valued or ())}
+        self.types = [common_type(self.labels[at], fields) for at, fields in stored.items()]
+        are_sheets = all(file.valued is not None for file in self.files)
+        self.valued = valued if are_sheets else None
 
     def map(self, task: Callable[[Block], Any], workers: Workers, label: str) -> Iterable[Any]:
         return self._map(task, self._kept or self._blocks(), workers, label)
@@ -74,10 +94,11 @@ class Files:
     def _blocks(self, loads: bool = True) -> Iterator[Block]:
         """Without `loads`, blocks whose sizes are known come with no loader."""
         starts = iter(list(self.starts))
-        for path, keys, blocks, _, layout, _, sizes in self.files:
+        for path, keys, blocks, _, _, layout, _, sizes in self.files:
             with in_file(path):
                 for size, load in blocks() if loads or not sizes else zip(sizes, repeat(None)):
-                    yield Block(path, keys, layout is not None, size, load, next(starts, 0))
+                    block = Block(path, keys, layout is not None, size, load, next(starts, 0))
+                    yield block._replace(types=self.types, missing=self._missing)
 
     def _place(self, row: int) -> str:
         ends = zip(self._kept or self._blocks(), self.starts[1:], strict=True)
@@ -89,7 +110,8 @@ def _survey(labels: list[Any], keeps: bool, block: Block) -> tuple[Block, list[S
     found = []
     if block.size is None:
         cells = block.cells(labels)[0]
-        found = [survey(column.chunk(0)) for column in cells.columns if len(cells)]
+        columns = (without_marks(c.chunk(0), block.missing) for c in cells.columns if len(cells))
+        found = [survey(column.fill_null("")) for column in columns]
         load = block.load
         block = block._replace(size=len(cells), load=lambda: (cells, lambda row: load()[1](row)))
     return block if keeps else block._replace(load=None), found
@@ -106,14 +128,21 @@ def read_table(
     date_format: str | None = None,
     text_columns: Iterable[Hashable] = (),
     sheet: str | None = None,
+    missing: Iterable[str | float] | None = (),
 ) -> pd.DataFrame:
     """Read delimited text, JSON Lines, .xlsx, Parquet or .npy into a frame of typed columns.
 
     `path` is a file, gzipped or not, a folder, a glob, or "-" for standard input. `skip_rows`
     counts the lines above the table, `date_format` is that of `strptime`, and `text_columns`
-    stay as spelled. Options left as None are worked out from the file; docs/files.md says how.
+    stay as spelled. Cells equal to a mark in `missing`, such as "-200", are missing values.
+    Options left as None are worked out from the file; docs/files.md says how.
     """
-    texts = [text_columns] if isinstance(text_columns, str) else list(text_columns)
-    options = Options(separator, header, skip_rows, decimal, encoding, date_format, texts, sheet)
+    texts, marks = (
+        [given] if isinstance(given, str | int | float) else list(() if given is None else given)
+        for given in (text_columns, missing)
+    )
+    options = Options(
+        separator, header, skip_rows, decimal, encoding, date_format, texts, sheet, marks
+    )
     workers = Workers(core_count())
     return Files([os.fspath(path)], options, workers, keeps=True).read(workers)

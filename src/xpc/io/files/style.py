@@ -1,7 +1,7 @@
 """How a column of text spells its values: from cells to values, and from new values to cells."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xpc.errors import PlacedError
-from xpc.io.files.marks import MISSING, UNIT, UNITS, is_gap, unescape
+from xpc.io.files.marks import MISSING, UNIT, UNITS, decoded, is_gap, unescape, without_marks
 from xpc.io.files.survey import MAX_SHAPES, Example, single_digits
 
 GROUPING = " \u00a0\u202f'\u2019"
@@ -22,14 +22,26 @@ class Style(NamedTuple):
     examples: list[Example]
     decimal: str = "."
     formats: tuple[str, ...] | list[str] = ()  # of dates
+    missing: Sequence[str] = ()  # the user's marks
 
     def is_coded(self) -> bool:
         """Whether these are two-letter codes, among which NA is Namibia or North America."""
         labels = {example.text.strip() for example in self.examples} - MISSING
         return bool(labels) and all(re.fullmatch("[A-Z]{2}", label) for label in labels)
 
+    def missing_mark(self) -> str:
+        """The commonest spelling of a missing value."""
+        marks = MISSING - {"NA"} if self.is_coded() else MISSING
+        is_mark = marks.__contains__ if self.type == pa.string() else is_gap
+        gaps = [(e.cells, e.text) for e in self.examples if is_mark(e.text.strip())]
+        return max(gaps, default=(0, ""))[1]
+
     def parse(self, cells: pa.Array, place: Callable[[int], str]) -> pa.Array:
         """The values. The survey has checked every cell, but for dates such as 30 February."""
+        cells = without_marks(cells, self.missing)
+        return without_marks(self._values(cells, place), self.missing)
+
+    def _values(self, cells: pa.Array, place: Callable[[int], str]) -> pa.Array:
         if self.type == pa.int64() and (digits := single_digits(cells)) is not None:
             return pa.array(digits.astype(np.int64))
         texts, is_known = {e.text.strip() for e in self.examples}, len(self.examples) <= MAX_SHAPES
@@ -54,33 +66,57 @@ class Style(NamedTuple):
         digits = pc.replace_substring(pc.replace_substring_regex(cells, ignored, ""), ",", ".")
         return pc.replace_substring(digits, "\u2212", "-").cast(self.type)
 
-    def spell(self, fills: pa.Array) -> list[str] | None:
+    def spell(self, fills: pa.Array) -> pa.Array | None:
         """New values, written like the cells that are there. None if those are no guide."""
         by_use = sorted(self.examples, key=lambda example: -example.cells)
         texts = [example.text.strip() for example in by_use if not is_gap(example.text)]
-        kinds = {pd.ArrowDtype(kind).kind.replace("i", "f") for kind in (self.type, fills.type)}
-        if not (texts and (values := fills.to_pylist())) or len(kinds) > 1 or "U" in kinds:
+        fills = decoded(fills)
+        kinds = {pd.ArrowDtype(kind).kind for kind in (self.type, fills.type)}
+        if not (texts and len(fills)) or not (kinds <= {*"iuf"} or kinds in ({"b"}, {"M"})):
             return None
-        if self.type == pa.bool_():
-            words = [str(value).upper() if texts[0].isupper() else str(value) for value in values]
-            return [word.lower() for word in words] if texts[0].islower() else words
-        if self.formats:
-            times, form = pd.DatetimeIndex(values), self.formats[0]
-            if zone := self.type.tz and re.search(r"(Z|UTC|GMT|[+-][\d:]+)$", texts[0]):
-                times = times.tz_convert(pd.Timestamp(f"2000-01-01T00:00 {zone[0]}").tz)
-                form = re.sub("%[zZ]", zone[0], form)
-            return times.strftime(form).tolist()
+        distinct = fills.dictionary_encode()
+        spell = self._dates if self.formats else _truths if "b" in kinds else self._numbers
+        return pa.array(spell(distinct.dictionary, texts), pa.string()).take(distinct.indices)
+
+    def _dates(self, values: pa.Array, texts: list[str]) -> list[str]:
+        times, form = pd.DatetimeIndex(values.to_pandas()), max(self.formats, key=len)
+        if zone := self.type.tz and re.search(r"(Z|UTC|GMT|[+-][\d:]+)$", texts[0]):
+            times = times.tz_convert(pd.Timestamp(f"2000-01-01T00:00 {zone[0]}").tz)
+            form = re.sub("%[zZ]", zone[0], form)
+        spelled = times.strftime(form)
+        if fractions := re.findall(r":\d\d\.(\d+)", " ".join(texts)):
+            kept = rf"(:\d\d\.\d{{1,{max(map(len, fractions))}}})\d*"
+            spelled = spelled.str.replace(kept, r"\1", regex=True)
+        if any(re.match(r"(\w+\W)?\d[-/., ]", text) for text in texts):  # as in 1/5/2024
+            return [re.sub(r"(?<![\d:])0(?=\d[-/., ])", "", date) for date in spelled]
+        return list(spelled)
+
+    def _numbers(self, values: pa.Array, texts: list[str]) -> list[str]:
         _, before, after = unit.groups("") if (unit := UNIT.search(texts[0])) else ("", "", "")
-        places = [len(UNIT.sub("", text).partition(self.decimal)[2]) for text in texts]
-        most = max(places) if places and not re.search("[eE]", "".join(texts)) else None
-        least = min(places) if most else 0
-        numbers = (
-            str(v) + "." + "0" * least
-            if type(v) is int
-            else np.format_float_positional(v, most, min_digits=least)
-            for v in values
-        )
-        return [before + n.rstrip(".").replace(".", self.decimal) + after for n in numbers]
+        parts = [UNIT.sub("", text).partition(self.decimal) for text in texts]
+        decimals = [len(fraction) for _, _, fraction in parts]
+        most = None if re.search("[eE]", "".join(texts)) else max(decimals)
+        least = min(decimals) if most else 0
+        # What stands before the last three digits: a thousands mark, or another digit.
+        marks = {whole[-4] for whole, _, _ in parts if re.search(r"\d\D?\d{3}$", whole)}
+        thousands = marks.pop() if len(marks) == 1 and not min(marks).isdigit() else ""
+
+        def spell(value: float) -> str:
+            digits = str(abs(value))
+            if type(value) is float:
+                digits = np.format_float_positional(abs(value), most)
+            whole, _, fraction = digits.partition(".")
+            whole = re.sub(r"\B(?=(\d{3})+$)", thousands, whole) if thousands else whole
+            fraction = fraction.rstrip("0").ljust(least, "0")
+            sign = "-" * (value < 0 and bool(digits.strip("0.")))
+            return sign + before + whole + (fraction and self.decimal + fraction) + after
+
+        return list(map(spell, values.to_pylist()))
+
+
+def _truths(values: pa.Array, texts: list[str]) -> list[str]:
+    case = str.upper if texts[0].isupper() else str.lower if texts[0].islower() else str
+    return [case(str(value)) for value in values.to_pylist()]
 
 
 def _without(cells: pa.Array, marks: set[str]) -> pa.Array:

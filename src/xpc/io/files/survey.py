@@ -57,7 +57,8 @@ def single_digits(cells: pa.Array) -> np.ndarray | None:
     """The values if each cell is one digit. Tables of bits are read twice as fast this way."""
     _, offsets, content = cells.buffers()
     starts = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
-    if not 0 < len(cells) == starts[-1] - starts[0] or (np.diff(starts) != 1).any():
+    is_short = 0 < len(cells) == starts[-1] - starts[0] and not cells.null_count
+    if not is_short or (np.diff(starts) != 1).any():
         return None
     digits = np.frombuffer(content, np.uint8, len(cells), starts[0]) - ord("0")
     return digits if digits.max() < 10 else None

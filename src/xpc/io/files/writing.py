@@ -1,7 +1,9 @@
 """Tables of finished cells to a file, in the format that its suffix names."""
 
 import json
+import math
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import chain
 from typing import Any
 
@@ -12,12 +14,49 @@ import pyarrow.parquet as pq
 
 from xpc._files import PathLike, format_suffix, open_output
 from xpc.errors import InputError, warn
-from xpc.io.files.marks import guard
+from xpc.io.files.marks import decoded, escape, guard
 from xpc.io.files.sheets import write_sheet
 
 TYPED, JSON = (".parquet", ".npy", ".xlsx"), (".jsonl", ".ndjson")
 # Writing CSV under one of these names would give a file that its program cannot open.
 _OTHERS = (".xls", ".ods", ".json", ".npz", ".feather", ".zip", ".bz2", ".xz", ".zst")
+
+
+def as_cells(column: pa.Array, suffix: str, decimal: str = ".", gap: str = "") -> pa.Array:
+    """Values as the cells that `write_tables` takes."""
+    if suffix in TYPED:
+        return column
+    kind = (column := decoded(column)).type
+    if pa.types.is_temporal(kind) or (kind == pa.bool_() and suffix not in JSON):
+        column = pa.array(column.to_pandas().astype("string"), from_pandas=True)
+    if suffix in JSON:
+        return pa.array(map(_json, column.to_pylist()), pa.string())
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return pc.replace_substring(column.cast(pa.string()), ".", decimal).fill_null(gap)
+    if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+        column = pa.array(map(_text, column.to_pylist()), pa.string())
+    return escape(column.cast(pa.string())).fill_null(gap)
+
+
+def _text(value: Any) -> str | None:
+    """Lists and records are JSON, and bytes must be UTF-8."""
+    if isinstance(value, list | dict):
+        return _json(value)
+    return None if value is None else value.decode() if isinstance(value, bytes) else str(value)
+
+
+def _json(value: Any) -> str:
+    """Unlike `json.dumps`, this keeps decimals as numbers, and writes no bare NaN or Infinity."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_json(key)}: {_json(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_json, value)) + "]"
+    if isinstance(value, float) and not math.isfinite(value):
+        return "null" if math.isnan(value) else f'"{value}"'
+    return str(value) if isinstance(value, Decimal) else _ENCODE(value)
+
+
+_ENCODE = json.JSONEncoder(ensure_ascii=False, default=_text).encode
 
 
 def write_tables(tables: Iterator[pa.Table], path: PathLike, separator: str, named: bool) -> None:
