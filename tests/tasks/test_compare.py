@@ -244,7 +244,9 @@ def test_the_command(command, tmp_path, monkeypatch):
     assert (status, err, facts["copies"], len(facts["columns"])) == (0, "Saved r.html\n", 1, 8)
     assert [c["column"] for c in facts["columns"] if c["changed"]] == ["size", "code"]
     assert "a.csv (reference) and b.csv (other)" in Path("r.html").read_text("utf-8")
-    assert command(*line.split())[1].startswith("The tables differ. Training rows leak.")
+    assert command(*line.split())[1].startswith(
+        "The tables differ. Real people leak, through order_id, note."
+    )
     for flags, cause in [("--ignore=dya", "Did you mean 'day'"), ("-o r.png", ".html")]:
         status, _, err = command("compare", "a.csv", "b.csv", *flags.split())
         assert (status, cause in err) == (2, True)

@@ -77,8 +77,10 @@ def staff(n=1500):
 STAFF_RULES = {"town -> land", "hired <= left_on", "total = base + bonus"}
 
 
-def tree(table, **options):
-    return xpc.ChowLiuTree(**options).fit(table)
+def tree(table, column_types=(), **options):
+    towns = {"town": "categorical"} if "town" in getattr(table, "columns", ()) else {}
+    towns = {"town": "categorical"} if "town" in getattr(table, "column_names", ()) else towns
+    return xpc.ChowLiuTree(column_types=towns | dict(column_types), **options).fit(table)
 
 
 def assert_is_staff(made):
@@ -134,7 +136,11 @@ def test_flights_keep_their_times_and_distances():
 )
 def test_every_learner_keeps_gaps_keys_and_rules(learner):
     real = staff()
-    made = learner.fit(real).synthesize(random_state=0)
+    made = (
+        learner.set_params(column_types={"town": "categorical"})
+        .fit(real)
+        .synthesize(random_state=0)
+    )
     assert set(learner.rules_) == STAFF_RULES
     assert_is_staff(made)
     assert made.dtypes.equals(real.dtypes)
@@ -310,12 +316,12 @@ def test_keys_are_fresh_and_unique_across_chunks(monkeypatch):
     made = tree(real).synthesize(390, random_state=0)
     for name in real.columns[1:]:
         assert made[name].dropna().is_unique
-    for name in ("row_id", "uuid", "mail"):
-        assert not set(made[name]) & set(real[name])
+    for name in real.columns[1:]:
+        assert not set(made[name].dropna()) & set(real[name])
     assert {uuid.UUID(key).version for key in made["uuid"]} == {4}
     assert made["mail"].str.fullmatch(r"user\d+@example\.com").all()
     assert made["card"].str.fullmatch(r"N\d{4}").all()
-    assert made["code"].dropna().str.fullmatch(r"[AB][01]\d\d").all()
+    assert made["code"].dropna().str.fullmatch(r"[AB][01]\d\d1?").all()
     assert 0.25 < made["code"].isna().mean() < 0.42
 
 

@@ -28,7 +28,10 @@ def compare(
         list[str] | None, typer.Option(metavar="COLUMN", help="Leave this column out.")
     ] = None,
     categorical: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Read this column as labels.")
+        list[str] | None, typer.Option(metavar="COLUMN", help="Its labels are public.")
+    ] = None,
+    identifier: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="It names someone or something.")
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Also save the report: .html or .json.")
@@ -53,11 +56,16 @@ def compare(
         opened.append(files := reader.files([path], output, texts, team))
         # Codes such as 007 stay labels in a file that happens to hold only 12 and 34.
         texts += [files.labels[at] for at, style in files.styles.items() if style.type == "string"]
-    for name in (*ignore, *categorical):
+    for name in (*ignore, *categorical, *(identifier or ())):
         if not any(_labels(files, [name]) for files in opened):
             find_column(opened[0], name)  # which suggests another name
     tables = [FileTable(files, left_out=_labels(files, ignore)) for files in opened]
     options: Any = {"train": tables[2] if train is not None else None, "random_state": seed}
+    options["column_types"] = {
+        label: kind
+        for kind, names in (("categorical", categorical), ("identifier", identifier or []))
+        for label in _labels(opened[0], names) - _labels(opened[0], ignore)
+    }
     report = xpc.compare(*tables[:2], verbose=team.verbose, **options)
     if output is not None:
         title = f"{Path(reference).name} (reference) and {Path(other).name} (other)"

@@ -59,7 +59,7 @@ def info(model: ModelFile, as_json: Json = False) -> None:
 
 def _about(column: dict[str, Any]) -> str:
     kind, size = column["type"], column["values"]
-    if kind in ("binary", "ignored"):
+    if kind in ("binary", "identifier", "ignored"):
         return kind
     if kind == "categorical":
         return f"{kind}, {size:,} values"

@@ -78,14 +78,17 @@ class Bins:
         )
 
 
-def find_bins(x: np.ndarray, counts: np.ndarray, whole: bool, max_bins: int) -> Bins:
-    """Bins for sorted, distinct positions."""
+def find_bins(
+    x: np.ndarray, counts: np.ndarray, whole: bool, max_bins: int, is_shared: Any = True
+) -> Bins:
+    """Bins for sorted, distinct positions. Only those that many entities share may be spikes."""
     margin = 0.5 if whole else max(abs(x[0]) * 1e-3, 1e-300) if len(x) == 1 else 0.0
     low, high = x[0] - margin, x[-1] + margin
     wanted, has_code = int(np.ceil(2 * counts.sum() ** (1 / 3))), _heavy(counts, max_bins // 2)
+    has_code &= is_shared | (len(x) == 1)
     is_wild = _find_wild(x) & ~has_code
     usual = x[~is_wild][[0, -1]] + [-margin, margin]
-    is_light = (find_spikes(x, counts, whole) | is_wild)[~has_code]
+    is_light = ((find_spikes(x, counts, whole) & is_shared) | is_wild)[~has_code]
     heavy, x, counts = x[has_code], x[~has_code], counts[~has_code]
     cuts = _bin_cuts(x.clip(*usual), counts, min(wanted, max_bins - len(heavy)))
     bounds = np.unique([low, *_between(x[cuts - 1], x[cuts], whole), high])

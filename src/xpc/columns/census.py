@@ -70,9 +70,9 @@ class Census(NamedTuple):
 
 
 def take_census(table: Table, weights: np.ndarray | None, types: dict[int, str]) -> Census:
-    """The census of the columns that `types` does not ignore."""
+    """The census of the columns that `types` does not leave out."""
     count, width = table.shape
-    positions = [at for at in range(width) if types.get(at) != "ignore"]
+    positions = [at for at in range(width) if types.get(at) not in ("ignore", "identifier")]
     lists_all = {at for at in positions if types.get(at) == "categorical"}
     chosen = range(width) if len(positions) == width else positions
     rows = table.pack_binary(chosen) if weights is None and positions else None

@@ -1,6 +1,5 @@
 """Inferring a schema from training rows."""
 
-import re
 import warnings
 from collections import Counter
 from collections.abc import Mapping
@@ -9,11 +8,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from xpc._parallel import SERIAL, Workers
 from xpc.columns.categorical import MAX_CATEGORIES, CategoricalColumn
 from xpc.columns.census import Census
 from xpc.columns.column import Column, Label
+from xpc.columns.disclosure import Disclosure, find_disclosure
+from xpc.columns.entities import Entities
+from xpc.columns.identifiers import find_identifiers
+from xpc.columns.left_out import describe_left_out
 from xpc.columns.numeric import NumericColumn
 from xpc.columns.schema import Schema
 from xpc.errors import InputError, XPCWarning
@@ -36,9 +40,9 @@ from xpc.kernels.packing import MISSING, Rows, pack_codes
 _MAX_LABEL_CODES = 64
 _MAX_DECLARED_CODES = 256
 _THREADED_ROWS = 50_000
-_IDENTIFIER_ROWS = 20  # fewer rows are all different by chance
-_COUNTER_ROWS = 100  # a shorter run of numbers may be years or ages
-IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z](Id|ID)$")
+_TYPES = ("categorical", "numeric", "identifier", "ignore")
+_IDENTIFIERS = "identifiers or free text"
+_UNMODELLED = ("identifier", "ignore")
 
 
 def infer_schema(
@@ -61,48 +65,89 @@ def infer_schema(
     if total <= 0:
         raise InputError("All weights are zero: at least one row needs a positive weight.")
     positions: Any = range(len(labels))
-    if "ignore" in types.values():
-        positions = tuple(at for at in positions if types.get(at) != "ignore")
+    if unmodelled := [at for at, kind in types.items() if kind in _UNMODELLED]:
+        positions = tuple(at for at in positions if at not in unmodelled)
     if weights is not None and total < (present := np.count_nonzero(weights)):
         # Weights that sum to 1 still stand for all of their rows.
         weights, total = weights / total * present, float(present)
 
+    rows, sampled = None, 1.0 if census is None else table.shape[0] / census.rows
     if census is not None:
         total = max(census.weight, float(census.rows))
     elif positions and "numeric" not in types.values():
         rows = table.pack_binary(positions, workers)
-        if rows is not None and (table.container == "numpy" or not _has_empty(rows, weights)):
-            storages = table.storages(positions)
-            return Schema(labels, positions, None, table.container, storages, total), rows
+        rows = (
+            None
+            if rows is None or (table.container != "numpy" and _has_empty(rows, weights))
+            else rows
+        )
+    identifiers, entity_columns = list[int](), tuple[int, ...]()
+    if rows is None or unmodelled:
+        identifiers, entity_columns = find_identifiers(table, types, weights, sampled)
 
-    def infer(position: int) -> tuple[Column, np.ndarray] | str:
-        """The column and its codes, or the reason to leave it out."""
+    def schema_of(positions: Any, columns: Any, disclosures: dict[int, Disclosure]) -> Schema:
+        others = (
+            [] if len(positions) == len(labels) else sorted({*range(len(labels))} - {*positions})
+        )
+        return Schema(
+            labels,
+            positions if others else range(len(labels)),
+            columns,
+            table.container,
+            table.storages(positions),
+            total,
+            left_out=describe_left_out(table, others, identifiers, sampled),
+            entity_columns=entity_columns,
+            declared_labels=frozenset(at for at, kind in types.items() if kind == "categorical"),
+            disclosures=disclosures,
+        )
+
+    if rows is not None:
+        return schema_of(positions, None, {}), rows
+    entities = Entities.of(table.factorised(at).index for at in entity_columns)
+    # Whole weights are repeats. Others say nothing of how often a value occurs.
+    are_repeats = weights is None or is_whole(weights)
+
+    def infer(position: int) -> tuple[Column, np.ndarray, Disclosure | None] | str:
+        """The column, its codes and what to hide of it; or the reason to leave it out."""
+        if position in identifiers:
+            return _IDENTIFIERS
         with about_column(labels[position]):
             cells, declared = table.factorised(position), types.get(position)
-            known = seen, counts = _tally(cells, weights, declared)
+            known, counts = seen, _ = _tally(cells, weights, declared)
             if census is not None:
-                known = _tally(*census.factorised(table, position, cells, weights), declared)
-            if reason := _reason_to_leave_out(
-                table, position, seen, counts, known[0], declared, census
-            ):
+                known, counts = _tally(
+                    *census.factorised(table, position, cells, weights), declared
+                )
+            if reason := _reason_to_leave_out(table, position, known, declared, census):
                 return reason
-            column = _fit_column(labels[position], *known, declared, max_bins)
-            return column, seen.spread(column.encode(seen)[0].astype(np.int16), MISSING)
+            holders = counts if are_repeats and not entities else _holders(seen, known, entities)
+            evidence = holders.clip(0.5) if entities.is_steady(seen.index) else counts
+            shared = holders if entities else None
+            column = _fit_column(
+                labels[position], known, counts, declared, max_bins, evidence, shared
+            )
+            ends = np.array([holders, holders])
+            if entities:
+                ends = _among(known, seen, entities.ends(seen.index, len(seen.distinct)))
+            disclosure = None
+            if declared != "categorical":
+                disclosure = find_disclosure(column, known.distinct, counts, holders, ends)
+            return column, seen.spread(column.encode(seen)[0].astype(np.int16), MISSING), disclosure
 
-    columns, codes, left_out = {}, [], dict[str, list[Label]]()
+    columns, codes, disclosures, reasons = {}, [], {}, dict[str, list[Label]]()
     # Short columns spend their time in Python, where threads would only take turns.
     threads = workers.quiet() if table.shape[0] >= _THREADED_ROWS else SERIAL
     for position, found in zip(positions, threads.map(infer, positions, ""), strict=True):
         if isinstance(found, str):
-            left_out.setdefault(found, []).append(labels[position])
+            reasons.setdefault(found, []).append(labels[position])
         else:
+            disclosures |= {len(columns): found[2]} if found[2] else {}
             columns[position] = found[0]
             codes.append(found[1])
-    _report(left_out, list(columns.values()))
+    _report(reasons, list(columns.values()))
 
-    positions = range(len(labels)) if len(columns) == len(labels) else tuple(columns)
-    storages = table.storages(positions)
-    schema = Schema(labels, positions, tuple(columns.values()), table.container, storages, total)
+    schema = schema_of(tuple(columns), tuple(columns.values()), disclosures)
     # Binary columns get the same schema by either path, where their dtypes say enough.
     compact = replace(schema, columns=None)
     if schema.is_binary and all(
@@ -141,14 +186,16 @@ def declared_types(table: Table, column_types: Any) -> dict[int, str]:
     if not isinstance(column_types, Mapping):
         raise InputError(f"column_types must be a dict of columns to types, not {column_types!r}.")
     for column, kind in column_types.items():
-        if not isinstance(kind, str) or kind not in ("categorical", "numeric", "ignore"):
+        if not isinstance(kind, str) or kind not in _TYPES:
             raise InputError(
                 f"column_types gives column {column!r} the type {kind!r}."
-                ' The types are "categorical", "numeric" and "ignore".'
+                ' The types are "categorical", "numeric", "identifier" and "ignore".'
             )
     names = Names(table.labels)
     types = {names.position(column): kind for column, kind in column_types.items()}
-    if (count := table.shape[1] - list(types.values()).count("ignore")) > MAX_COLUMNS:
+    if (
+        count := table.shape[1] - sum(kind in _UNMODELLED for kind in types.values())
+    ) > MAX_COLUMNS:
         raise InputError(f"X has {count:,} columns; a model has at most {MAX_COLUMNS:,}.")
     return types
 
@@ -197,47 +244,48 @@ def _read_quantities(values: np.ndarray) -> np.ndarray:
     return as_numbers(values) if np.isnat(times).any() else times
 
 
+def _holders(seen: Factorised, known: Factorised, entities: Entities) -> np.ndarray:
+    """The entities, or else the rows, that hold each known value. Only those seen can count."""
+    count = len(seen.distinct)
+    return _among(known, seen, entities.holders(seen.index, count)).astype(float)
+
+
+def _among(known: Factorised, seen: Factorised, counts: np.ndarray) -> np.ndarray:
+    """From counts of the values in a sample to counts of those in its census."""
+    if known is seen:
+        return counts
+    found = pd.Index(seen.distinct).get_indexer(known.distinct)
+    return np.where(found < 0, 0, counts[..., found]) if counts.size else 0 * found
+
+
 def _reason_to_leave_out(
-    table: Table,
-    position: int,
-    seen: Factorised,
-    counts: np.ndarray,
-    known: Factorised,
-    declared: str | None,
-    census: Census | None,
+    table: Table, position: int, known: Factorised, declared: str | None, census: Census | None
 ) -> str | None:
-    """`seen` and `counts` are those of the table. `known` adds the values of the census."""
-    values = seen.distinct
-    if not len(known.distinct):
+    """`known` has the values of the table and of its census."""
+    values = known.distinct
+    if not len(values):
         # In an array of numbers, a column without values is taken as binary.
         is_binary = table.container == "numpy" and table.data.dtype.kind == "f"
         return None if is_binary else "no values"
     is_cut_short = census is not None and not census.tallies[position].is_whole
     if declared == "categorical" and is_cut_short:
         raise InputError(f"its categories are over the limit, {MAX_CATEGORIES:,}.")
-    if declared:
-        return None
-    # Whole weights are repeats. Others say nothing of how often a value occurs.
-    rows = counts.sum() if is_whole(counts) else np.count_nonzero(seen.index >= 0)
-    if values.dtype == object:
-        if len(values) >= max(0.9 * rows, 1) and rows >= _IDENTIFIER_ROWS:
-            return "identifiers or free text"
-    elif values.dtype.kind in "iuf" and len(values) == rows >= _IDENTIFIER_ROWS:
-        is_integer = values.dtype.kind != "f" or is_whole(values)
-        is_named = IDENTIFIER_NAME.search(str(table.labels[position]))
-        all_rows = rows if census is None else census.rows
-        span = values.max().item() - values.min().item()
-        is_run = rows >= _COUNTER_ROWS and span < 1.05 * all_rows
-        if is_integer and (is_named or is_run):
-            return "identifiers or free text"
-    if (len(values) > MAX_CATEGORIES or is_cut_short) and (seen.declared or values.dtype == object):
+    is_text = known.declared or values.dtype == object
+    if not declared and is_text and (len(values) > MAX_CATEGORIES or is_cut_short):
         return f"over {MAX_CATEGORIES:,} labels"
     return None
 
 
 def _fit_column(
-    name: Label, seen: Factorised, counts: np.ndarray, declared: str | None, max_bins: int
+    name: Label,
+    seen: Factorised,
+    counts: np.ndarray,
+    declared: str | None,
+    max_bins: int,
+    evidence: np.ndarray,
+    holders: np.ndarray | None,
 ) -> Column:
+    """Bins follow the `evidence`, which counts an entity once where it keeps its value."""
     values, kind = seen.distinct, seen.distinct.dtype.kind
     is_binary = kind in "biuf" and len(values) <= 2 and set(values.tolist()) <= {0, 1}
     is_reversed = seen.ordered and values.tolist() == [1, 0]
@@ -248,21 +296,21 @@ def _fit_column(
             codes = _MAX_DECLARED_CODES if declared else _MAX_LABEL_CODES
             return CategoricalColumn.fit(name, values, counts, seen, codes)
         # Where numbers seldom repeat, new rows will hold others, which need a density.
-        is_few = len(values) <= min(max_bins, max(10, counts.sum() / 3))
+        is_few = len(values) <= min(max_bins, max(10, evidence.sum() / 3))
         if is_few and (kind in "iu" or (kind == "f" and is_whole(values))):
             return CategoricalColumn.fit(name, values, counts, seen, max_bins)
-    return NumericColumn.fit(name, values, counts, seen.zone, max_bins)
+    return NumericColumn.fit(name, values, evidence, seen.zone, max_bins, holders)
 
 
 def _report(left_out: dict[str, list[Label]], columns: list[Column]) -> None:
     notes = [f"{listing(names, 10)} ({reason})" for reason, names in left_out.items()]
     message = f"Columns left out of the model: {'; '.join(notes)}."
-    for reason, names in left_out.items():
-        if reason.startswith("identifiers"):
-            message += (
-                f' To model one, pass column_types={{{names[0]!r}: "categorical"}} or "numeric"'
-                " (the flags --categorical and --numeric)."
-            )
+    if names := left_out.get(_IDENTIFIERS):
+        message += (
+            " Synthetic tables get stand-ins for identifiers. To keep and model a column, pass"
+            f' column_types={{{names[0]!r}: "categorical"}} or "numeric" (the flags --categorical'
+            " and --numeric)."
+        )
     if not columns:
         raise InputError(f"No column is left to model. {message if notes else 'All are ignored.'}")
     if notes:

@@ -24,6 +24,7 @@ from xpc.columns.column import (
     pick,
     weighted_means,
 )
+from xpc.columns.entities import LEAST_HOLDERS
 from xpc.columns.grid import UNIT
 from xpc.columns.lattice import Lattice
 from xpc.columns.ranges import Parts, Ranges
@@ -40,11 +41,20 @@ class NumericColumn(Column):
 
     @classmethod
     def fit(
-        cls, name: Label, values: np.ndarray, counts: np.ndarray, zone: str | None, max_bins: int
+        cls,
+        name: Label,
+        values: np.ndarray,
+        counts: np.ndarray,
+        zone: str | None,
+        max_bins: int,
+        holders: np.ndarray | None = None,
     ) -> "NumericColumn":
+        """`holders` are the entities that hold each value, if those have several rows."""
         axis = Axis.fit(values, zone).on_grid(values)
         x, index = np.unique(axis.positions(values), return_inverse=True)
-        return cls(name, axis, find_bins(x, np.bincount(index, counts), axis.whole, max_bins), zone)
+        is_shared = holders is None or np.bincount(index, holders) >= LEAST_HOLDERS
+        bins = find_bins(x, np.bincount(index, counts), axis.whole, max_bins, is_shared)
+        return cls(name, axis, bins, zone)
 
     @property
     def cardinality(self) -> int:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,9 @@ from xpc._parallel import SERIAL, Workers
 from xpc.columns import stored
 from xpc.columns.categorical import CategoricalColumn
 from xpc.columns.column import UNKNOWN, Column, Label, Selection
+from xpc.columns.disclosure import Disclosure
+from xpc.columns.entities import Entities
+from xpc.columns.left_out import LeftOut
 from xpc.columns.numeric import NumericColumn
 from xpc.errors import InputError, warn
 from xpc.io.containers import Storage, Table, Values
@@ -42,6 +45,10 @@ class Schema:
     row_count: float
     has_detail: bool = False  # rows carry fine codes, as leaves need
     is_lenient: bool = False  # a frame may lack columns, which are then unobserved
+    left_out: dict[int, LeftOut] = field(default_factory=dict)  # by position in the table
+    entity_columns: tuple[int, ...] = ()  # positions whose repeats told that rows belong together
+    declared_labels: frozenset[int] = frozenset()  # positions whose labels are public
+    disclosures: dict[int, Disclosure] = field(default_factory=dict)  # by modelled column
 
     @classmethod
     def of_codes(cls, cardinalities: Any, names: Sequence[Label] | None = None) -> "Schema":
@@ -89,6 +96,15 @@ class Schema:
         return not self.has_detail and all(column.kind == "binary" for column in self.columns or ())
 
     @property
+    def identifiers(self) -> list[int]:
+        """The positions of the columns that have stand-ins."""
+        return sorted(at for at, column in self.left_out.items() if column.pattern)
+
+    def entities(self, table: Table) -> Entities:
+        """Which of the training rows belong together."""
+        return Entities.of(table.factorised(at).index for at in self.entity_columns)
+
+    @property
     def text_columns(self) -> list[Label]:
         labelled = [c for c in self.columns or () if isinstance(c, CategoricalColumn)]
         return [column.name for column in labelled if column.values.dtype == object]
@@ -101,8 +117,9 @@ class Schema:
         """The position among the modelled columns of one given by name or input position."""
         position = self._input_names.position(column)
         if position not in self.positions:
+            kind = "ignored" + " as an identifier" * (position in self.identifiers)
             raise InputError(
-                f"Column {self.input_names[position]!r} is ignored: the model leaves it out."
+                f"Column {self.input_names[position]!r} is {kind}: the model leaves it out."
                 " To model it, give it a type in column_types (--categorical or --numeric)."
             )
         return self.positions.index(position)
@@ -142,6 +159,8 @@ class Schema:
     def describe(self) -> list[dict[str, Any]]:
         """The name, type and number of values or bins of every training column."""
         records = [{"name": name, "type": "ignored", "values": 0} for name in self.input_names]
+        for position in self.identifiers:
+            records[position].update(type="identifier")
         for j, position in enumerate(self.positions):
             column = self.column(j)
             listed = isinstance(column, CategoricalColumn)
@@ -289,6 +308,8 @@ class Schema:
             "dtypes": [_storage_to_json(storage) for storage in self.storages],
             "rows": self.row_count,
             "detail": self.has_detail,
+            "left_out": [{"position": at, **c.to_json()} for at, c in self.left_out.items()],
+            "disclosures": [{"column": j, **d.to_json()} for j, d in self.disclosures.items()],
         }
 
     @classmethod
@@ -318,7 +339,20 @@ class Schema:
             columns = tuple(map(_column_from_json, (names[at] for at in positions), records))
         modelled = numbers if len(positions) == len(labels) else tuple(positions)
         has_detail = bool(stored.field(record, "detail", bool, type(None)))
-        return cls(names, modelled, columns, container, storages, float(row_count), has_detail)
+        schema = cls(names, modelled, columns, container, storages, float(row_count), has_detail)
+        for entry in stored.field(record, "left_out", list):
+            at, column = stored.field(entry, "position", int), LeftOut.from_json(entry)
+            stored.require(at in numbers and at not in (*positions, *schema.left_out), "'position'")
+            stored.require(column.within in (None, *schema.identifiers), "'within'")
+            is_valid = not column.dtype or CONTAINERS[container].is_valid(Storage(column.dtype))
+            stored.require(is_valid, "dtype")
+            schema.left_out[at] = column
+        for entry in stored.field(record, "disclosures", list):
+            stored.require(
+                0 <= (j := stored.field(entry, "column", int)) < len(positions), "column"
+            )
+            schema.disclosures[j] = Disclosure.from_json(entry, schema.column(j))
+        return schema
 
 
 def _meaning(column: Column) -> dict[str, Any]:

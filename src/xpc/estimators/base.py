@@ -17,6 +17,7 @@ from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, log_likelihoods, score_one_path
 from xpc.columns.detail import with_detail, without_detail
+from xpc.columns.entities import Entities
 from xpc.columns.inference import infer_schema
 from xpc.columns.schema import Schema
 from xpc.errors import InputError, XPCWarning, gathered_warnings, warn
@@ -225,11 +226,11 @@ class CircuitModel(Synthesizing, Operations, EventQueries, DensityMixin, BaseEst
                 weights = None if weights is None else weights[kept]
             with gathered_warnings():  # a row without weight may hold an unknown label
                 rows = schema.encode(sample, "missing", workers=workers).rows
-        sampled, count = len(rows) / all_rows, all_rows if scale else schema.row_count
-        blueprint = learn_blueprint(schema, sample, rows, weights, sampled, max(1, round(count)))
+        count, entities = all_rows if scale else schema.row_count, schema.entities(sample)
+        blueprint = learn_blueprint(schema, sample, rows, weights, entities, max(1, round(count)))
         del sample
         _options.check_total_weight(1 if weights is None else weights.sum())
-        training = self._training(schema, rows, weights)
+        training = self._training(schema, rows, weights, entities)
         circuit = learn(schema, replace(training, units=training.weights) if scale else training)
         if scale:
             circuit = circuit.rescaled(1 / scale)  # so that later weights add up with these
@@ -242,12 +243,15 @@ class CircuitModel(Synthesizing, Operations, EventQueries, DensityMixin, BaseEst
         return self._adopt(schema, circuit)
 
     @staticmethod
-    def _training(schema: Schema, rows: Rows, weights: np.ndarray | None) -> Training:
-        if weights is not None and not weights.all():
-            rows, weights = rows.take(weights > 0), weights[weights > 0]
-        return Training(
-            rows, weights, _ordered(schema), schema.all_columns if schema.has_detail else ()
-        )
+    def _training(
+        schema: Schema, rows: Rows, weights: np.ndarray | None, entities: Entities | None = None
+    ) -> Training:
+        columns = schema.all_columns if schema.has_detail else ()
+        owners = entities.groupings[0].numbers if entities else None
+        training = Training(rows, weights, _ordered(schema), columns, entities=owners)
+        if weights is None or weights.all():
+            return training
+        return training.take(weights > 0, weights[weights > 0])
 
     def _weighted_rows(
         self, X: Any, sample_weight: Any, need_some: bool = True

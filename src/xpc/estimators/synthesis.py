@@ -41,8 +41,9 @@ class Synthesizing(RowQueries):
     ) -> Any:
         """A table that can stand in for the training one, by default with as many rows.
 
-        Unlike `sample`, it has every column, gaps and fresh keys, and keeps `rules_`. Free text
-        comes back empty, with a warning. The event `given` holds in every row.
+        Unlike `sample`, it has every column and gaps, and keeps `rules_`. Identifiers get
+        stand-ins, free text comes back empty, and no label or extreme number is shown that fewer
+        than five entities hold. The event `given` holds in every row.
         """
         most = MAX_SAMPLED_CELLS // len(self._fitted_schema().input_names)
         table = stack_rows(

@@ -22,10 +22,11 @@ from xpc.columns import stored
 from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.formats.foreign import READERS
+from xpc.formats.migration import upgrade_header, with_disclosures
 from xpc.kernels.graph import normalise
 from xpc.kernels.packing import frozen
 
-VERSION = 2
+VERSION = 3
 MAX_UNPACKED_BYTES = 1 << 31
 MAX_HEADER_BYTES = 1 << 27
 _HEADER, _SEAL_LENGTH = "model.json", 64
@@ -130,6 +131,8 @@ def read_model(content: bytes) -> SavedModel:
         raise InputError(
             f"it has format version {version}, and this xpc reads 1 to {VERSION}; upgrade xpc"
         )
+    if version < VERSION:
+        upgrade_header(header)
     schema = Schema.from_json(stored.field(header, "schema", dict))
     leaves = _read_leaves(header, members.get("leaves", b""), schema)
     structure = Structure(
@@ -146,13 +149,17 @@ def read_model(content: bytes) -> SavedModel:
         probabilities = _implied(structure, counts, prior)
     if np.abs(np.add.reduceat(probabilities, structure.group_start[:-1]) - 1).max(initial=0) > 1e-9:
         raise InputError("a distribution in it does not sum to 1")
-    is_ensemble = stored.field(header, "ensemble", bool)
+    is_ensemble, options = (
+        stored.field(header, "ensemble", bool),
+        stored.field(header, "options", dict),
+    )
+    circuit = Circuit(structure, probabilities, counts, prior, is_ensemble, leaves)
     return SavedModel(
         stored.field(header, "estimator", str),
-        stored.field(header, "options", dict),
+        options,
         stored.field(header, "learned", dict),
-        schema,
-        Circuit(structure, probabilities, counts, prior, is_ensemble, leaves),
+        schema if version == VERSION else with_disclosures(schema, circuit, options),
+        circuit,
         stored.field(header, "synthesis", dict, type(None)),
     )
 

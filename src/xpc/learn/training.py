@@ -22,6 +22,7 @@ class Training:
     columns: tuple[Column, ...] = ()  # for leaves, if the rows have their detail
     # By row, the weight of one observation, if weights sum to the effective rows; None for counts.
     units: np.ndarray | None = None
+    entities: np.ndarray | None = None  # by row, a number that is the same for rows of one entity
 
     @cached_property
     def sample(self) -> Sample:
@@ -60,12 +61,15 @@ class Training:
     def merged(self) -> "Training":
         """Distinct rows in a fixed order: less work, and the same for weights as for repeats."""
         firsts, groups = self.rows.distinct()
+        if self.entities is not None:  # like rows of two entities may fall on two sides of a split
+            pairs = groups * (self.entities.max() + 1) + self.entities
+            _, firsts, groups = np.unique(pairs, return_index=True, return_inverse=True)
         rows, weights = self.rows.take(firsts), np.bincount(groups, self.weights).astype(float)
         order = np.lexsort(rows.words().T)
         units = None
         if self.units is not None:
             units = (weights / np.bincount(groups, self.row_weights / self.units))[order]
-        return replace(self, rows=rows.take(order), weights=weights[order], units=units)
+        return replace(self.take(firsts[order], weights[order]), units=units)
 
     def thinned(self, share: float, rng: np.random.Generator) -> np.ndarray:
         """The weights left when each observation is kept with chance `share`."""
@@ -76,8 +80,19 @@ class Training:
         return kept if self.units is None else self.row_weights * (kept / np.maximum(seen, 1e-9))
 
     def split(self, share: float, rng: np.random.Generator) -> tuple["Training", "Training | None"]:
-        """A random share of the rows, and the rest. If either would be empty, all and None."""
-        kept = self.row_weights if share >= 1 else self.thinned(share, rng)
+        """A random share of the rows, and the rest. If either would be empty, all and None.
+
+        An entity stays whole, or a model that learns it by heart would seem to predict well.
+        """
+        kept = self.row_weights
+        if share < 1 and self.entities is None:
+            kept = self.thinned(share, rng)
+        elif share < 1 and self.entities is not None:
+            sizes = np.bincount(self.entities)
+            order = rng.permutation(len(sizes))
+            is_kept = np.empty(len(sizes), bool)
+            is_kept[order] = np.cumsum(sizes[order]) - sizes[order] / 2 < share * sizes.sum()
+            kept = kept * is_kept[self.entities]
         sides = kept, self.row_weights - kept
         if not all(side.any() for side in sides):
             return self, None
@@ -86,12 +101,17 @@ class Training:
 
     def coarse(self) -> "Training":
         """The rows as trees see them."""
-        return replace(self, rows=self.rows.coarse(), columns=()).merged() if self.columns else self
+        return (
+            replace(self, rows=self.rows.coarse(), columns=(), entities=None).merged()
+            if self.columns
+            else self
+        )
 
     def take(self, which: np.ndarray, weights: np.ndarray) -> "Training":
         """The rows at some positions or a mask, with new weights."""
-        units = None if self.units is None else self.units[which]
-        return replace(self, rows=self.rows.take(which), weights=weights, units=units)
+        units, entities = (None if a is None else a[which] for a in (self.units, self.entities))
+        rows = self.rows.take(which)
+        return replace(self, rows=rows, weights=weights, units=units, entities=entities)
 
     def smoothing(self, alpha: float, noisy: bool = False, shrinkage: float = 0.0) -> Smoothing:
         """The smoothing of trees on parts of these rows."""

@@ -10,6 +10,8 @@ import numpy as np
 from xpc import _options
 from xpc._files import in_file
 from xpc._parallel import Workers
+from xpc.columns.identifiers import find_identifiers
+from xpc.columns.inference import declared_types
 from xpc.errors import InputError, warn
 from xpc.io.containers import Table
 from xpc.io.frames import as_table
@@ -21,6 +23,7 @@ from xpc.io.values import Label, listing
 from xpc.tasks.comparing.columns import compare_columns
 from xpc.tasks.comparing.leakage import measure_closeness, measure_copies
 from xpc.tasks.comparing.pairs import compare_pairs
+from xpc.tasks.comparing.people import measure_identifiers, measure_people
 from xpc.tasks.comparing.pooled import pool
 from xpc.tasks.comparing.realism import measure_realism
 from xpc.tasks.comparing.report import Comparison
@@ -31,6 +34,7 @@ SAMPLE_ROWS, SAMPLE_CELLS, MAX_COLUMNS = 100_000, 5_000_000, 10_000
 class _Side(NamedTuple):
     rows: Partitioned
     sample: Table
+    is_sampled: bool
 
 
 def compare(
@@ -38,6 +42,7 @@ def compare(
     other: Any,
     *,
     train: Any = None,
+    column_types: dict[Any, str] | None = None,
     random_state: Any = None,
     verbose: bool = False,
 ) -> Comparison:
@@ -45,16 +50,28 @@ def compare(
 
     The tables may be of any kind and size; large ones are sampled. If `other` is synthetic, `train`
     is the table that it was learned from, and `reference` holds real rows that are not in `train`.
-    The report then also says whether `other` gives rows of `train` away. See docs/compare.md.
+    The report then also says whether `other` gives rows or people of `train` away.
+    `column_types` says which columns are "identifier", and which "categorical" and so public.
     """
     rng, workers = _options.generator(random_state), _options.workers(None, verbose)
     given = {"reference": reference, "other": other} | ({} if train is None else {"train": train})
     sides = {name: _sampled(name, table, rng, workers) for name, table in given.items()}
     first, second = sides["reference"].sample, sides["other"].sample
     shared = _matched(first.labels, second.labels, "other")
+    # Real rows decide, since the other table may repeat keys or leave text out.
+    real = sides.get("train", sides["reference"])
+    places = _matched(first.labels, real.sample.labels, "train")
+    declared = declared_types(first, column_types)
+    types = {places[at]: kind for at, kind in declared.items() if at in places}
+    sampled = min(1, real.sample.shape[0] / real.rows.measure()) if real.is_sampled else 1
+    found = find_identifiers(real.sample, types, None, sampled)
+    identifiers = {at for at in places if places[at] in found.positions}
+    if len(places) < len(first.labels):
+        identifiers |= set(find_identifiers(first, declared).positions) - places.keys()
     pooled = {
-        at: pool(first.labels[at], first.factorised(at), second.factorised(own))
+        at: pool(first.labels[at], first.factorised(at), second.factorised(own), at in identifiers)
         for at, own in workers.track(shared.items(), len(shared), "Reading columns")
+        if declared.get(at) != "ignore"
     }
     alone = {name: "reference" for at, name in enumerate(first.labels) if at not in shared}
     matched = set(shared.values())
@@ -66,8 +83,7 @@ def compare(
     pairs, grids = compare_pairs(list(informative.values()), changed, rng, workers)
     scores = {"realism": measure_realism(list(informative.values()), rng, workers)}
     if train is not None:
-        rows, sample = sides["train"]
-        places = _matched(first.labels, sample.labels, "train")
+        rows, sample, _ = real
         if lacking := [column.name for at, column in informative.items() if at not in places]:
             warn(f"train lacks {listing(lacking)}; rows were matched on the other columns", 2)
         known = {places[at]: column for at, column in informative.items() if at in places}
@@ -76,6 +92,12 @@ def compare(
         with in_file("train"):
             scores["closeness"] = measure_closeness(known, sample, rng, workers)
             scores["copies"] = measure_copies(known, rows, workers)
+            if keys := {
+                places[at]: pooled[at] for at in identifiers & places.keys() & pooled.keys()
+            }:
+                scores["identifiers"] = measure_identifiers(keys, sample, rows, workers)
+            if found.entity_columns:
+                scores["people"] = measure_people(known, sample, [*found.entity_columns])
     sizes = {name: (side.rows.measure(), side.sample.shape[0]) for name, side in sides.items()}
     return Comparison(columns, pairs, scores, sizes, profiles, grids)
 
@@ -92,7 +114,7 @@ def _sampled(name: str, data: Any, rng: np.random.Generator, workers: Workers) -
         names = Names(sample.labels)
         for label in sample.labels:
             names.find(label)  # which refuses a repeated name
-    return _Side(rows, sample)
+    return _Side(rows, sample, chance < 1)
 
 
 def _draw(chance: float, seed: int, chunk: Chunk) -> list[Any]:

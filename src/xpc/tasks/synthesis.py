@@ -9,6 +9,7 @@ import numpy as np
 
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
+from xpc.columns.left_out import LeftOut, stand_in_makers
 from xpc.columns.schema import Schema
 from xpc.errors import InputError, warn
 from xpc.io.containers import Storage, Values
@@ -16,10 +17,11 @@ from xpc.io.frames import CONTAINERS, as_table
 from xpc.io.values import listing
 from xpc.queries import weighing
 from xpc.queries.boxes import Box
-from xpc.tasks.synthesizing.blueprint import Blueprint, LeftOut, scales_of
+from xpc.tasks.synthesizing.blueprint import Blueprint, scales_of
 from xpc.tasks.synthesizing.draft import GIVEN, SETTLED, Draft
 from xpc.tasks.synthesizing.lookups import Lookup
 from xpc.tasks.synthesizing.orders import Order, keep_orders
+from xpc.tasks.synthesizing.protection import Protection
 from xpc.tasks.synthesizing.sums import Sum
 
 CHUNK_CELLS, _MOST_CHUNK_ROWS = 2_000_000, 100_000
@@ -41,30 +43,38 @@ class Synthesis:
 
     def __post_init__(self) -> None:
         self.scales = scales_of(self.schema)
-        self.boxes, self.chances = weighing.likely_boxes(self.circuit, self.boxes)
+        self.protection = Protection(self.schema, self.rng)
+        self.rules = self.protection.rules(self.blueprint.rules)
+        weighing.likely_boxes(self.circuit, self.boxes)
+        self.boxes, self.chances = weighing.likely_boxes(
+            self.circuit, self.protection.narrowed(self.boxes)
+        )
         self.given = sorted({j for box in self.boxes for j in box.selections})
         self.chunk_rows = int(np.clip(CHUNK_CELLS // len(self.scales), 1, _MOST_CHUNK_ROWS))
         self.tried = self.kept = 0
         self.borrows, self.faults = False, Counter[str]()
 
     def chunks(self, total: int) -> Iterator[Any]:
-        """Tables of `total` rows in all, with keys that are unique across them."""
-        names, keys = self.schema.input_names, self.blueprint.keys
+        """Tables of `total` rows in all, with stand-ins that agree across them."""
+        names = self.schema.input_names
         others = sorted(set(range(len(names))) - set(self.schema.positions))
-        left_out = {at: self.blueprint.left_out.get(at, LeftOut()) for at in others}
-        if lost := [names[at] for at, own in left_out.items() if own.had_values and not own.key]:
+        left_out = {at: self.schema.left_out.get(at, LeftOut()) for at in others}
+        if lost := [
+            names[at] for at, own in left_out.items() if own.had_values and not own.pattern
+        ]:
             warn(
                 f"These columns come back empty: {listing(lost, 10)}. The model holds neither"
                 " their values nor the pattern of a key, and free text is never copied.",
                 stacklevel=3,
             )
-        makers = {at: key.maker(total, self.rng) for at, key in keys.items()}
-        container, last = CONTAINERS[self.schema.container], np.array([total - 1])
+        self.protection.warn()
+        makers = dict(sorted(stand_in_makers(self.schema.left_out, total, self.rng).items()))
+        container = CONTAINERS[self.schema.container]
         # Only an array has no dtype for each column.
         shared = self.schema.storages[0].name if self.schema.container == "numpy" else None
         storages = {
-            at: container.storage_for(make(last), shared or left_out[at].dtype)
-            for at, make in makers.items()
+            at: container.storage_for(left_out[at].greatest(total), shared or left_out[at].dtype)
+            for at in makers
         }
         starts = range(0, total, self.chunk_rows)
         for start in self.workers.track(starts, len(starts), "Synthesizing"):
@@ -110,10 +120,11 @@ class Synthesis:
         return places
 
     def _draft(self, count: int) -> Draft:
-        scales, rules = self.scales, self.blueprint.rules
-        draft = Draft(scales, self._draw(count), len(self.blueprint.keys), self.rng)
+        scales, rules = self.scales, self.rules
+        draft = Draft(scales, self._draw(count), len(self.schema.identifiers), self.rng)
         drawn = draft.places[self.given]
         draft.firmness[self.given] = np.where(np.ptp(drawn, axis=1) == 0, SETTLED, GIVEN)
+        self.protection.move(draft)
         for rule in rules:
             if isinstance(rule, Lookup):
                 before = draft.failed.sum()
@@ -127,6 +138,7 @@ class Synthesis:
             if isinstance(rule, Sum):
                 rule.keep(draft, self.borrows)
         breaches = {repr(rule.texts(scales)[0]): rule.breaks(draft, scales) for rule in rules}
+        breaches["values that too few entities hold"] = self.protection.exposes(draft)
         if self.given:
             is_as_drawn = (np.array([draft[j] for j in self.given]) == drawn).all(axis=0)
             breaches["the condition"] = ~(is_as_drawn | self._meets_condition(draft))
@@ -156,6 +168,7 @@ class Synthesis:
             for box in self.boxes if scale.axis and scale.axis.origin else ():
                 for place, value in getattr(box.selections.get(j), "named", {}).items():
                     values[places[j] == place] = value
+            values, storage = self.protection.relabelled(j, places[j], values, storage)
             parts[at] = Values(values, scale.column.zone, storage.objects), storage
         container, parts = CONTAINERS[schema.container], parts | keys
         storages = [storage for _, storage in parts.values()]
@@ -169,7 +182,7 @@ class Synthesis:
             empty = {
                 names[at]: Storage(own.dtype) if own.dtype else None
                 for at, own in left_out.items()
-                if not own.key
+                if not own.pattern
             }
             return as_table(table).with_gaps(gaps, empty, names)
         except (TypeError, ValueError, OverflowError, NotImplementedError) as error:

@@ -1,7 +1,7 @@
 """What chance alone gives, if both tables are drawn from one source."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -18,6 +18,7 @@ class Score(NamedTuple):
     value: float
     chance: float  # as far as it goes by chance
     is_alarming: bool
+    columns: tuple[Any, ...] = ()  # that it was found in, for a leak
 
 
 def chance_limit(

@@ -27,7 +27,7 @@ _BLOCK_DISTANCES = 2**21
 
 def measure_copies(columns: dict[int, Pooled], train: Partitioned, workers: Workers) -> Score:
     """The share of the other table's rows that are in `train`, all of which is searched."""
-    hashes = _row_hashes(c.spread(_hashes(c.distinct), np.uint64(0)) for c in columns.values())
+    hashes = row_hashes(c.spread(value_hashes(c.distinct), np.uint64(0)) for c in columns.values())
     step = partial(_found, columns, hashes)
     found = train.fold(step, operator.or_, workers, "Looking for copies")
     real, drawn = next(iter(columns.values())).sides(found)
@@ -41,16 +41,16 @@ def measure_copies(columns: dict[int, Pooled], train: Partitioned, workers: Work
 def _found(columns: dict[int, Pooled], hashes: np.ndarray, chunk: Chunk) -> np.ndarray:
     table = as_table(chunk.data)
     read = ((column, table.factorised(at)) for at, column in columns.items())
-    own = _row_hashes(cells.spread(_hashes(column.read(cells)), 0) for column, cells in read)
+    own = row_hashes(cells.spread(value_hashes(column.read(cells)), 0) for column, cells in read)
     return pd.Index(hashes).isin(own)
 
 
-def _hashes(values: np.ndarray) -> np.ndarray:
+def value_hashes(values: np.ndarray) -> np.ndarray:
     """They are odd, so that 0 can stand for a gap."""
     return pd.util.hash_array(values, categorize=False) | np.uint64(1)
 
 
-def _row_hashes(columns: Iterable[np.ndarray]) -> np.ndarray:
+def row_hashes(columns: Iterable[np.ndarray]) -> np.ndarray:
     hashes = np.zeros(1, np.uint64)
     for column in columns:
         hashes = pd.util.hash_array(hashes + column)

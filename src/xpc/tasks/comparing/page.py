@@ -29,7 +29,7 @@ def fragment(report: Any) -> str:
         for each in wording.headlines(report)
     ]
     parts = [
-        f"<style>{style}</style><p>{_text(report.title)}</p><h1>{wording.verdict(report)}</h1>",
+        f"<style>{style}</style><p>{_text(report.title)}</p><h1>{_text(wording.verdict(report))}</h1>",
         f'<p>{wording.sizes(report)}</p><div class="cards">{"".join(cards)}</div>',
         *(f"<p>{_text(note)}</p>" for note in wording.notes(report)),
         _columns(report),

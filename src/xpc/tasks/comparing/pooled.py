@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xpc.columns.inference import IDENTIFIER_NAME
 from xpc.errors import InputError, warn
 from xpc.io.values import Factorised, Label, about_column, convert, in_zone
 
-_KEY_ROWS = 20  # Fewer values are all different by chance.
 _ZONED_MICROSECONDS = 9e15  # pandas may fail to put a farther date into a time zone.
 _TIMES = {"date": "M", "duration": "m"}
 
@@ -77,7 +75,9 @@ class Pooled:
         return str(value)
 
 
-def pool(name: Label, reference: Factorised, other: Factorised) -> Pooled:
+def pool(
+    name: Label, reference: Factorised, other: Factorised, is_identifier: bool = False
+) -> Pooled:
     filled = [cells for cells in (reference, other) if len(cells.distinct)]
     kind, zone = _kind(filled), next((cells.zone for cells in filled if cells.zone), None)
     values = None
@@ -89,9 +89,7 @@ def pool(name: Label, reference: Factorised, other: Factorised) -> Pooled:
     places, distinct = pd.factorize(np.concatenate(values), sort=True)
     own, others = np.split(places, [len(reference.distinct)])
     codes = np.concatenate([reference.spread(own, -1), other.spread(others, -1)])
-    # Only one table decides, since the other may repeat keys or leave text out.
-    judged = next((c for c in filled if np.count_nonzero(c.index >= 0) >= _KEY_ROWS), None)
-    if judged is not None and kind in ("number", "label") and _is_unique(name, judged):
+    if is_identifier and kind in ("number", "label"):
         kind = "key" if kind == "number" else "text"
     return Pooled(name, kind, zone, distinct, codes, len(reference.index))
 
@@ -117,15 +115,3 @@ def _read(cells: Factorised, kind: str, zone: str | None) -> np.ndarray:
             [text.encode(errors="backslashreplace").decode() for text in values], object
         )
     return values.astype(float)
-
-
-def _is_unique(name: Label, cells: Factorised) -> bool:
-    """Whether the values name their rows, as keys and free text do."""
-    values, rows = cells.distinct, np.count_nonzero(cells.index >= 0)
-    if values.dtype == object:
-        return bool(len(values) >= 0.9 * rows) and not cells.declared
-    if len(values) < rows or values.dtype.kind not in "iuf" or (values != np.rint(values)).any():
-        return False
-    # So many measurements in so small a range would be equal in ten pairs of rows.
-    is_counter = rows >= 100 and rows**2 / 2 >= 10 * np.ptp(values.astype(float))
-    return bool(is_counter or IDENTIFIER_NAME.search(str(name)))

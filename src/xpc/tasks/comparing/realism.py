@@ -1,9 +1,11 @@
 """Whether a classifier can tell the rows of two tables apart."""
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
+from threadpoolctl import threadpool_limits
 
 from xpc._parallel import Workers
 from xpc.tasks.comparing.chance import SIGMAS, Score
@@ -32,12 +34,16 @@ def measure_realism(columns: list[Pooled], rng: np.random.Generator, workers: Wo
         early_stopping=fewest >= _ROWS_TO_STOP_EARLY,
         random_state=seed,
     )
-    areas, folds = [], StratifiedKFold(_FOLDS).split(features, is_other)
-    for seen, unseen in workers.track(folds, _FOLDS, "Telling the tables apart"):
-        classifier.fit(features[seen], is_other[seen])
-        areas.append(
-            roc_auc_score(is_other[unseen], classifier.decision_function(features[unseen]))
-        )
+
+    def area(fold: tuple[np.ndarray, np.ndarray]) -> float:
+        seen, unseen = fold
+        # OpenMP's threads spin while they wait, which on a busy machine takes minutes.
+        with threadpool_limits(1, "openmp"):
+            fitted = clone(classifier).fit(features[seen], is_other[seen])
+            return roc_auc_score(is_other[unseen], fitted.decision_function(features[unseen]))
+
+    folds = list(StratifiedKFold(_FOLDS).split(features, is_other))
+    areas = list(workers.map(area, folds, "Telling the tables apart"))
     # Mann and Whitney's variance, doubled since each fold is also learned from.
     deviation = np.sqrt(2 * (n + m + 1) / (12 * n * m))
     realism, chance = min(1.0, 2 * (1 - float(np.mean(areas)))), max(0, 1 - 2 * SIGMAS * deviation)

@@ -50,17 +50,24 @@ class Comparison:
 
     @property
     def leaks(self) -> bool | None:
-        """Whether the rows repeat those of `train`, or lie near them, more than real rows do."""
+        """Whether the rows repeat those of `train`, or lie near them, or show its people."""
         if "copies" not in self.scores:
             return None
-        return self.scores["copies"].is_alarming or self.scores["closeness"].is_alarming
+        return any(score.is_alarming for name, score in self.scores.items() if name != "realism")
+
+    @property
+    def leaked_columns(self) -> list[Label]:
+        """The columns that show real identifiers, or that put real people together again."""
+        found = (score.columns for score in self.scores.values() if score.is_alarming)
+        return [name for names in found for name in names]
 
     def to_dict(self) -> dict[str, Any]:
         """The figures, in the types of JSON."""
         facts: dict[str, Any] = {"differs": self.differs, "leaks": self.leaks}
-        for name in ("realism", "closeness", "copies"):
+        for name in ("realism", "closeness", "copies", "identifiers", "people"):
             figures = self.scores.get(name, (np.nan, np.nan))[:2]
             facts[name], facts[f"{name}_chance"] = (None if np.isnan(f) else f for f in figures)
+        facts["leaked_columns"] = self.leaked_columns
         facts["rows"] = {name: {"all": n, "compared": m} for name, (n, m) in self.sizes.items()}
         for name, frame in (("columns", self.columns), ("pairs", self.pairs)):
             facts[name] = json.loads(frame.reset_index().to_json(orient="records"))

@@ -29,6 +29,8 @@ def verdict(report: Any) -> str:
     text = "The tables differ." if report.differs else "No difference beyond chance."
     if report.leaks is None:
         return text
+    if names := report.leaked_columns:
+        return f"{text} Real people leak, through {', '.join(map(plain, names[:10]))}."
     return text + (" Training rows leak." if report.leaks else " No sign of a leak.")
 
 
@@ -51,10 +53,13 @@ def headlines(report: Any) -> list[Headline]:
         "realism": "1 if a classifier cannot tell the tables apart; chance gives {:.2f} or more",
         "closeness": "0.5 if rows are fresh, 1 if copied from train; chance gives up to {:.2f}",
         "copies": "of the rows repeat a row of train, as do {:.1%} of the reference's",
+        "identifiers": "of the rows show an identifier of train",
+        "people": "of the rows have the unchanging values of someone in train; chance gives {:.1%}",
     }
-    for name, (value, chance, is_alarming) in report.scores.items():
-        figure = percent(value) if name == "copies" else f"{value:.2f}"
+    for name, (value, chance, is_alarming, columns) in report.scores.items():
+        figure = f"{value:.2f}" if name in ("realism", "closeness") else percent(value)
         meaning = meanings[name].format(chance)
+        meaning += f"; in {', '.join(map(plain, columns[:10]))}" if columns else ""
         if math.isnan(value):
             figure, meaning = "unknown", "too few rows, or only keys and free text"
         found.append(Headline(name.capitalize(), figure, meaning, is_alarming))
@@ -67,7 +72,7 @@ def notes(report: Any) -> list[str]:
     groups = {
         "Only in reference": differences == "only in reference",
         "Only in other": differences == "only in other",
-        "Keys and free text, compared by their gaps alone": kinds.isin(["key", "text"]),
+        "Identifiers and free text, compared by their gaps alone": kinds.isin(["key", "text"]),
     }
     found = []
     for title, is_among in groups.items():
@@ -96,7 +101,8 @@ def strengths(row: Any) -> str:
 
 def summary(report: Any) -> str:
     lines = [verdict(report), sizes(report), ""]
-    lines += [f"{each.name:10}{each.figure} ({each.meaning})" for each in headlines(report)]
+    width = 1 + max(len(each.name) for each in headlines(report))
+    lines += [f"{each.name:{width}}{each.figure} ({each.meaning})" for each in headlines(report)]
     columns = report.columns.dropna(subset="distance")[:SHOWN_COLUMNS].itertuples()
     rows = [(plain(row.Index), row, plain(row.difference, 80)) for row in columns]
     lines += _table("Column", "Largest difference", rows)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from xpc.columns.entities import LEAST_HOLDERS
 from xpc.tasks.synthesizing.lookups import EXCEPTIONS, Lookup
 from xpc.tasks.synthesizing.scales import Scale
 from xpc.tasks.synthesizing.study import LEAST_ROWS, Study
@@ -153,7 +154,9 @@ class _Checker:
             return None
         (groups, implied, exceptions), target = result, indexes[-1]
         agrees = (groups >= 0) & (target >= 0) & (target == implied[groups])
-        counts = np.bincount(groups[agrees], minlength=len(implied))
+        is_public = all(map(self.study.is_public, columns[:-1]))
+        is_counted = agrees & (is_public or self.study.is_evidence(*columns))
+        counts = np.bincount(groups[is_counted], minlength=len(implied))
         # A table with an entry for most rows would be a copy of them, and would miss new rows.
         least = max(LEAST_ROWS * (2 * len(columns) - 3), len(implied))
         if (counts - 1).clip(0).sum() < least or len(implied) > MAX_ENTRIES:
@@ -171,7 +174,10 @@ class _Checker:
         weights = np.bincount(groups + 1, self.study.weights)[1:]
         entries = np.array([self.study.places(j)[rows] for j in columns])
         weights = (weights / weights.max()).round(7).clip(1e-7)
-        return Lookup(columns, entries, weights, is_mutual)
+        holders = self.study.entities.holders(groups, len(implied))
+        return Lookup(
+            columns, entries, weights, is_mutual, (holders < LEAST_HOLDERS) & (not is_public)
+        )
 
 
 def _implied(indexes: list[np.ndarray], share: float) -> tuple[np.ndarray, np.ndarray, int] | None:

@@ -1,7 +1,7 @@
 """The rule that one or two columns fix another."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,13 @@ class Lookup:
     entries: np.ndarray  # (columns, entries) places; the target is NaN where it was never seen
     weights: np.ndarray
     is_mutual: bool  # the target fixes the sources too
+    is_rare: np.ndarray  # by entry: too few entities hold it for a synthetic table to show it
+
+    def without(self, is_dropped: np.ndarray) -> "Lookup":
+        """The rule with fewer entries."""
+        kept = ~is_dropped
+        parts = {"weights": self.weights[kept], "is_rare": self.is_rare[kept]}
+        return replace(self, entries=self.entries[:, kept], **parts)
 
     def texts(self, scales: list[Scale]) -> list[str]:
         names = [str(scales[j].column.name) for j in sorted(self.columns[:-1])]
@@ -86,6 +93,7 @@ class Lookup:
             "unknown": np.flatnonzero(is_unknown).tolist(),
             "weights": self.weights.tolist(),
             "mutual": self.is_mutual,
+            "rare": np.flatnonzero(self.is_rare).tolist(),
         }
 
     @classmethod
@@ -102,7 +110,8 @@ class Lookup:
             places = places[~np.isnan(places)]
             stored.require(scales[j].in_range(places).all(), "'entries'")
             stored.require(scales[j].axis or (places % 1 == 0).all(), "'entries'")
-        return cls(columns, entries, weights, stored.field(record, "mutual", bool))
+        is_rare = np.isin(np.arange(len(weights)), stored.array_field(record, "rare", np.int64))
+        return cls(columns, entries, weights, stored.field(record, "mutual", bool), is_rare)
 
 
 def _match(entries: Any, rows: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from xpc.columns.entities import LEAST_HOLDERS
 from xpc.columns.numeric import NumericColumn
 from xpc.tasks.synthesizing.conditional import Conditional
 from xpc.tasks.synthesizing.orders import Order
@@ -41,7 +42,7 @@ def find_orders(study: Study, sums: list[Sum]) -> list[Order]:
         if (chance := _chance(*some)) < max(_LEAST_CHANCE, _LEAST_REVERSALS / len(study)):
             continue
         low, high = Order((a, b)).sides({j: study.places(j) for j in (a, b)}, scales)
-        rows = np.count_nonzero(low <= high)
+        rows = np.count_nonzero((low <= high) & study.is_evidence(a, b))
         if (low > high).any() or rows < (LEAST_ROWS if chance >= _PLAIN_CHANCE else _MANY_ROWS):
             continue
         above.setdefault(a, set()).add(b)
@@ -94,6 +95,7 @@ def _are_close(low: np.ndarray, high: np.ndarray) -> bool:
 def _learn_duration(
     study: Study, a: int, b: int, lengths: np.ndarray
 ) -> tuple[NumericColumn, Conditional] | None:
+    lengths = np.where(study.is_evidence(a, b), lengths, np.nan)
     lengths, axes = lengths[study.tallied], [study.scales[j].axis for j in (a, b)]
     if len(rows := np.flatnonzero(~np.isnan(lengths))) < LEAST_ROWS // 2:
         return None
@@ -101,6 +103,8 @@ def _learn_duration(
     lengths, weights = lengths[rows], study.weights[study.tallied][rows]
     if all(axis is None or axis.whole for axis in axes):
         lengths = lengths.round(max(axis.grid.decimals for axis in axes if axis))
+    # The longest and the shortest duration are someone's, too.
+    lengths = lengths.clip(*np.sort(lengths)[[LEAST_HOLDERS - 1, -LEAST_HOLDERS]])
     values, index = np.unique(lengths, return_inverse=True)
     counts = np.bincount(index, weights / weights.mean())
     column = NumericColumn.fit("duration", values, counts, None, _DURATION_BINS)

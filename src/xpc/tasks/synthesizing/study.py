@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from xpc.columns.entities import Entities
 from xpc.columns.schema import Schema
 from xpc.io.containers import Table
 from xpc.io.values import Factorised
@@ -20,11 +21,21 @@ _TALLIED_CELLS, _MOST_TALLIED_ROWS = 5_000_000, 50_000
 class Study:
     """The rows that have weight. Most candidates for a rule fail on the few rows of `screen`."""
 
-    def __init__(self, schema: Schema, table: Table, rows: Rows, weights: np.ndarray | None):
+    def __init__(
+        self,
+        schema: Schema,
+        table: Table,
+        rows: Rows,
+        weights: np.ndarray | None,
+        entities: Entities,
+    ):
         self.schema, self.table = schema, table
         self._used = None if weights is None or weights.all() else weights > 0
         self.rows = rows.coarse() if self._used is None else rows.coarse().take(self._used)
         self.weights = np.ones(len(rows)) if weights is None else weights[weights > 0]
+        self.entities = entities
+        if self._used is not None:
+            self.entities = Entities.of(group.index[self._used] for group in entities.groupings)
         self._places: dict[int, np.ndarray] = {}
 
     def __len__(self) -> int:
@@ -43,6 +54,14 @@ class Study:
         if j not in self._places:
             self._places[j] = self.scales[j].read(self.cells(self.schema.positions[j]))
         return self._places[j]
+
+    def is_public(self, j: int) -> bool:
+        """Whether the column was declared to hold public labels."""
+        return self.schema.positions[j] in self.schema.declared_labels
+
+    def is_evidence(self, *columns: int) -> np.ndarray:
+        """A mask of the rows that count for a rule: an entity that repeats itself counts once."""
+        return self.entities.is_evidence(*map(self.places, columns))
 
     def numbers(self, j: int) -> np.ndarray:
         return self.scales[j].numbers(self.places(j))

@@ -98,7 +98,7 @@ def _whole(study: Study, columns: list[int], weights: np.ndarray) -> Sum | None:
             study, columns, coefficients, some
         ):
             cells = np.array([study.numbers(j) for j in columns])
-            cells = cells[:, ~np.isnan(cells).any(axis=0)]
+            cells = cells[:, ~np.isnan(cells).any(axis=0) & study.is_evidence(*columns)]
             varied = (cells != np.median(cells[:, :1001], axis=1)[:, None]).sum(axis=1)
             is_borne_out = cells.shape[1] >= LEAST_ROWS and varied.min() >= _LEAST_VARIED_ROWS
             return _fit(study, columns, coefficients, cells) if is_borne_out else None
