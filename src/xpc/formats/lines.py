@@ -81,10 +81,10 @@ def read_nodes(
                 count = line.integer("the count", 0, MAX_NODES) if counted or line.left else 0
             elif line.kind not in list(kinds):
                 raise InputError(f"a node is one of {', '.join(kinds)}, not {line.kind[:30]!r}")
-            elif (own := line.integer("the id")) in known:
-                raise InputError(f"the id {own} is already taken")
+            elif (node := line.integer("the id")) in known:
+                raise InputError(f"the id {node} is already taken")
             else:
-                known[own] = read(line)
+                known[node] = read(line)
             if line.left:
                 raise InputError(f"it has too many fields, from {line.left[-1][:30]!r} on")
         except InputError as error:
@@ -95,4 +95,4 @@ def read_nodes(
         raise InputError(
             f"line {header_line}: the count is {count:,}, but {len(known):,} nodes follow"
         )
-    return known[own]
+    return known[node]

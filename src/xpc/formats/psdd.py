@@ -20,8 +20,10 @@ def read_psdd(content: bytes) -> Circuit:
         if line.kind == "L":
             return builder.indicator(*line.literal(), 2)
         if line.kind == "T":
-            column, true = line.column(), line.probability()
-            return builder.leaf(column, distribution([max(0, 1 - true), true], "the probabilities"))
+            column, first = line.column(), line.probability()
+            # Some tools write log P(0) before log P(1).
+            pair = [first, line.probability()] if line.left else [max(0, 1 - first), first]
+            return builder.leaf(column, distribution(pair, "the probabilities"))
         elements = [
             (builder.product([line.child(), line.child()]), line.probability())
             for _ in range(line.arity())
