@@ -40,11 +40,11 @@ def survey(
     with_census &= not table.is_in_memory
 
     def step(chunk: Chunk) -> Survey:
-        own, census = as_table(chunk.data), None
-        require_cells(own)
-        weights = _options.row_weights(chunk.weights, own.shape[0], need_some=False)
+        rows, census = as_table(chunk.data), None
+        require_cells(rows)
+        weights = _options.row_weights(chunk.weights, rows.shape[0], need_some=False)
         if with_census:
-            census = take_census(own, weights, declared_types(own, column_types))
+            census = take_census(rows, weights, declared_types(rows, column_types))
         chunk = chunk._replace(weights=weights)
         kept = chunk.take(draw_rows(chunk, chance, seed)) if chance < 1 else chunk
         return Survey([kept.data], kept.weights, census)

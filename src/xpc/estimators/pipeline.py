@@ -1,5 +1,6 @@
 """Circuits as an imputer, a classifier and a regressor, for scikit-learn pipelines."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +28,7 @@ from xpc.estimators.row_queries import DEFAULT_QUANTILES, STRATEGIES
 from xpc.io.containers import Table
 from xpc.io.frames import as_table
 from xpc.io.names import Names
-from xpc.io.subsets import in_order_of, with_column
+from xpc.io.subsets import select_columns, with_column
 from xpc.io.values import Label
 from xpc.kernels.graph import MAX_STATES
 
@@ -103,10 +104,15 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Wrapper):
         return self
 
     def transform(self, X: Any) -> Any:
-        """A copy of `X` without gaps. The training columns come in their training order."""
+        """A copy of `X` without gaps, with just the training columns, in their training order."""
         model = self._model()
         filled = model.impute(X, self.strategy, self.random_state)
-        return in_order_of(filled, model._schema.input_names)
+        if not hasattr(filled, "columns"):
+            return filled
+        is_lazy = hasattr(filled, "__dask_graph__")
+        header = filled._meta if is_lazy else filled
+        select = partial(select_columns, sources=_training_columns(model._schema, as_table(header)))
+        return filled.map_partitions(select, meta=select(header)) if is_lazy else select(filled)
 
 
 class _Predictor(Wrapper):
@@ -205,10 +211,22 @@ class CircuitClassifier(ClassifierMixin, _Predictor):
         return self.classes_[best]
 
 
+def _training_columns(schema: Schema, table: Table) -> dict[Label, int | None]:
+    """The position in a frame of each training column. It may lack those that are left out."""
+    sources, names = schema.sources(table), schema.input_names
+    if sources is schema.positions:  # the columns go by position
+        kept = table.labels if isinstance(names, range) else names
+        return {name: position for position, name in enumerate(kept)}
+    modelled, given = dict(zip(schema.names, sources, strict=True)), Names(table.labels)
+    others = {name: given.find(name) for name in names if name not in modelled}
+    # A name that differs only in case may have found a column that the model reads.
+    return {n: modelled.get(n, None if others.get(n) in sources else others.get(n)) for n in names}
+
+
 def _column_for_labels(schema: Schema, table: Table, classes: int) -> Label:
     """The column of a given circuit that stands for y: the one that X lacks, or else the last."""
-    own = Names(table.labels)
-    lacking = [name for name in schema.names if own.find(name) is None]
+    given = Names(table.labels)
+    lacking = [name for name in schema.names if given.find(name) is None]
     if len(schema.names) != table.shape[1] + 1:
         raise InputError(
             f"the circuit has {len(schema.names)} columns; it needs one for each of X's "

@@ -118,10 +118,14 @@ class RowQueries(Fitted):
         """
         _options.choice("strategy", strategy, STRATEGIES)
         table, model = self._reading(partial)._chunks(X)
-        state_of = table.random_states(_options.generator(random_state))
-        return table.map_rows(
-            lambda chunk: model._impute(chunk.data, strategy, state_of(chunk)), self._workers()
-        )
+        rng, workers = _options.generator(random_state), self._workers()
+
+        def fill(chunk: Any, state: Any = None) -> Any:
+            return model._impute(chunk.data, strategy, state)
+
+        if strategy == "sample":
+            return table.map_draws(fill, rng, workers)
+        return table.map_rows(fill, workers)
 
     def _posteriors(
         self, rows: Rows, columns: Sequence[int]

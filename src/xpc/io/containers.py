@@ -37,6 +37,11 @@ class Values(NamedTuple):
     objects: str = "O"  # as in training, for a column of Python objects
     only: Any = True  # a mask of the rows that `filled` may fill
 
+    @property
+    def is_text(self) -> bool:
+        """Whether these are labels. A column without values gives way to them, even to "007"."""
+        return bool(self.array.dtype == object)
+
 
 class Table(ABC):
     container: str
@@ -153,9 +158,12 @@ class ArrayTable(Table):
             given[list(columns)] = [np.where(v.only, v.array, np.nan) for v in columns.values()]
             np.copyto(result, given.T, where=np.isnan(result))
             return result
-        for position, (array, zone, objects, only) in columns.items():
-            kind = objects if self.data.dtype == object else self.data.dtype.kind
+        for position, values in columns.items():
+            array, zone, objects, only = values
             gaps = (self.factorised(position).index < 0) & only
+            if values.is_text and gaps.all():
+                result = result.astype(object, copy=False)
+            kind = objects if result.dtype == object else result.dtype.kind
             try:
                 result[gaps, position] = convert(array[gaps], zone, kind, None)
             except InputError:

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,8 +12,9 @@ import pandas as pd
 
 from xpc._cluster import RETRIES, Shipped, call, large_graphs_allowed
 from xpc._parallel import Workers
-from xpc.errors import InputError
-from xpc.io.partitioned import Chunk, Outcome, Partitioned, report, run_step
+from xpc.errors import InputError, XPCError
+from xpc.io.pandas_frames import cast_column
+from xpc.io.partitioned import Chunk, Outcome, Partitioned, report, run_step, seeded
 
 # Results are combined on the workers, this many at a time.
 _FAN_IN = 8
@@ -79,12 +81,38 @@ class DaskTable(Partitioned):
         return outcome.value
 
     def map_rows(self, step: Callable[[Chunk], Any], workers: Workers) -> Any:
-        shared = _once(
-            partial(_run_lazily, step, lambda data, value: data if value is None else value)
-        )
+        shared, meta = self._filling(step)
         if self.is_frame:
-            return self.data.map_partitions(_on_partition, shared, meta=self.data._meta)
-        return self.data.map_blocks(_on_block, shared, meta=self.data._meta)
+            return self.data.map_partitions(_on_partition, shared, meta=meta)
+        return self.data.map_blocks(_on_block, shared, meta=meta)
+
+    def map_draws(
+        self, step: Callable[[Chunk, Any], Any], rng: np.random.Generator, workers: Workers
+    ) -> Any:
+        if not self.is_frame:
+            return super().map_draws(step, rng, workers)
+        import dask.dataframe as dd  # not needed for arrays
+
+        # For `tail()` and the like, Dask's optimiser would split and number the partitions anew,
+        # and so change the draws. It does not look inside delayed partitions.
+        shared, meta = self._filling(seeded(step, rng))
+        frame = self.data.optimize()
+        parts = enumerate(_partitions(frame, optimize=False))
+        drawn = [dask.delayed(call)(shared, part, number) for number, part in parts]
+        divisions = frame.divisions if frame.known_divisions else None
+        with dask.config.set({"dataframe.convert-string": False}):  # objects stay objects
+            return dd.from_delayed(drawn, meta, divisions, verify_meta=False)
+
+    def _filling(self, step: Callable[[Chunk], Any]) -> tuple[Any, Any]:
+        """The shared task of a step that fills cells, and the types that all its results have."""
+        before = self.data._meta
+        if self.is_frame:
+            meta = _filled_frame_meta(step, before)
+            finish = partial(_with_frame_types, before, meta)
+        else:
+            meta = _filled_array_meta(step, before, self.width)
+            finish = partial(_with_array_type, meta)
+        return _once(partial(_run_lazily, step, finish)), meta
 
     def map_numbers(self, step: Callable[[Chunk], np.ndarray], workers: Workers) -> Any:
         shared = _once(partial(_run_lazily, step, _as_column))
@@ -134,6 +162,57 @@ def _run_lazily(
     outcome = _run(step, data, None, number, number)
     report(outcome.notes, {})
     return finish(data, outcome.value)
+
+
+def _fill_blank(step: Callable[[Chunk], Any], blank: Any) -> Any:
+    """A row of missing values, filled. This shows which types cannot hold their fills."""
+    with suppress(XPCError):  # the real rows will raise it, if it applies to them
+        return _run(step, blank, None, 0, 0).value
+    return blank
+
+
+def _holds_gaps(dtype: Any) -> bool:
+    return not isinstance(dtype, np.dtype) or dtype.kind in "fMmO"
+
+
+def _filled_frame_meta(step: Callable[[Chunk], Any], before: Any) -> Any:
+    from dask.dataframe.utils import clear_known_categories
+
+    filled, meta = _fill_blank(step, before.reset_index(drop=True).reindex([0])), before.copy()
+    for position, (old, new) in enumerate(zip(before.dtypes, filled.dtypes, strict=True)):
+        if _holds_gaps(old) and new != old:
+            column = pd.Series([], meta.index, new)
+            is_categorical = isinstance(new, pd.CategoricalDtype)  # each partition may gain others
+            meta.isetitem(position, clear_known_categories(column) if is_categorical else column)
+    return meta
+
+
+def _with_frame_types(before: Any, meta: Any, data: Any, filled: Any) -> Any:
+    """A filled partition, with the promised type in each column that changes its type."""
+    if filled is None:
+        return meta
+    for position, (old, promised) in enumerate(zip(before.dtypes, meta.dtypes, strict=True)):
+        column = filled.iloc[:, position]
+        if column.dtype == promised or isinstance(promised, pd.CategoricalDtype):
+            continue
+        # Readers give a partition without values the type float, whatever the others have.
+        was_empty = (
+            _holds_gaps(old) and old != np.dtype(object) and data.iloc[:, position].isna().all()
+        )
+        if old != promised or was_empty:
+            filled.isetitem(position, cast_column(column, promised))
+    return filled
+
+
+def _filled_array_meta(step: Callable[[Chunk], Any], before: Any, width: int) -> Any:
+    if before.dtype.kind != "f":
+        return before
+    return _fill_blank(step, np.full((1, width), np.nan, before.dtype))[:0, :0]
+
+
+def _with_array_type(meta: Any, data: Any, filled: Any) -> Any:
+    filled = data if filled is None else filled
+    return filled.astype(np.result_type(filled, meta), copy=False)
 
 
 def _as_column(data: Any, values: np.ndarray | None) -> Any:

@@ -8,9 +8,10 @@ import numpy as np
 import scipy.sparse
 
 from xpc.errors import InputError
+from xpc.io.arrow_tables import ArrowTable
 from xpc.io.containers import ArrayTable, SparseTable, Table
-from xpc.io.narwhals_frames import ArrowTable, PolarsTable
 from xpc.io.pandas_frames import PandasTable
+from xpc.io.polars_frames import PolarsTable
 from xpc.io.values import COMPLEX_MESSAGE
 
 

@@ -1,6 +1,5 @@
 """pandas frames as tables. They keep dtypes, names and an index that Narwhals does not know."""
 
-import datetime as dt
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,11 +12,11 @@ import pandas as pd
 import pyarrow as pa
 
 from xpc._parallel import SERIAL, Workers
+from xpc.io import arrow_columns
 from xpc.io.containers import Storage, Table, Values, pack_matrix
 from xpc.io.values import (
     Factorised,
     Label,
-    as_objects,
     convert,
     factorise,
     in_zone,
@@ -25,6 +24,8 @@ from xpc.io.values import (
     zone_name,
 )
 from xpc.kernels.packing import Rows
+
+_ARROW = "[pyarrow]"
 
 
 class PandasTable(Table):
@@ -44,15 +45,22 @@ class PandasTable(Table):
         return _factorise(self._series[position])
 
     def storages(self, positions: Sequence[int]) -> tuple[Storage, ...]:
-        dtypes = self.data.dtypes.tolist()
-        storages = {id(dtypes[position]): dtypes[position] for position in positions}
-        storages = {key: _pandas_storage(dtype) for key, dtype in storages.items()}
-        return tuple(
-            replace(storage, objects=object_kind(self.data.iloc[:, at].to_numpy()))
-            if (storage := storages[id(dtypes[at])]).name == "object"
-            else storage
-            for at in positions
-        )
+        dtypes, known = self.data.dtypes.tolist(), dict[int, Storage]()
+
+        def storage_at(position: int) -> Storage:
+            dtype = dtypes[position]
+            if isinstance(dtype, pd.ArrowDtype):
+                storage = arrow_columns.column_storage(_to_arrow(self._series[position]))
+                # "string[pyarrow]" names another dtype.
+                name = "utf8" if storage.name == "string" else storage.name
+                return replace(storage, name=name + _ARROW)
+            if id(dtype) not in known:
+                known[id(dtype)] = _pandas_storage(dtype)
+            if (storage := known[id(dtype)]).name != "object":
+                return storage
+            return replace(storage, objects=object_kind(self._series[position].to_numpy()))
+
+        return tuple(map(storage_at, positions))
 
     def pack_binary(self, positions: Sequence[int], workers: Workers = SERIAL) -> Rows | None:
         everything = positions == range(self.shape[1])
@@ -68,15 +76,18 @@ class PandasTable(Table):
         result = self.data.copy()
         for position, values in columns.items():
             series = self._series[position]
-            if (gaps := series.isna().to_numpy() & values.only).any():
+            if isinstance(series.dtype, pd.ArrowDtype):
+                column = arrow_columns.fill_column(_to_arrow(series), values)
+                result.isetitem(position, _from_arrow(column))
+            elif (gaps := series.isna().to_numpy() & values.only).any():
                 filled = _fill_pandas(series, gaps, values._replace(array=values.array[gaps]))
                 result.isetitem(position, filled.set_axis(result.index))
         return result
 
     @classmethod
     def build(cls, columns: Mapping[Label, Values], storages: Sequence[Storage], width: int) -> Any:
-        pairs = zip(columns.items(), map(_pandas_dtype, storages), strict=True)
-        return pd.DataFrame({name: _to_pandas(values, dtype) for (name, values), dtype in pairs})
+        pairs = zip(columns.items(), storages, strict=True)
+        return pd.DataFrame({name: _build(values, storage) for (name, values), storage in pairs})
 
     def with_gaps(
         self,
@@ -87,15 +98,24 @@ class PandasTable(Table):
         columns = dict(self.data.items())
         for name, storage in empty.items():
             dtype = _pandas_dtype(storage or Storage(self.text_dtype))
-            columns[name] = pd.Series([], dtype=dtype).reindex(self.data.index)
+            columns[name] = (
+                _from_arrow(pa.nulls(self.shape[0], dtype.pyarrow_dtype))
+                if isinstance(dtype, pd.ArrowDtype)
+                else pd.Series([], dtype=dtype).reindex(self.data.index)
+            )
         for name, rows in gaps.items():
-            columns[name] = columns[name].mask(rows)
+            series = columns[name]
+            columns[name] = (
+                _from_arrow(arrow_columns.without_cells(_to_arrow(series), rows))
+                if isinstance(series.dtype, pd.ArrowDtype)
+                else series.mask(rows)
+            )
         return pd.DataFrame({name: columns[name] for name in labels})
 
     @staticmethod
     def is_valid(storage: Storage) -> bool:
         # pandas would open a "dateutil/" time zone as a path.
-        if "dateutil" in storage.name or not re.fullmatch(r"[A-Za-z]{3}.{0,80}", storage.name):
+        if "dateutil" in storage.name or not re.fullmatch(r"[A-Za-z]{3}.{0,200}", storage.name):
             return False
         with suppress(TypeError, ValueError, LookupError, NotImplementedError, AssertionError):
             dtype = _pandas_dtype(storage)
@@ -103,14 +123,56 @@ class PandasTable(Table):
         return False
 
 
+def take_frame_rows(frame: Any, positions: np.ndarray) -> Any:
+    """As `frame.take`, which fails on some of Arrow's types."""
+    with suppress(NotImplementedError):
+        return frame.take(positions)
+    arrays = [
+        _from_arrow(arrow_columns.take_cells(_to_arrow(series), positions))
+        if isinstance(series.dtype, pd.ArrowDtype)
+        else series.take(positions).reset_index(drop=True)
+        for _, series in frame.items()
+    ]
+    taken = pd.DataFrame(dict(enumerate(arrays)))
+    return taken.set_axis(frame.index[positions]).set_axis(frame.columns, axis=1)
+
+
+def cast_column(series: Any, dtype: Any) -> Any:
+    """The cells as a fill would put them in the dtype: 7.0 is "7" as text or as an object."""
+    cells = _factorise(series)
+    distinct = _to_pandas(Values(cells.distinct, cells.zone, "U"), dtype)
+    return distinct.reindex(cells.index).set_axis(series.index)
+
+
+def _to_arrow(series: Any) -> pa.ChunkedArray:
+    return series.array.__arrow_array__()
+
+
+def _from_arrow(column: Any) -> Any:
+    return pd.arrays.ArrowExtensionArray(column)
+
+
+def _arrow_storage(storage: Storage) -> Storage | None:
+    is_arrow = storage.name.endswith(_ARROW) and storage.name != "string[pyarrow]"
+    return replace(storage, name=storage.name.removesuffix(_ARROW)) if is_arrow else None
+
+
+def _build(values: Values, storage: Storage) -> Any:
+    if arrow := _arrow_storage(storage):
+        return _from_arrow(arrow_columns.build_column(values, arrow))
+    return _to_pandas(values, _pandas_dtype(storage))
+
+
 def _pandas_zone(dtype: Any) -> str | None:
-    return zone_name(getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None))
+    return zone_name(getattr(dtype, "tz", None))
 
 
 def _factorise(series: Any) -> Factorised:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return factorise(series.to_numpy())
+    if isinstance(dtype, pd.ArrowDtype):
+        return arrow_columns.factorise_column(_to_arrow(series))
     if len(series) == 1 and isinstance(dtype, pd.StringDtype):
         return factorise(np.array([series.array[0]], object))
     index, distinct = series.factorize(sort=isinstance(dtype, pd.CategoricalDtype))
@@ -132,21 +194,18 @@ def _pandas_storage(dtype: Any) -> Storage:
         )
     if isinstance(dtype, pd.DatetimeTZDtype):
         return Storage(f"datetime64[{dtype.unit}, {_pandas_zone(dtype)}]")
-    # pandas prints two dtypes as "string", and a third as the name of one of those.
-    name = str(dtype).replace("string[", "utf8[")
-    storage = Storage(f"string[{dtype.storage}]" if name == "string" else name)
+    # pandas prints two dtypes as "string".
+    storage = Storage(f"string[{dtype.storage}]" if str(dtype) == "string" else str(dtype))
     is_kept = PandasTable.is_valid(storage) and not isinstance(dtype, pd.IntervalDtype)
     return storage if is_kept else Storage("object")
 
 
 def _pandas_dtype(storage: Storage) -> Any:
+    if arrow := _arrow_storage(storage):
+        return pd.ArrowDtype(arrow_columns.stored_type(arrow))
     if storage.categories is not None:
         categories = convert(storage.categories, None, storage.objects, None)
         return pd.CategoricalDtype(categories.tolist(), storage.ordered)
-    if decimal := re.fullmatch(
-        r"(decimal(?:128|256))\((\d\d?), (\d\d?)\)\[pyarrow\]", storage.name
-    ):
-        return pd.ArrowDtype(getattr(pa, decimal[1])(int(decimal[2]), int(decimal[3])))
     # Text is "str" from pandas 3 on, and objects before.
     return (
         pd.Index([""]).dtype if storage.name == "str" else pd.api.types.pandas_dtype(storage.name)
@@ -155,11 +214,6 @@ def _pandas_dtype(storage: Storage) -> Any:
 
 def _kind(dtype: Any, objects: str) -> str:
     """The kind for `convert` of the values that the dtype holds."""
-    if isinstance(dtype, pd.ArrowDtype):
-        if pa.types.is_decimal(dtype.pyarrow_dtype):
-            return f"decimal {dtype.pyarrow_dtype.scale}"
-        if dtype.type in (bytes, dt.time):
-            return str(dtype.type.__name__)
     if dtype == np.dtype(object):
         return objects
     return "U" if pd.api.types.is_string_dtype(dtype) else str(dtype.kind)
@@ -178,6 +232,8 @@ def _to_pandas(values: Values, dtype: Any) -> Any:
         return labels.astype(
             pd.CategoricalDtype(known.append(new), dtype.ordered) if len(new) else dtype
         )
+    if isinstance(dtype, pd.ArrowDtype):
+        return pd.Series(_from_arrow(arrow_columns.new_column(values, dtype.pyarrow_dtype)))
     zone = _pandas_zone(dtype)
     array = convert(values.array, values.zone, _kind(dtype, values.objects), zone)
     cells = in_zone(array, zone) if array.dtype.kind == "M" else array
@@ -188,12 +244,13 @@ def _fill_pandas(series: Any, gaps: np.ndarray, values: Values) -> Any:
     present = series.iloc[:0] if gaps.all() else series[~gaps]
     if series.dtype == object and len(present):
         values = values._replace(objects=object_kind(present.to_numpy()))
-    try:
-        new = _to_pandas(values, series.dtype)
-    except (TypeError, ValueError):  # such as labels for a column of NaN
-        new = pd.Series(
-            as_objects(values.array, values.zone).tolist(), dtype=None if gaps.all() else object
-        )
+    new = None
+    if not (gaps.all() and values.is_text and series.dtype.kind in "biuf"):
+        with suppress(TypeError, ValueError):
+            new = _to_pandas(values, series.dtype)
+    if new is None:
+        objects = convert(values.array, values.zone, values.objects, None)
+        new = pd.Series(objects.tolist(), dtype=None if gaps.all() else object)
     order = np.argsort(np.argsort(gaps, kind="stable"))
     if isinstance(new.dtype, pd.CategoricalDtype):
         present = present.cat.set_categories(new.dtype.categories)

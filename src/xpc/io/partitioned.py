@@ -80,10 +80,11 @@ class Partitioned(ABC):
         """The threads that one step may use, while others run beside it."""
         return 1
 
-    def random_states(self, rng: np.random.Generator) -> Callable[[Chunk], Any]:
-        """A source of draws for each chunk, whichever of them runs first."""
-        seed = int(rng.integers(2**63))
-        return lambda chunk: [seed, chunk.start]
+    def map_draws(
+        self, step: Callable[[Chunk, Any], Any], rng: np.random.Generator, workers: Workers
+    ) -> Any:
+        """As `map_rows`, for a step that also takes a random state."""
+        return self.map_rows(seeded(step, rng), workers)
 
 
 class InMemory(Partitioned):
@@ -110,8 +111,16 @@ class InMemory(Partitioned):
 
     map_numbers = map_rows
 
-    def random_states(self, rng: np.random.Generator) -> Callable[[Chunk], Any]:
-        return lambda chunk: rng
+    def map_draws(
+        self, step: Callable[[Chunk, Any], Any], rng: np.random.Generator, workers: Workers
+    ) -> Any:
+        return step(self.chunk, rng)
+
+
+def seeded(step: Callable[[Chunk, Any], Any], rng: np.random.Generator) -> Callable[[Chunk], Any]:
+    """The step with a seed for each chunk, whichever of them runs first."""
+    seed = int(rng.integers(2**63))
+    return lambda chunk: step(chunk, [seed, chunk.start])
 
 
 def run_step(step: Callable[[Chunk], Any], chunk: Chunk) -> Outcome:

@@ -1,6 +1,6 @@
 """Taking and stacking rows and columns of a table, in the form that it came in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals as nw
@@ -10,8 +10,9 @@ import pyarrow as pa
 import scipy.sparse
 
 from xpc.errors import InputError
+from xpc.io.arrow_columns import take_cells
 from xpc.io.frames import as_table
-from xpc.io.names import Names
+from xpc.io.pandas_frames import take_frame_rows
 from xpc.io.values import Label
 
 
@@ -19,7 +20,11 @@ def take_rows(data: Any, positions: np.ndarray) -> Any:
     """A copy of the rows at these positions."""
     if scipy.sparse.issparse(data):
         return data.tocsr()[positions]
-    return data.take(positions) if isinstance(data, pd.DataFrame | pa.Table) else data[positions]
+    if isinstance(data, pa.Table):
+        return pa.table(
+            [take_cells(cells, positions) for cells in data.columns], schema=data.schema
+        )
+    return take_frame_rows(data, positions) if isinstance(data, pd.DataFrame) else data[positions]
 
 
 def stack_rows(parts: list[Any]) -> Any:
@@ -59,12 +64,17 @@ def with_column(X: Any, name: str, values: np.ndarray) -> Any:
     return frame.with_columns(nw.new_series(name, values, backend=frame.implementation)).to_native()
 
 
-def in_order_of(X: Any, labels: Sequence[Label]) -> Any:
-    """A frame of just these columns in their order; any other table as it is."""
-    frame = nw.from_native(X, pass_through=True)
-    if frame is X or len(frame.columns) != len(labels):
-        return X
-    sources: list[Any] = list(map(Names(frame.columns).find, labels))
-    return (
-        frame.select(nw.nth(sources)).to_native() if len({*sources} - {None}) == len(labels) else X
-    )
+def select_columns(frame: Any, sources: Mapping[Label, int | None]) -> Any:
+    """A frame with these names, each for the column at its position, or for an empty one."""
+    table = as_table(frame)
+    found = {name: at for name, at in sources.items() if at is not None}
+    if isinstance(frame, pd.DataFrame):
+        # A label may stand for a name that is not text, such as a tuple.
+        names = [frame.columns[at] if table.labels[at] == n else n for n, at in found.items()]
+        selected = frame.iloc[:, list(found.values())].set_axis(pd.Index(names), axis=1)
+    elif isinstance(frame, pa.Table):
+        selected = frame.select(list(found.values())).rename_columns(list(map(str, found)))
+    else:
+        selected = frame.select([frame[:, at].alias(name) for name, at in found.items()])
+    empty = dict.fromkeys(name for name in sources if name not in found)
+    return as_table(selected).with_gaps({}, empty, list(sources)) if empty else selected

@@ -9,7 +9,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from functools import partial
 from typing import Any
 
@@ -248,11 +248,12 @@ def object_kind(objects: np.ndarray) -> str:
 def convert(values: np.ndarray, source: str | None, kind: str, zone: str | None) -> np.ndarray:
     """The values for a column of this kind; InputError if it cannot hold them.
 
-    The kinds are NumPy's, and "time", "bytes" and "decimal <places>" for Python objects.
+    The kinds are NumPy's, and "time", "bytes" and "decimal <decimals>" for Python objects.
     """
     if kind.startswith("decimal"):
-        numbers, places = as_numbers(values) + 0, kind.split()[1]
-        return np.array([Decimal(f"{Decimal(str(n)):.{places}f}") for n in numbers], object)
+        step, exact = Decimal(1).scaleb(-int(kind.split()[1])), Context(MAX_PREC)
+        numbers = as_numbers(values) + 0
+        return np.array([exact.quantize(Decimal(str(n)), step) for n in numbers], object)
     if kind in ("time", "bytes"):
         read = dt.time.fromisoformat if kind == "time" else partial(str.encode, errors=_ANY_BYTES)
         try:

@@ -1,4 +1,4 @@
-"""Polars frames and Arrow tables as tables, through Narwhals."""
+"""Polars frames as tables, through Narwhals."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -21,8 +21,8 @@ _KINDS = {"Boolean": "b", "Date": "M", "Datetime": "M", "Duration": "m"}
 _KINDS |= {"Time": "time", "Binary": "bytes"}
 
 
-class NarwhalsTable(Table):
-    text_dtype, whole_dtype = "String", "Int64"
+class PolarsTable(Table):
+    container, text_dtype, whole_dtype = "polars", "String", "Int64"
 
     @cached_property
     def _frame(self) -> Any:
@@ -43,7 +43,8 @@ class NarwhalsTable(Table):
             positions = np.full(len(series), -1)
             used, positions[~gaps] = np.unique(ranks, return_inverse=True)
             return Factorised(order[used], positions, None, True, True)
-        values = np.fromiter(present, object) if dtype == nw.Int128 else present.to_numpy()
+        is_wide = dtype in (nw.Int128, nw.UInt128)  # NumPy has no such numbers
+        values = np.fromiter(present, object) if is_wide else present.to_numpy()
         cells = factorise(values, zone_name(getattr(dtype, "time_zone", None)), gaps)
         return replace(cells, declared=dtype == nw.Categorical)
 
@@ -55,7 +56,8 @@ class NarwhalsTable(Table):
         everything = positions == range(self.shape[1])
         frame = self._frame if everything else self._frame[:, list(positions)]
         dtypes = set(frame.schema.dtypes())
-        if not all(dtype.is_numeric() or dtype.is_boolean() for dtype in dtypes):
+        is_wide = dtypes & {nw.Int128(), nw.UInt128()}
+        if is_wide or not all(dtype.is_numeric() or dtype.is_boolean() for dtype in dtypes):
             return None
         is_uniform = len(dtypes) == 1 and not any(frame.null_count().row(0))
         if is_uniform:
@@ -72,20 +74,27 @@ class NarwhalsTable(Table):
             if values.only is not True:
                 gaps &= nw.new_series("", values.only, backend=series.implementation)
             if gaps.any():
-                own = values._replace(array=values.array[gaps.to_numpy()])
-                changed.append(self._fill(series, gaps, own))
+                fills = values._replace(array=values.array[gaps.to_numpy()])
+                changed.append(self._fill(series, gaps, fills))
         return self._frame.with_columns(changed).to_native()
 
     def _fill(self, series: Any, gaps: Any, values: Values) -> Any:
+        if series.dtype == nw.Object:  # which Polars can neither cast nor join
+            cells = np.fromiter(series.to_list(), object)
+            cells[gaps.to_numpy()] = convert(values.array, values.zone, values.objects, None)
+            return nw.new_series(series.name, cells.tolist(), nw.Object, backend="polars")
         present = series.filter(~gaps)
+        is_mistyped = not len(present) and values.is_text and _kind(series.dtype) in "bif"
         try:
-            new = self._series(series.name, values, series.dtype)
+            new = self._series(series.name, values, nw.Unknown if is_mistyped else series.dtype)
         except InputError:  # such as labels for a column of nulls
             items = as_objects(values.array, values.zone).tolist()
             new = nw.new_series(series.name, items, backend=series.implementation)
-        if not len(present):
-            return new
-        joined = nw.concat([part.cast(new.dtype).to_frame() for part in (present, new)])
+        if new.dtype == series.dtype:  # Narwhals does not tell named sets of categories apart
+            new = nw.from_native(new.to_native().cast(series.to_native().dtype), series_only=True)
+        else:
+            present = present.cast(new.dtype) if len(present) else new[:0]
+        joined = nw.concat([present.to_frame(), new.to_frame()])
         return joined[series.name][np.argsort(np.argsort(gaps.to_numpy(), kind="stable"))]
 
     @classmethod
@@ -102,17 +111,17 @@ class NarwhalsTable(Table):
         empty: Mapping[Label, Storage | None],
         labels: Sequence[Label],
     ) -> Any:
-        backend: Any = self.container
         columns = self._frame.to_dict()
         for name, storage in empty.items():
             dtype = _dtype(storage or Storage(self.text_dtype), None)
-            columns[name] = nw.new_series(str(name), [None] * self.shape[0], dtype, backend=backend)
+            columns[name] = nw.new_series(
+                str(name), [None] * self.shape[0], dtype, backend="polars"
+            )
         for name, rows in gaps.items():
             # A null position takes a null, whatever the dtype.
             taken = pa.table({"at": pa.array(np.arange(len(rows)), mask=rows)})
-            positions = nw.from_arrow(taken, backend=backend)["at"].to_native()
-            native = columns[name].to_native()
-            native = native.take(positions) if backend == "pyarrow" else native.gather(positions)
+            positions = nw.from_arrow(taken, backend="polars")["at"].to_native()
+            native = columns[name].to_native().gather(positions)
             columns[name] = nw.from_native(native, series_only=True)
         return nw.from_dict({str(name): columns[name] for name in labels}).to_native()
 
@@ -127,8 +136,7 @@ class NarwhalsTable(Table):
             arrow = pa.array(array)
             if zone:
                 arrow = arrow.cast(pa.timestamp(dtype.time_unit, zone), safe=False)
-            backend: Any = cls.container
-            frame = nw.from_arrow(pa.table({name: arrow}), backend=backend)
+            frame = nw.from_arrow(pa.table({name: arrow}), backend="polars")
             return (frame if frame[name].dtype == dtype else frame.select(nw.all().cast(dtype)))[
                 name
             ]
@@ -141,32 +149,9 @@ class NarwhalsTable(Table):
             return storage.name == "Enum" and all(type(item) is str for item in storage.categories)
         if decimal := re.fullmatch(r"Decimal (\d\d?) (\d\d?)", storage.name):
             return int(decimal[2]) <= int(decimal[1]) <= 38 and int(decimal[1]) > 0
-        plain = r"U?Int(8|16|32|64|128)|Float(32|64)|Boolean|String|Binary|Categorical|Date|Time"
-        return bool(re.fullmatch(plain + r"|(Datetime|Duration) [mun]?s", storage.name))
-
-
-class PolarsTable(NarwhalsTable):
-    container = "polars"
-
-
-class ArrowTable(NarwhalsTable):
-    container = "pyarrow"
-
-    @classmethod
-    def _series(cls, name: str, values: Values, dtype: Any) -> Any:
-        """Narwhals gives categories unsigned indices, which pyarrow 18 cannot pass to pandas."""
-        if dtype != nw.Categorical:
-            return super()._series(name, values, dtype)
-        texts = super()._series(name, values, nw.String).to_native()
-        return nw.from_native(texts.dictionary_encode(), series_only=True).alias(name)
-
-    def _fill(self, series: Any, gaps: Any, values: Values) -> Any:
-        """Arrow has several types for some of Narwhals' dtypes, such as `large_string`."""
-        filled = super()._fill(series, gaps, values)
-        if filled.dtype != series.dtype:
-            return filled
-        exact = filled.to_native().cast(series.to_native().type)
-        return nw.from_native(exact, series_only=True).alias(series.name)
+        plain = r"U?Int(8|16|32|64|128)|Float(16|32|64)|Boolean|String|Binary|Categorical|Date|Time"
+        is_known = re.fullmatch(plain + r"|(Datetime|Duration) [mun]?s", storage.name)
+        return bool(is_known) and hasattr(nw, storage.name.split()[0])  # Float16 is recent
 
 
 def _kind(dtype: Any) -> str:
@@ -184,7 +169,7 @@ def _storage(dtype: Any) -> Storage:
         return Storage(name, np.array(dtype.categories, object), True)
     options = [str(getattr(dtype, key, "")) for key in ("time_unit", "precision", "scale")]
     storage = Storage(" ".join([name, *filter(None, options)]))
-    if NarwhalsTable.is_valid(storage):
+    if PolarsTable.is_valid(storage):
         return storage
     return Storage("Float64" if dtype.is_numeric() else "String")
 
