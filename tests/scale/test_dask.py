@@ -94,6 +94,15 @@ def test_scores_and_imputations_are_lazy(orders):
         assert_frame_equal(query(rows).compute(), query(orders), check_dtype=False)
 
 
+def test_the_tail_of_drawn_fills_is_that_of_the_whole(orders):
+    model = xpc.ChowLiuTree().fit(orders)
+    drawn = model.impute(cut(orders.assign(town=np.nan), 0, 1000, 2000), "sample", 0)
+    whole = drawn.compute()
+    assert_frame_equal(drawn.tail(50), whole.tail(50))
+    assert whole.dtypes.equals(drawn.dtypes)
+    assert set(whole.town) >= {"Ayr", "Bonn", "Cádiz"}
+
+
 def test_each_block_of_an_array_has_its_own_draws():
     model = xpc.XPC(random_state=0).fit(binary())
     blank = da.full((200, 8), np.nan, chunks=(100, 4))

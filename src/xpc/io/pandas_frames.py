@@ -95,7 +95,7 @@ class PandasTable(Table):
         empty: Mapping[Label, Storage | None],
         labels: Sequence[Label],
     ) -> Any:
-        columns = dict(self.data.items())
+        columns = dict(zip(self.labels, self._series, strict=True))
         for name, storage in empty.items():
             dtype = _pandas_dtype(storage or Storage(self.text_dtype))
             columns[name] = (
