@@ -481,7 +481,7 @@ def test_the_command_writes_chunks_from_a_model(model, command, tmp_path, monkey
         assert_is_staff(made := xpc.read_table(tmp_path / name))
         assert len(made) == 900
     _, out, said = command("synthesize", saved, "-n", 3, "--no-rules", "--given", "land == L1")
-    assert (out.count(",L1,"), said) == (3, "")
+    assert (out.count(",L1,"), "rule" in said) == (3, False)
     for arguments, cause in [
         (["synthesize", saved, tmp_path / "out.csv"], "not both"),
         (["synthesize", saved, "-o", saved], "also an input"),
@@ -497,7 +497,7 @@ def test_the_commands_learn_from_a_table(command, tmp_path):
     (data := tmp_path / "t.csv").write_text("\n".join([*lines, "3;4;", ""]))
     assert command("impute", data, "--seed", 0)[1].splitlines() == [*lines, "3;4;7"]
     assert command("synthesize", data, "--seed", 0, "-o", tmp_path / "out.csv")[0] == 0
-    made = pd.read_csv(tmp_path / "out.csv")
+    made = pd.read_csv(tmp_path / "out.csv", sep=";")
     assert len(made) == 141
     assert not ((made["a"] + made["b"] - made["sum"]).abs() > 0).any()
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import xpc
+from xpc.cli.column_types import ColumnTypes, declares_types
 from xpc.cli.common import (
     Jobs,
     Output,
@@ -26,6 +27,7 @@ _WITHOUT_MODEL = ("auto", "balance", "uniform")
 
 @may_use_cluster
 @reads_tables
+@declares_types
 def coreset(
     files: Annotated[
         list[str],
@@ -35,6 +37,7 @@ def coreset(
         ),
     ],
     reader: Reader,
+    types: ColumnTypes,
     size: Annotated[
         str | None, typer.Option(metavar="K", help="Rows, or a share such as 0.01 or 1%.")
     ] = None,
@@ -58,15 +61,16 @@ def coreset(
 
     count = _size(size, method := method.lower())
     model, data = model_and_data(files, output, jobs)
+    in_memory = method not in (*_WITHOUT_MODEL, "match")  # The others choose among all rows.
     if is_given := model is not None:
-        texts = None
+        types.refuse("a model")
+        table = reader.open(model, data, output, weights, None, in_memory)
     elif method in _WITHOUT_MODEL:
         options: Any = {"n_jobs": jobs, "verbose": sys.stderr.isatty(), "random_state": seed}
-        model, texts = xpc.AutoCircuit(effort="fast", weight_type="importance", **options), ()
+        model = xpc.AutoCircuit(effort="fast", weight_type="importance", **options)
+        table = types.open(model, reader, data, output, weights)
     else:
         raise InputError(f"without a MODEL, --method is auto, balance or uniform; got {method!r}")
-    in_memory = method not in (*_WITHOUT_MODEL, "match")  # The others choose among all rows.
-    table = reader.open(model, data, output, weights, texts, in_memory)
     with about(*data):
         rows, own = table, None
         if in_memory:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import xpc
+from xpc.cli.column_types import ColumnTypes, declares_types
 from xpc.cli.common import (
     DataFiles,
     Jobs,
@@ -52,7 +53,9 @@ _CLASSES = {
 _VALIDATING = (None, Learner.auto, Learner.hclt, Learner.dag)
 
 
-_REFIT_FLAGS = {"data", "output", "reader", "refit", "valid", "seed", "jobs", "weights", "alpha"}
+_REFIT_FLAGS = set(
+    ["data", "output", "reader", "types", "refit", "valid", "seed", "jobs", "weights", "alpha"]
+)
 
 
 def _flag(name: str) -> str:
@@ -69,10 +72,12 @@ def _column_option(text: str) -> Any:
 
 @may_use_cluster
 @reads_tables
+@declares_types
 def fit(
     data: DataFiles,
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
     reader: Reader,
+    types: ColumnTypes,
     model: Annotated[
         Learner | None, typer.Option(case_sensitive=False, help="The learner; auto by default.")
     ] = None,
@@ -90,9 +95,6 @@ def fit(
     weight_type: Annotated[
         str | None, _learner_option("What a weight is: auto, counts or importance.")
     ] = None,
-    categorical: Annotated[list[str] | None, _column_option("Treat as labels; repeatable.")] = None,
-    numeric: Annotated[list[str] | None, _column_option("Treat as numbers; repeatable.")] = None,
-    ignore: Annotated[list[str] | None, _column_option("Leave out; repeatable.")] = None,
     effort: Annotated[str | None, _learner_option("Of auto: fast, default or best.")] = None,
     max_bins: Annotated[int | None, _learner_option("The most bins of a numeric column.")] = None,
     handle_unknown: Annotated[str | None, _learner_option("rare, missing or error.")] = None,
@@ -122,8 +124,9 @@ def fit(
     check_output(output, valid)
     if refit is None:
         estimator = _estimator(model or Learner.auto, arguments)
-        table = reader.open(estimator, data, output, weights, categorical or ())
+        table = types.open(estimator, reader, data, output, weights)
     else:
+        types.refuse("--refit")
         given = {name for name, value in arguments.items() if value is not None}
         if foreign := given - _REFIT_FLAGS:
             raise InputError(f"{_flag(min(foreign))} does not go with --refit")
@@ -137,7 +140,9 @@ def fit(
     started = working_clock()
     with about(*data):
         if refit is None:
-            estimator.set_params(**_column_options(table.files, arguments))
+            if ordering not in (None, "auto", "greedy", "random"):
+                names = str(ordering).split(",")
+                estimator.set_params(ordering=[find_column(table.files, name) for name in names])
             estimator.fit(table, **choosing)
         else:
             estimator = estimator.refit(table, alpha=alpha)
@@ -152,16 +157,6 @@ def fit(
         with about(valid):
             note(f"Mean log-likelihood of {valid}: {estimator.score(held_out):.4f}")
     estimator.set_params(verbose=False, n_jobs=None).save(output)
-
-
-def _column_options(files: Any, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The options that name columns, with the table's own labels."""
-    kinds = ("categorical", "numeric", "ignore")
-    types = {find_column(files, name): kind for kind in kinds for name in arguments[kind] or ()}
-    options: dict[str, Any] = {"column_types": types or None}
-    if arguments["ordering"] not in (None, "auto", "greedy", "random"):
-        options["ordering"] = [find_column(files, n) for n in arguments["ordering"].split(",")]
-    return options
 
 
 def _estimator(model: Learner, arguments: dict[str, Any]) -> Any:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import xpc
+from xpc.cli.column_types import ColumnTypes, declares_types
 from xpc.cli.common import (
     DataFiles,
     Jobs,
@@ -19,22 +20,21 @@ from xpc.cli.common import (
     unused_name,
     workers,
 )
-from xpc.cli.tables import Reader, find_column, reads_tables
+from xpc.cli.tables import Reader, reads_tables
 
 _MOST_REASONS = 3
 
 
 @reads_tables
+@declares_types
 def outliers(
     data: DataFiles,
     reader: Reader,
+    types: ColumnTypes,
     model: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Judges the cells; learned by default.")
     ] = None,
     top: Annotated[int, typer.Option(min=1, max=10**6, help="How many rows to list.")] = 20,
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Leave out; repeatable.")
-    ] = None,
     output: Output = None,
     seed: Seed = None,
     jobs: Jobs = None,
@@ -42,20 +42,16 @@ def outliers(
     """Write the strangest rows of a table, strangest first, each with its reason."""
     import numpy as np
 
-    from xpc.errors import InputError, gathered_warnings
+    from xpc.errors import gathered_warnings
     from xpc.io.files.spelling import rewrite
 
     check_output(output, model)
     learner = xpc.AutoCircuit(effort="fast", n_jobs=jobs, verbose=sys.stderr.isatty())
     detector = xpc.CircuitOutlierDetector(learner, contamination="auto", random_state=seed)
     if model is None:
-        table = reader.open(learner, data, output, text_columns=())
-        learner.set_params(
-            column_types={find_column(table.files, c): "ignore" for c in ignore or ()}
-        )
-    elif ignore:
-        raise InputError("--ignore does not go with --model, which has its columns already")
+        table = types.open(learner, reader, data, output)
     else:
+        types.refuse("--model")
         table = reader.open(fitted := open_model(model, jobs), data, output)
     with about(*data):
         detector.fit(table) if model is None else detector._fit_around(fitted, table)

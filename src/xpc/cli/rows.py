@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import xpc
+from xpc.cli.column_types import ColumnTypes, declares_types
 from xpc.cli.common import (
     DataFiles,
     Given,
@@ -77,11 +78,13 @@ def sample(
 
 @may_use_cluster
 @reads_tables
+@declares_types
 def synthesize(
     source: Annotated[
         list[str], typer.Argument(metavar="MODEL|DATA...", help="A model, or a table to learn.")
     ],
     reader: Reader,
+    types: ColumnTypes,
     count: Annotated[
         int | None, typer.Option("--rows", "-n", min=1, help="How many; as learned by default.")
     ] = None,
@@ -91,20 +94,28 @@ def synthesize(
     seed: Seed = None,
     jobs: Jobs = None,
 ) -> None:
-    """Write a table that can stand in for the real one, with its gaps, keys and rules."""
+    """Write a table that can stand in for the real one, with its gaps and rules, and no one real."""
     fitted, data = model_and_data(source, output, jobs, needs_data=False)
     table = None
     if fitted is None:
-        fitted, table = _learn(data, reader, output, seed, jobs)
+        fitted, table = _learn(data, reader, types, output, seed, jobs)
     elif data:
         raise InputError(f"give a model or a table, not both: {source[0]} is a model")
+    else:
+        types.refuse("a model")
+        if names := [fitted._schema.input_names[at] for at in fitted._schema.identifiers]:
+            note(
+                f"Stand-ins replace the identifiers {', '.join(map(repr, names))}. To keep one, fit"
+                " the model with --categorical COLUMN."
+            )
     _write(fitted._synthetic_chunks(count, given, rules, seed), output, table and table.files)
-    for rule in fitted.rules_ if rules else ():
+    for rule in fitted._synthetic_rules() if rules else ():
         note(f"Kept the rule {rule}")
 
 
 @may_use_cluster
 @reads_tables
+@declares_types
 def impute(
     source: Annotated[
         list[str],
@@ -113,6 +124,7 @@ def impute(
         ),
     ],
     reader: Reader,
+    types: ColumnTypes,
     strategy: Annotated[str, typer.Option(help="best (mode or mean), median, or sample.")] = "best",
     output: Output = None,
     seed: Seed = None,
@@ -123,8 +135,9 @@ def impute(
 
     fitted, data = model_and_data(source, output, jobs)
     if fitted is None:
-        fitted, table = _learn(data, reader, output, seed, jobs)
+        fitted, table = _learn(data, reader, types, output, seed, jobs)
     else:
+        types.refuse("a model")
         table = reader.open(fitted, data, output)
     team, how = workers(fitted), strategy.lower()
     fitted.set_params(n_jobs=table.threads_per_step(team), verbose=False)
@@ -137,11 +150,16 @@ def impute(
 
 
 def _learn(
-    data: list[str], reader: Reader, output: Path | None, seed: int | None, jobs: int | None
+    data: list[str],
+    reader: Reader,
+    types: ColumnTypes,
+    output: Path | None,
+    seed: int | None,
+    jobs: int | None,
 ) -> tuple[Any, Any]:
     """The default learner fitted to the files, and their table."""
     model = xpc.AutoCircuit(random_state=seed, n_jobs=jobs, verbose=sys.stderr.isatty())
-    table = reader.open(model, data, output, text_columns=())
+    table = types.open(model, reader, data, output)
     with about(*data):
         return model.fit(table), table
 

@@ -80,7 +80,7 @@ class _Place:
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the flags of `Reader`, gathered in its argument `reader`."""
-    return _with_flags(command, Reader, lambda reader, **own: command(reader=reader, **own))
+    return with_flags(command, Reader, lambda reader, **own: command(reader=reader, **own))
 
 
 def may_use_cluster(command: Callable[..., None]) -> Callable[..., None]:
@@ -91,10 +91,10 @@ def may_use_cluster(command: Callable[..., None]) -> Callable[..., None]:
         with nullcontext() if is_here else xpc.cluster(place.scheduler, workers=place.workers):
             command(**own)
 
-    return _with_flags(command, _Place, run)
+    return with_flags(command, _Place, run)
 
 
-def _with_flags(
+def with_flags(
     command: Callable[..., None], group: Any, run: Callable[..., None]
 ) -> Callable[..., None]:
     flags = [

@@ -135,7 +135,8 @@ def infer_schema(
                 disclosure = find_disclosure(column, known.distinct, counts, holders, ends)
             return column, seen.spread(column.encode(seen)[0].astype(np.int16), MISSING), disclosure
 
-    columns, codes, disclosures, reasons = {}, [], {}, dict[str, list[Label]]()
+    columns, disclosures = dict[int, Column](), dict[int, Disclosure]()
+    codes, reasons = [], dict[str, list[Label]]()
     # Short columns spend their time in Python, where threads would only take turns.
     threads = workers.quiet() if table.shape[0] >= _THREADED_ROWS else SERIAL
     for position, found in zip(positions, threads.map(infer, positions, ""), strict=True):

@@ -89,8 +89,8 @@ def describe_left_out(
         shares = repeats * counts / (repeats @ counts)
         if within is None:  # a sample has lost repeats
             repeats = 1 + np.rint((repeats - 1) / sampled)
-        sizes = tuple(repeats.astype(int).tolist()), tuple(shares.tolist())
-        found[at] = LeftOut(found.pop(at).dtype, True, pattern, within, *sizes)
+        groups = tuple(repeats.astype(int).tolist()), tuple(shares.tolist())
+        found[at] = LeftOut(found.pop(at).dtype, True, pattern, within, *groups)
         groupings[at] = Grouping(index)
     return found
 

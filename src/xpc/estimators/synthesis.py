@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
 from xpc import _options
 from xpc.errors import InputError
 from xpc.estimators.chunked import sample_rows
@@ -15,6 +17,7 @@ from xpc.queries.boxes import condition_boxes
 from xpc.tasks.synthesis import Synthesis
 from xpc.tasks.synthesizing.blueprint import Blueprint, scales_of
 from xpc.tasks.synthesizing.filling import fill_by_rules, unbroken
+from xpc.tasks.synthesizing.protection import Protection
 
 MAX_ROWS = 10**12
 
@@ -63,6 +66,11 @@ class Synthesizing(RowQueries):
         return Synthesis(schema, self.circuit_, blueprint, boxes, rng, self._workers()).chunks(
             count
         )
+
+    def _synthetic_rules(self) -> list[str]:
+        """Those of `rules_` that can be kept without showing what few entities hold."""
+        rules = Protection(self._schema, np.random.default_rng(0)).rules(self._blueprint.rules)
+        return [text for rule in rules for text in rule.texts(scales_of(self._schema))]
 
     def _rows_learned(self) -> int:
         rows, circuit = self._blueprint.rows or self._schema.row_count, self.circuit_

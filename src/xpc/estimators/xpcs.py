@@ -35,7 +35,8 @@ class ChowLiuTree(CircuitModel):
     alpha : float
         The pseudo-count added to each cell of each table.
     column_types : dict, optional
-        Columns to treat as "categorical" or "numeric", or to "ignore". Others are inferred.
+        Columns to treat as "categorical" (public labels), "numeric" or "identifier", or to
+        "ignore". Others are inferred.
     max_bins : int
         The most bins of a numeric column, from 2 to 256.
     handle_unknown : "rare", "missing" or "error"
