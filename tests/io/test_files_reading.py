@@ -331,7 +331,7 @@ def test_a_workbook_gives_its_first_sheet_or_the_named_one(tmp_path):
 
 def test_a_workbook_without_the_extra_says_what_to_install(read, monkeypatch):
     MIXED_FRAME.to_excel(content := io.BytesIO())
-    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
     with pytest.raises(ImportError, match=r"\[xlsx\]"):
         read(content.getvalue(), "t.xlsx")
 

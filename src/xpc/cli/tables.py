@@ -27,6 +27,7 @@ class Reader:
         bool | None, _file_option("Whether the first row holds names.", "--header/--no-header")
     ] = None
     skip_rows: Annotated[int | None, _file_option("Lines above the table.")] = None
+    header_rows: Annotated[int | None, _file_option("The names, and rows of units below.")] = None
     decimal: Annotated[str | None, _file_option("The decimal mark: . or ,")] = None
     encoding: Annotated[str, _file_option("Such as cp1252 or utf-16.")] = "utf-8"
     date_format: Annotated[str | None, _file_option("Such as %d/%m/%Y.")] = None

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xpc._files import in_file
-from xpc.errors import InputError
-from xpc.io.files.marks import unescape, without_marks
+from xpc.errors import InputError, PlacedError
+from xpc.io.files.marks import decoded, unescape, without_marks
 from xpc.io.files.style import Style
 from xpc.io.names import Names
 
@@ -51,27 +51,31 @@ class Block(NamedTuple):
     def read(self, labels: list[Any], styles: dict[int, Style]) -> tuple[Any, pa.Table, Any]:
         """A frame of the values, and what `cells` gives."""
         cells, place = self.cells(labels)
-        columns = [
-            styles[at].parse(column.combine_chunks(), place)
-            if self.is_text and styles
-            else without_marks(column, self.missing)
-            for at, column in enumerate(cells.columns)
-        ]
-        frame = pa.table(columns, list(map(str, range(len(columns))))).to_pandas(
-            date_as_object=False
-        )
-        # Gaps do not turn whole numbers into floats, nor do long decimals lose digits.
-        nullable = {pa.bool_(): pd.BooleanDtype(), pa.uint64(): pd.UInt64Dtype()}
+        columns = cells.columns
         for at, column in enumerate(columns):
-            if column.null_count and (
-                pa.types.is_integer(column.type) or column.type == pa.bool_()
-            ):
-                frame.isetitem(
-                    at, nullable.get(column.type, pd.Int64Dtype()).__from_arrow__(column)
-                )
-            elif pa.types.is_decimal(column.type) and column.type.precision <= 15:
-                frame.isetitem(at, frame.iloc[:, at].astype(float))
-        return frame.set_axis(labels, axis=1), cells, place
+            if self.is_text and styles:
+                columns[at] = styles[at].parse(column.combine_chunks(), place)
+            else:
+                column = column if pa.types.is_dictionary(column.type) else decoded(column)
+                columns[at] = without_marks(column, self.missing)
+        try:
+            return _frame(columns).set_axis(labels, axis=1), cells, place
+        except pa.ArrowException as error:
+            raise PlacedError(f"{place(None)}: pandas cannot hold a column: {error}") from error
+
+
+def _frame(columns: list[pa.Array]) -> pd.DataFrame:
+    """Missing values do not turn whole numbers into floats, nor do long decimals lose digits."""
+    frame = pa.table(columns, list(map(str, range(len(columns))))).to_pandas(date_as_object=False)
+    nullable = {pa.bool_(): pd.BooleanDtype(), pa.uint64(): pd.UInt64Dtype()}
+    for at, column in enumerate(columns):
+        if column.null_count and (pa.types.is_integer(column.type) or column.type == pa.bool_()):
+            frame.isetitem(at, nullable.get(column.type, pd.Int64Dtype()).__from_arrow__(column))
+        elif pa.types.is_decimal(column.type) and column.type.precision <= 15:
+            frame.isetitem(at, frame.iloc[:, at].astype(float))
+        elif pa.types.is_nested(column.type):
+            frame.isetitem(at, column.to_pandas(integer_object_nulls=True))
+    return frame
 
 
 def positions(labels: list[Any], found: list[Any]) -> list[Any]:
@@ -92,6 +96,6 @@ def labels_of(names: list[str]) -> list[Any]:
     for name, count in Counter(labels).items():
         if count > 1:
             raise InputError(
-                f"{count} columns are named {name!r}; rename them, or pass --no-header"
+                f"{count} columns are named {name!r}; rename, or pass --skip-rows or --no-header"
             )
     return list(range(len(labels))) if labels == list(map(str, range(len(labels)))) else labels

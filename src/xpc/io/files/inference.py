@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from xpc.errors import InputError, warn
-from xpc.io.files.marks import MISSING, UNIT, UNITS, is_gap
+from xpc.io.files.marks import MISSING, UNIT, UNITS, is_gap, with_offset
 from xpc.io.files.options import Options
 from xpc.io.files.style import GROUPING, Style
 from xpc.io.files.survey import MAX_SHAPES, OVERFLOW, Example, Survey
@@ -21,9 +21,7 @@ DATE = (
 _DAYS = [mark.join(["%Y", "%m", "%d"]) for mark in "-/."]
 _DAYS += ["%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
 _CLOCKS = ["%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p"]
-_TIMES = [
-    gap + clock + zone for zone in ("", "%z", " %z", " %Z") for gap in " T" for clock in _CLOCKS
-]
+_TIMES = [gap + clock + zone for zone in ("", "%z", " %z") for gap in " T" for clock in _CLOCKS]
 _NUMBERS = {
     mark: re.compile(
         rf"(?:[-+\u2212]?(?:[0-9]+|(?=[{mark}][0-9]))|[-\u2212]?[1-9][0-9]{{0,2}}"
@@ -39,6 +37,10 @@ _NEAR_MISSES = {
     rf"-?[{UNITS}] ?-?[\d.,]+|-?[\d.,]+( ?[{UNITS}]| [^\d ]{{1,4}})": "move the unit to the header",
     r"-?\d+[.,]\d+|-?\d+": "for numbers, pass another --decimal",
 }
+_KEY_NAME = re.compile(
+    r"(?i:(\b|_)(id|no|nr|number|code|key|ref|reference)\.?$)|[a-z]I[Dd]$"
+).search
+_CODE = re.compile(r"(?=.*\d)\w+([-/ ]\w+)*").fullmatch
 _AS_TEXT = "pass --categorical COLUMN (text_columns=) to keep the column as text"
 
 
@@ -61,6 +63,18 @@ def _proven_marks(texts: Collection[str]) -> set[str]:
     return {mark for marks in fits if len(marks) == 1 and is_numeric for mark in marks}
 
 
+def with_points(texts: list[str], decimal: str | None) -> dict[str, str]:
+    """Those that have a decimal comma, spelled with a point. None are, if any is a word."""
+    bare = {text: UNIT.sub(r"\1", text.strip(), 1) for text in texts if not is_gap(text)}
+    if not all(_NUMBERS["."](text) or _NUMBERS[","](text) for text in bare.values()):
+        return {}
+    marks = {decimal} if decimal else _proven_marks(bare.values())
+    if not marks and (odd := [text for text in bare if "," in text]):
+        raise InputError(f"{odd[0]!r} may have a thousands mark; pass --decimal, or {_AS_TEXT}")
+    commas = [text for text in bare if "," in marks and _NUMBERS[","](bare[text])]
+    return {text: text.replace(".", "").replace(",", ".") for text in commas}
+
+
 def choose_styles(
     surveys: dict[int, Survey], labels: list[Any], options: Options, file: Any, place: Callable
 ) -> dict[int, Style]:
@@ -79,7 +93,8 @@ def choose_styles(
             styles[at] = Style(pa.string(), examples)
             continue
         is_string = file.valued is not None and at not in file.valued
-        styles[at] = _choose_style(examples, options, None if is_string else marks, locate)
+        is_key = bool(_KEY_NAME(str(labels[at])))
+        styles[at] = _choose_style(examples, options, None if is_string else marks, is_key, locate)
         _warn_of_guesses(styles[at], locate)
     return styles
 
@@ -97,7 +112,11 @@ def _warn_of_guesses(style: Style, locate: Callable) -> None:
 
 
 def _choose_style(
-    examples: list[Example], options: Options, marks: set[str] | None, locate: Callable
+    examples: list[Example],
+    options: Options,
+    marks: set[str] | None,
+    is_key: bool,
+    locate: Callable,
 ) -> Style:
     """The style that fits every cell. `marks` are those the table may have; None bars numbers."""
     values = _filled(examples)
@@ -112,9 +131,14 @@ def _choose_style(
         count, total = (sum(e.cells for e in some) for some in (strays, values.values()))
         if style and 2 * count <= total:
             found = f"{locate(strays[0])} is not {kind}, unlike most cells"
+            if style.type == pa.int64() and is_key and strays[0].row + count > 1:
+                return Style(pa.string(), examples)  # Keys are labels, whatever their look.
+            has_codes = style.type == pa.int64() and all(_CODE(e.text.strip()) for e in strays)
             # With more kinds of words, or a larger share, they are labels and not slips.
-            if len(strays) <= 10 and (10 * count <= total or (count == 1 and total > 3)):
-                raise InputError(f"{found}; correct or empty the cell, or {_AS_TEXT}")
+            are_slips = len(strays) <= 10 and (10 * count <= total or (count == 1 and total > 3))
+            if are_slips and not has_codes:
+                units = "" if strays[0].row else "pass --header-rows 2 if the row is no data, "
+                raise InputError(f"{found}; correct or empty the cell, {units}or {_AS_TEXT}")
             warn(f"{found}, so the column was read as text; correct such cells, or {_AS_TEXT}")
             return Style(pa.string(), examples)
     may_be_values = marks is not None and not _are_codes(values)
@@ -134,7 +158,13 @@ def _readings(
         # Parsing takes unpadded fields, so that "%Y%m%d" would make a date of the number 202411.
         width = len(datetime(2000, 10, 10).strftime(given))
         dates = [t for t in texts if _format(t, [given]) and (len(t) == width or not t.isdigit())]
-        yield f"a date like {given}", Style(_time_type(given), examples, formats=[given]), dates
+        # The dates that a sheet stores are ISO, whatever the format of those typed as text.
+        stored = _date_formats([t for t in texts if re.match(r"\d{4}-", t) and t not in dates], "")
+        stored = {t: f for t, f in stored.items() if dates and _time_type(f) == _time_type(given)}
+        stored = {} if given.startswith("%Y-%d") else stored
+        formats = [given, *dict.fromkeys(stored.values())]
+        style = Style(_time_type(given), examples, formats=formats)
+        yield f"a date like {given}", style, [*dates, *stored]
     if marks is not None and not _are_codes(texts):
         has_comma = any("," in text for text in texts)
         if not marks or (marks == {","} and not has_comma):
@@ -147,7 +177,9 @@ def _readings(
             yield "may have a thousands mark; pass --decimal", None, marked + numbers[mark]
         has_gaps = any(is_gap(example.text) for example in examples)
         whole = rf"[^{mark}eEiI]*" + (rf"|-?\d{{1,15}}[{mark}]0*" if has_gaps else "")
-        kind = pa.int64() if all(re.fullmatch(whole, text) for text in texts) else pa.float64()
+        kind = (
+            pa.int64() if all(re.fullmatch(whole, text) for text in numbers[mark]) else pa.float64()
+        )
         name = "a number with a decimal " + ("point" if mark == "." else "comma")
         yield name, Style(kind, examples, mark), numbers[mark]
     truths = [text for text in texts if text.lower() in ("true", "false") and marks is not None]
@@ -175,10 +207,10 @@ def _date_formats(texts: Collection[str], order: str) -> dict[str, str]:
 def _format(text: str, formats: list[str]) -> str | None:
     for each in formats:
         with suppress(ValueError):
-            datetime.strptime(text, each)
+            datetime.strptime(with_offset(text) if "%z" in each else text, each)
             return each
     return None
 
 
 def _time_type(date_format: str) -> pa.DataType:
-    return pa.timestamp("us", "UTC" if "%z" in date_format.lower() else None)
+    return pa.timestamp("us", "UTC" if "%z" in date_format else None)

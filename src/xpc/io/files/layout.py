@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xpc.errors import InputError, warn
 from xpc.io.files.inference import DATE
@@ -34,14 +34,16 @@ def records(text: str, separator: str, line: int = 1) -> Iterator[tuple[int, lis
         done = reader.line_num
 
 
-def fitted(line: int, cells: list[str], width: int) -> list[str]:
-    """The row, without what separators at the end of its line add."""
-    if len(cells) < width or any(map(str.strip, cells[width:])):
-        fault = (
-            f"line {line} has {len(cells)} cell{'s' * (len(cells) > 1)} where the table has {width}"
-        )
-        raise InputError(f"{fault}; correct the line, or set --separator or --skip-rows")
-    return cells[:width]
+def fitted(line: int, cells: list[str], width: int, least: int = 0) -> list[Any]:
+    """The row, without what separators at the end of its line add, and with None for omissions."""
+    if len(cells) < least or any(map(str.strip, cells[width:])):
+        raise InputError(f"line {line} {misfit(len(cells), width)}")
+    return cells[:width] + [None] * (width - len(cells))
+
+
+def misfit(count: int, width: int) -> str:
+    fault = f"has {count} cell{'s' * (count > 1)} where the table has {width}"
+    return f"{fault}; correct the line, or set --separator or --skip-rows"
 
 
 def find_layout(text: str, line: int, options: Options, path: str) -> Layout | None:
@@ -54,15 +56,64 @@ def find_layout(text: str, line: int, options: Options, path: str) -> Layout | N
     width = max(_extent(cells) for _, cells in head if len(cells) == usual)
     while options.skip_rows is None and _starts_with_title(head, width, options):
         del head[0]
-    line, first, has_header = head[0][0], fitted(*head[0], width), options.header
-    if has_header is None:
-        has_header, is_sure = _judge_header([cells[:width] for _, cells in head], options)
+    width = max(width, _extent(head[0][1]))  # Most rows may omit their empty last cells.
+    missing = options.missing or ()
+    rows = [
+        ["" if cell.strip() in missing else cell for cell in (cells + [""] * width)[:width]]
+        for _, cells in head
+    ]
+    is_open = options.header is not False and options.header_rows is None
+    while is_open and options.skip_rows is None and _names_groups(rows, options):
+        skipped = f"line {head[0][0]} was skipped as names of groups above the header"
+        warn(f"{path}: {skipped}; if it is the header, pass --skip-rows {head[0][0] - 1}")
+        del head[0], rows[0]
+    line, first = head[0][0], fitted(*head[0], width, least=width)
+    if (has_header := True if options.header_rows else options.header) is None:
+        has_header, is_sure = _judge_header(rows, options)
         if not is_sure:
             taken = "names" if has_header else "data"
             warn(f"{path}: line {line} was read as {taken}; pass --header or --no-header")
-    if has_header:
-        return Layout(separator, width, first, head[1][0]) if head[1:] else None
-    return Layout(separator, width, None, line)
+    if not has_header:
+        return Layout(separator, width, None, line)
+    count = options.header_rows or 1
+    while is_open and _describes_columns(rows[count:]):
+        skipped = f"line {head[count][0]} was skipped as units or notes below the header"
+        warn(f"{path}: {skipped}; if it is data, pass --header-rows {count}")
+        count += 1
+    return Layout(separator, width, first, head[count][0]) if head[count:] else None
+
+
+def _names_groups(rows: list[list[str]], options: Options) -> bool:
+    """Whether the first row, with its blanks or repeats, stands above a row of proper names."""
+    if len(rows) < 3 or max(map(_kind, rows[1])) > 0 or not all(map(_kind, rows[1][1:])):
+        return False
+    is_partial = not all(map(_kind, rows[0][1:])) or len(set(rows[0])) < len(rows[0])
+    are_names = len(set(rows[1])) == len(rows[1]) and _judge_header(rows[1:], options) == (
+        True,
+        True,
+    )
+    return is_partial and are_names and not any(map(list.__contains__, _columns(rows[2:]), rows[1]))
+
+
+def _describes_columns(rows: list[list[str]]) -> bool:
+    """Whether the first row holds units or the like: words that no later row has."""
+    if len(rows) < 3 or max(map(_kind, rows[0])) > 0:
+        return False
+    columns = list(zip(rows[0], _columns(rows[1:]), strict=True))
+    words = [(top, below) for top, below in columns if _kind(top)]
+    if any(below.count(top) > len(below) // 20 for top, below in words):
+        return False
+    over_values = sum(sum(map(_kind, below[:20])) > 0 for _, below in words)
+    # One word above numbers may be a slip, unless the row has nothing else.
+    if over_values > 1 or over_values == len(words) == 1 < len(columns):
+        return True
+    has_blank = any(not top.strip() and all(map(_kind, below)) for top, below in columns)
+    is_new = not any(top in below for top, below in words)
+    return has_blank and is_new and len(dict(words)) < len(words)
+
+
+def _columns(rows: list[list[str]]) -> list[list[str]]:
+    return list(map(list, zip(*rows, strict=True)))
 
 
 def _evenness(text: str, separator: str) -> float:
@@ -70,6 +121,9 @@ def _evenness(text: str, separator: str) -> float:
     rows = list(islice(records(text, separator), 200)) if separator in text else []
     widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
     share = max(widths.values(), default=0.001 * (separator == ",")) / max(1, len(rows))
+    if separator != " " and widths:  # Rows may omit their empty last cells.
+        fitting = sum(count for width, count in widths.items() if width <= next(iter(widths)))
+        share = max(share, 0.99 * fitting / len(rows))
     if separator == " " and share:  # Phrases, dates and phone numbers have spaces too.
         last = rows[-1][1]
         values = [cell for cell in last if _kind(cell) > 0 and not re.fullmatch(DATE, cell)]
@@ -92,6 +146,8 @@ def _starts_with_title(head: list[tuple[int, list[str]]], width: int, options: O
     if not below or _kind(cells[0]) >= 0:
         return False
     is_set_apart = head[1][0] > line + 1 or cells[0].startswith("#")
+    if not is_set_apart and width < _extent(cells) in map(_extent, below[1:]):
+        return False  # It is a header, and most rows omit their empty last cells.
     if not _extent(cells) <= width <= len(cells):  # It may also be a header that lacks a name.
         return is_set_apart or (_extent(cells) == 1 and width > 2) or max(map(_kind, below[0])) < 1
     # A padded title looks like a row with gaps, unless names or numbers come below it.

@@ -1,4 +1,4 @@
-"""Text that stands for something else: missing marks, units, formulas and their apostrophe."""
+"""Text that stands for something else: missing marks, units, zones and escaped formulas."""
 
 import re
 from collections.abc import Sequence
@@ -11,8 +11,18 @@ import pyarrow.compute as pc
 MISSING = {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"}
 # Real labels in a text column ("None" for no garage), but gaps among numbers, dates or booleans.
 _GAPS = {*map(str.lower, MISSING), "none", "nil", "missing", "n.a.", "--", *"-.\u2013\u2014"}
+_GAPS |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # a spreadsheet's errors
 UNITS = "$€£¥%"
 UNIT = re.compile(rf"^([-+\u2212]?)([{UNITS}]\s*)|(\s*[{UNITS}])$")  # sign and prefix, or suffix
+
+# strptime knows only the zones of the machine it runs on. CST, CDT, BST and IST each name several.
+_ZONES = {"UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
+_ZONES |= {"JST": 9, "EDT": -4, "EST": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
+OFFSETS = {rf"(\d| ){name}\b": rf"\1{hours:+03}:00" for name, hours in _ZONES.items()}
+OFFSETS[r"([+-]\d\d)$"] = r"\1:00"
+
+_PLAIN = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+_PLAIN[pa.time64("ns")] = pa.time64("us")
 
 _MARK = "|".join(map(re.escape, sorted(MISSING - {""})))
 # The quoted class labels of ARFF files, such as '-1', are not escaped text.
@@ -28,8 +38,17 @@ def is_gap(text: str) -> bool:
     return text.strip().lower() in _GAPS
 
 
+def with_offset(time: str) -> str:
+    """The time with its zone as %z reads it: EST and -05 become -05:00."""
+    for zone, offset in OFFSETS.items():
+        time = re.sub(zone, offset, time)
+    return time
+
+
 def decoded(column: pa.Array) -> pa.Array:
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+    """The same values in a type that Arrow's functions and pandas take."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return column.cast(_PLAIN.get(kind, kind), safe=False)
 
 
 def without_marks(column: pa.Array, marks: Sequence[str]) -> pa.Array:

@@ -49,12 +49,12 @@ def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
             )
         line, layout = 1 + (options.skip_rows or 0), None
         if start.startswith(b'{"') or suffix in (".jsonl", ".ndjson"):
-            names = next(rows := json_rows(whole()))
-            (source, valued), options = as_csv(rows), Options()
+            names = list((rows := json_rows(whole()))[0])
+            (source, valued), options = as_csv(rows, options, skipped=1), Options()
             layout = Layout(",", len(names), names, 1) if names else None
         else:
             if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-                source, valued = as_csv(sheet_rows(whole(), options.sheet))
+                source, valued = as_csv(sheet_rows(whole(), options.sheet), options)
                 options = replace(options, separator=",", encoding="utf-8")
             layout = find_layout(read_head(source, options.encoding, line), line, options, path)
     blocks: Any = layout and partial(text_blocks, source, options.encoding, layout)

@@ -21,10 +21,12 @@ class Options:
     text_columns: Sequence[Hashable] = ()
     sheet: str | None = None
     missing: Sequence[Any] | None = None
+    header_rows: int | None = None
 
     def __post_init__(self) -> None:
         self.text_columns = [str(name).strip().casefold() for name in self.text_columns]
         self.missing = [str(mark).strip() for mark in self.missing or ()]
+        self.date_format = self.date_format and self.date_format.replace("%Z", "%z")
         named = {"tab": "\t", "\\t": "\t", "space": " "}
         self.separator = mark = named.get(str(self.separator).lower(), self.separator)
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
@@ -34,6 +36,8 @@ class Options:
             raise InputError(f"header= takes True, False or None, not {self.header!r}")
         if not isinstance(self.skip_rows, int | None) or not 0 <= (self.skip_rows or 0) < 2**31:
             raise InputError(f"--skip-rows takes a number of lines, not {self.skip_rows!r}")
+        if self.header_rows is not None and self.header_rows not in range(1, 100):
+            raise InputError(f"--header-rows takes 1 to 99 rows, not {self.header_rows!r}")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}")
         try:

@@ -3,17 +3,20 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from typing import Any
 
 import pandas as pd
+import pyarrow.compute as pc
 
 from xpc._files import PathLike, in_file
 from xpc._parallel import Workers, core_count, on_threads
 from xpc.errors import PlacedError, warn
 from xpc.io.files.blocks import Block, labels_of, positions
 from xpc.io.files.inference import choose_styles
+from xpc.io.files.layout import misfit
 from xpc.io.files.listing import list_files
 from xpc.io.files.marks import without_marks
 from xpc.io.files.opening import open_file
@@ -43,9 +46,10 @@ class Files:
         self.names, self._missing = self.files[0].schema.names, options.missing or ()
         self._compare_columns()
         surveys = defaultdict[int, Survey](dict)
-        self._kept, kept = list[Block](), []
+        self._kept, kept, short = list[Block](), [], list[tuple[int, int, int]]()
         scan, blocks = partial(_survey, self.labels, keeps), self._blocks(loads=keeps)
-        for block, found in self._map(scan, blocks, workers, "Scanning"):
+        for block, found, omitting in self._map(scan, blocks, workers, "Scanning"):
+            short += [(self.starts[-1] + row, *rest) for row, *rest in omitting]
             for at, examples in enumerate(found):
                 extend(surveys[at], examples, self.starts[-1])
             kept.append(block._replace(start=self.starts[-1]))
@@ -53,8 +57,21 @@ class Files:
             if keeps and self.starts[-1] * len(self.labels) > MAX_CELLS:
                 raise PlacedError(f"{block.path}: the limit in memory is {MAX_CELLS:,} cells")
         self._kept = kept if keeps else []
+        if short:
+            place, count = self._place(short[0][0]), sum(count for *_, count in short)
+            if count == 1 and self.starts[-1] > 100:  # One among many is damage, and no habit.
+                raise PlacedError(f"{place} {misfit(short[0][1], len(self.labels))}")
+            warn(f"{place} is the first of {count:,} that lack their last cells, read as missing")
         first = self.files[0]._replace(valued=self.valued)
+        options = options if self.valued is None else replace(options, decimal=".")
         styles = choose_styles(surveys, self.labels, options, first, self._place)
+        sheets = [file.path for file in self.files if file.valued is not None]
+        if sheets and any(
+            s.decimal == "," and s.type in ("int64", "double") for s in styles.values()
+        ):
+            raise PlacedError(
+                f"{sheets[0]}: it cannot be read along with text that has decimal commas"
+            )
         self.styles = {at: style._replace(missing=self._missing) for at, style in styles.items()}
 
     def _compare_columns(self) -> None:
@@ -106,15 +123,20 @@ class Files:
         return str(block.cells(self.labels)[1](row - block.start))
 
 
-def _survey(labels: list[Any], keeps: bool, block: Block) -> tuple[Block, list[Survey]]:
-    found = []
+def _survey(labels: list[Any], keeps: bool, block: Block) -> tuple[Block, list[Survey], list]:
+    """Where rows omit cells, the last item has the first of them, its cells, and their number."""
+    found, short = [], []
     if block.size is None:
         cells = block.cells(labels)[0]
+        if count := max(column.null_count for column in cells.columns):
+            omitted = [column.is_null() for column in cells.columns if column.null_count]
+            row = min(pc.index(column, True).as_py() for column in omitted)
+            short = [(row, len(labels) - sum(column[row].as_py() for column in omitted), count)]
         columns = (without_marks(c.chunk(0), block.missing) for c in cells.columns if len(cells))
         found = [survey(column.fill_null("")) for column in columns]
         load = block.load
         block = block._replace(size=len(cells), load=lambda: (cells, lambda row: load()[1](row)))
-    return block if keeps else block._replace(load=None), found
+    return block if keeps else block._replace(load=None), found, short
 
 
 def read_table(
@@ -123,6 +145,7 @@ def read_table(
     separator: str | None = None,
     header: bool | None = None,
     skip_rows: int | None = None,
+    header_rows: int | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
     date_format: str | None = None,
@@ -133,8 +156,9 @@ def read_table(
     """Read delimited text, JSON Lines, .xlsx, Parquet or .npy into a frame of typed columns.
 
     `path` is a file, gzipped or not, a folder, a glob, or "-" for standard input. `skip_rows`
-    counts the lines above the table, `date_format` is that of `strptime`, and `text_columns`
-    stay as spelled. Cells equal to a mark in `missing`, such as "-200", are missing values.
+    counts the lines above the table, and `header_rows` its names and any units below them.
+    `date_format` is that of `strptime`, and `text_columns` stay as spelled. Cells equal to a mark
+    in `missing`, such as "-200", are missing values.
     Options left as None are worked out from the file; docs/files.md says how.
     """
     texts, marks = (
@@ -142,7 +166,16 @@ def read_table(
         for given in (text_columns, missing)
     )
     options = Options(
-        separator, header, skip_rows, decimal, encoding, date_format, texts, sheet, marks
+        separator,
+        header,
+        skip_rows,
+        decimal,
+        encoding,
+        date_format,
+        texts,
+        sheet,
+        marks,
+        header_rows,
     )
     workers = Workers(core_count())
     return Files([os.fspath(path)], options, workers, keeps=True).read(workers)

@@ -1,39 +1,65 @@
 """Workbooks and JSON Lines, turned into delimited text so that one set of rules reads all."""
 
 import csv
+import importlib
 import io
 import json
+import posixpath
 import re
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, time, timedelta
 from decimal import Decimal
+from itertools import takewhile
 from math import inf
 from typing import Any
+from xml.etree import ElementTree
 
 from xpc._files import check_size
 from xpc.errors import InputError, MissingExtraError
-from xpc.io.files.marks import NEEDS_ESCAPE
+from xpc.io.files.inference import with_points
+from xpc.io.files.marks import MISSING, NEEDS_ESCAPE
+from xpc.io.files.options import Options
 from xpc.io.values import suggestion
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# The cell of a formula, up to its result. Only one that gives text may have an empty result.
+_FORMULA = rb'<(?:\w+:)?c (?![^>]*t="str")([^>]*)>\s*<(?:\w+:)?f\b[^>]*(?:/>|>[^<]*<[^>]*>)\s*+'
 
 
 class _Literal(str):
     """A JSON number, as spelled."""
 
 
-def as_csv(rows: Iterable[Any]) -> tuple[bytes, set[int]]:
-    """The text, and the positions of the columns in which a cell is more than a string."""
-    text, valued = io.StringIO(), set[int]()
-    writer = csv.writer(text)
-    for row in rows:
-        valued.update(at for at, cell in enumerate(row) if type(cell) not in (str, type(None)))
-        writer.writerow(f"'{c}" if type(c) is str and NEEDS_ESCAPE.match(c) else c for c in row)
-        check_size(text.tell())
+def as_csv(rows: list[Sequence[Any]], options: Options, skipped: int = 0) -> tuple[bytes, set[int]]:
+    """The text, with decimal points, and the columns in which a cell is more than a string."""
+    columns, valued = list[Any](zip(*rows, strict=True)), set[int]()
+    for at, cells in enumerate(columns):
+        texts = [cell for cell in cells if type(cell) is str]
+        spelled = {text: f"'{text}" for text in texts if NEEDS_ESCAPE.match(text)}
+        if any(type(c) is not str and c is not None and c == c for c in cells):  # NaN is no value.
+            valued.add(at)
+            spelled = {text: spelled[text] for text in spelled.keys() - MISSING}
+            spelled |= _typed_numbers(cells, at, options)
+        columns[at] = [spelled.get(c, c) if type(c) is str else c for c in cells[skipped:]]
+    csv.writer(text := io.StringIO()).writerows(zip(*columns, strict=True))
     return text.getvalue().encode(errors="replace"), valued
 
 
-def json_rows(content: bytes) -> Iterator[list[Any]]:
+def _typed_numbers(cells: Sequence[Any], at: int, options: Options) -> dict[str, str]:
+    """Numbers that were typed as text get the decimal point of the stored ones around them."""
+    filled = [cell for cell in cells if cell is not None]
+    names = list(
+        takewhile(lambda c: type(c) is str and not re.fullmatch(r"\W*\d[\d\W]*", c), filled)
+    )
+    if {str(at), *(name.strip().casefold() for name in names)} & {*options.text_columns}:
+        return {}
+    texts = dict.fromkeys(cell for cell in filled[len(names) :] if type(cell) is str)
+    marks = options.missing or ()
+    return with_points([text for text in texts if text.strip() not in marks], options.decimal)
+
+
+def json_rows(content: bytes) -> list[Sequence[Any]]:
     """The keys, in the order in which they first appear, and then the values of each line."""
     objects, decode = [], json.JSONDecoder(parse_int=_Literal, parse_float=_Literal).decode
     for number, line in enumerate(content.splitlines(), 1):
@@ -43,53 +69,88 @@ def json_rows(content: bytes) -> Iterator[list[Any]]:
                 raise ValueError("a value is nested")
         except (ValueError, AttributeError, RecursionError) as error:
             raise InputError(f"line {number} is not one flat JSON object: {error}") from error
-    yield (keys := list({key: None for each in objects for key in each}))
+    keys = list({key: None for each in objects for key in each})
     check_size(len(keys) * len(objects))
+    rows: list[Sequence[Any]] = [keys]
     for each in objects:
         is_blank = each and not any(cell not in (None, "") for cell in each.values())
-        yield [float("nan")] * len(keys) if is_blank else [each.get(key) for key in keys]
+        rows.append([float("nan")] * len(keys) if is_blank else [each.get(key) for key in keys])
+    return rows
 
 
-def sheet_rows(content: bytes, name: str | None) -> Iterator[tuple[Any, ...]]:
-    """The values in a sheet, by default the first. A formula gives its last result."""
+def sheet_rows(content: bytes, name: str | None) -> list[Sequence[Any]]:
+    """The values in a sheet, by default the first. An error such as #N/A is an empty cell."""
+    calamine = _extra("python_calamine")
     try:
-        check_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()))
-        book = _openpyxl().load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-        if name not in (None, *book.sheetnames):
-            raise InputError(f"there is no sheet {name!r}. {suggestion(name, book.sheetnames)}")
-        sheet = book.worksheets[0] if name is None else book[name]
-        sheet.reset_dimensions()  # Some programs state them wrongly.
-        rows = list(sheet.values)
-    except (zipfile.BadZipFile, KeyError, SyntaxError, OSError) as error:
-        raise InputError("this is no Excel workbook (.xlsx), or it is damaged") from error
-    width = max(map(len, rows), default=0)
-    return ((*row, *[None] * (width - len(row))) for row in rows)
+        archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
+        check_size(sum(part.file_size for part in archive.infolist()) if archive else 0)
+        book = calamine.load_workbook(io.BytesIO(content))
+        names = [s.name for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+        if (name := names[0] if name is None else name) not in names:
+            raise InputError(f"there is no sheet {name!r}. {suggestion(name, names)}")
+        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        if archive and "xl/workbook.xml" in archive.namelist():
+            _require_results(archive, name)
+    except (calamine.CalamineError, zipfile.BadZipFile, LookupError, SyntaxError) as error:
+        fault = "this is no Excel workbook, or it is damaged or has a password"
+        raise InputError(f"{fault} ({error})") from error
+    # A sheet stores whole numbers as floats.
+    return [
+        [int(c) if type(c) is float and c.is_integer() and abs(c) < 2**53 else c for c in row]
+        for row in rows
+    ]
 
 
-def write_sheet(tables: Iterable[Any], stream: Any, header: list[str] | None) -> None:
-    """Text goes into string cells, which a spreadsheet never runs."""
-    book, rows = _openpyxl().Workbook(), list[Any]([header] if header else [])
+def _require_results(archive: zipfile.ZipFile, name: str) -> None:
+    """Refuse formulas that were never calculated, which calamine cannot tell from empty cells."""
+    book, links = (
+        ElementTree.fromstring(archive.read(f"xl/{part}"))
+        for part in ("workbook.xml", "_rels/workbook.xml.rels")
+    )
+    sheet = {each.get("name"): each for each in book.iterfind(".//{*}sheet")}[name]
+    link = {key.rpartition("}")[2]: value for key, value in sheet.items()}["id"]
+    target = {each.get("Id"): each.attrib["Target"] for each in links}[link]
+    cells = archive.read(posixpath.join("/xl", target)[1:])
+    # Some writers save 0 for every formula, and ask the spreadsheet to calculate them on opening.
+    is_stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
+    has_results = re.search(_FORMULA + rb"<(?:\w+:)?v>(?!0?<)", cells) if is_stale else True
+    lacking = rb"(?!<(?:\w+:)?v\b[^>/]*>[^<])" if has_results else b""
+    if found := re.search(_FORMULA + lacking, cells):
+        cell = b"".join(re.findall(rb'\br="(\w+)"', found[1])).decode()
+        fault = f"the formula in cell {cell} has no saved result"
+        raise InputError(f"{fault}; open the workbook in a spreadsheet program, and save it")
+
+
+def write_sheet(tables: Iterable[Any], header: list[str] | None, text: Callable) -> bytes:
+    """A workbook. What a sheet has no type for is `text`, in a string cell, which never runs."""
+    book, rows = _extra("openpyxl").Workbook(), list[Any]([header] if header else [])
     for table in tables:
         rows += zip(*(column.to_pylist() for column in table.columns), strict=True)
         if len(rows) > 2**20 or table.num_columns > 2**14:
             raise TypeError(f"a sheet holds at most {2**20:,} rows and {2**14:,} columns")
     for number, row in enumerate(rows, 1):
         for at, value in enumerate(row, 1):
-            # A sheet has no lists, time zones or infinity, and numbers of 15 digits.
-            is_inexact = isinstance(value, int | Decimal) and abs(int(value)) >= 10**15
-            is_foreign = isinstance(value, list | dict | bytes) or getattr(value, "tzinfo", None)
-            if is_foreign or is_inexact or value in (inf, -inf):
-                value = str(value)
-            if isinstance(value, str) and (len(value) > 32_767 or _CONTROL.search(value)):
+            value = value if _fits_a_cell(value) else text(value)
+            if isinstance(value, str) and (len(value) > 32_767 or _NOT_XML.search(value)):
                 raise TypeError(f"row {number} has text too long for a cell, or a control code")
             cell = book.active.cell(number, at, value)
             cell.data_type = "s" if isinstance(value, str) else cell.data_type
-    book.save(stream)
+    book.save(content := io.BytesIO())  # A zip archive seeks, which a gzip stream cannot.
+    return content.getvalue()
 
 
-def _openpyxl() -> Any:
+def _fits_a_cell(value: Any) -> bool:
+    """A sheet has numbers of 15 digits, no zones, and a calendar that is right from March 1900."""
+    if isinstance(value, int | Decimal):
+        return len(str(abs(value)).replace(".", "").strip("0")) <= 15 and abs(value) < 10**15
+    if isinstance(value, date | time):
+        is_early = isinstance(value, date) and (value.year, value.month) < (1900, 3)
+        return not (is_early or getattr(value, "tzinfo", None))
+    return isinstance(value, float | timedelta) and value not in (inf, -inf)
+
+
+def _extra(module: str) -> Any:
     try:
-        import openpyxl
+        return importlib.import_module(module)
     except ImportError as error:
-        raise MissingExtraError("xlsx", ".xlsx files need openpyxl") from error
-    return openpyxl
+        raise MissingExtraError("xlsx", f".xlsx files need {module}") from error

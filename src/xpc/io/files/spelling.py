@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from xpc._files import PathLike, format_suffix
 from xpc._parallel import Workers
-from xpc.io.files.marks import unescape
+from xpc.io.files.marks import decoded, unescape
 from xpc.io.files.reading import Files
 from xpc.io.files.table import FileTable
-from xpc.io.files.writing import JSON, TYPED, as_cells, write_tables
+from xpc.io.files.writing import JSON, TYPED, as_cells, explained, write_tables
 
 _JSON_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$"
 
@@ -37,7 +37,8 @@ class _Spelling:
         if is_new.any():
             places = np.where(is_new, len(cells) + is_new.cumsum() - 1, np.arange(len(cells)))
             try:
-                cells = pa.concat_arrays([cells, _arrow(new[is_new]).cast(cells.type)]).take(places)
+                fills = _arrow(new[is_new]).cast(cells.type)
+                cells = _take(pa.concat_arrays([cells, fills]), places)
             except pa.ArrowException:  # Such as labels for a column of nulls.
                 cells = _arrow(new)
         return as_cells(cells, self.suffix, self.decimal, gap)
@@ -106,24 +107,36 @@ def rewrite(
 
     def finish(new: pd.DataFrame, old: pd.DataFrame, cells: pa.Table, is_text: bool) -> pa.Table:
         rows, added, columns = new.index.to_numpy(), new.iloc[:, len(kept) :], []
-        old, cells = old.iloc[rows], cells.take(rows)
+        old = old.iloc[rows]
         for at, (_, values) in zip(kept, new.items(), strict=False):
             is_new = old.iloc[:, at].isna().to_numpy() & values.notna().to_numpy()
-            parts = cells[at].combine_chunks(), values, is_new
+            parts = _take(cells[at].combine_chunks(), rows), values, is_new
             columns.append(spelling.texts(at, *parts) if is_text else spelling.values(*parts))
         for _, values in added.items():
             columns.append(as_cells(_arrow(values), spelling.suffix, spelling.decimal))
         return pa.table(columns, [*(spelling.names[at] for at in kept), *added])
 
     tables = table.map_rows(edit, workers, "Writing", finish)
-    if order is not None:
-        tables = iter([pa.concat_tables(tables, promote_options="permissive").take(order)])
-    first = next(tables)
+    with explained(path):
+        if order is not None:
+            whole = pa.concat_tables(tables, promote_options="permissive")
+            tables = iter([pa.table([_take(c, order) for c in whole.columns], whole.column_names)])
+        first = next(tables)
     named = spelling.named or first.num_columns > len(kept)
     write_tables(chain([first], tables), path, spelling.separator, named)
 
 
+def _take(cells: pa.Array, rows: Any) -> pa.Array:
+    if np.array_equal(rows, np.arange(len(cells))):
+        return cells
+    is_view = cells.type in (pa.string_view(), pa.binary_view())  # Arrow cannot take from those.
+    return decoded(cells).take(rows).cast(cells.type) if is_view else cells.take(rows)
+
+
 def _arrow(column: pd.Series) -> pa.Array:
     with suppress(pa.ArrowException, OverflowError):
-        return pa.chunked_array([pa.array(column)]).combine_chunks()
-    return pa.array(column.map(str, na_action="ignore"))  # numbers among words
+        values = pa.chunked_array([pa.array(column)]).combine_chunks()
+        if values.type != pa.null():
+            return values
+    # Numbers among words, or a part of a text column that has only missing values.
+    return pa.array(list(map(str, column)), pa.string(), mask=column.isna().to_numpy())

@@ -11,7 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xpc.errors import PlacedError
-from xpc.io.files.marks import MISSING, UNIT, UNITS, decoded, is_gap, unescape, without_marks
+from xpc.io.files.marks import (
+    MISSING,
+    OFFSETS,
+    UNIT,
+    UNITS,
+    decoded,
+    is_gap,
+    unescape,
+    with_offset,
+    without_marks,
+)
 from xpc.io.files.survey import MAX_SHAPES, Example, single_digits
 
 GROUPING = " \u00a0\u202f'\u2019"
@@ -51,6 +61,9 @@ class Style(NamedTuple):
             marks = MISSING & texts if is_known else MISSING
             return unescape(_without(cells, marks - {"NA"} if self.is_coded() else marks))
         cells = _without(cells, set(filter(is_gap, texts)))
+        for zone, offset in OFFSETS.items() if self.formats and self.type.tz else ():
+            if any(re.search(zone, text) for text in texts):
+                cells = pc.replace_substring_regex(cells, zone, offset)
         if self.decimal == "." and all(each.startswith("%Y-%m-%d") for each in self.formats):
             with suppress(pa.ArrowInvalid):
                 return cells.cast(self.type)
@@ -80,9 +93,9 @@ class Style(NamedTuple):
 
     def _dates(self, values: pa.Array, texts: list[str]) -> list[str]:
         times, form = pd.DatetimeIndex(values.to_pandas()), max(self.formats, key=len)
-        if zone := self.type.tz and re.search(r"(Z|UTC|GMT|[+-][\d:]+)$", texts[0]):
-            times = times.tz_convert(pd.Timestamp(f"2000-01-01T00:00 {zone[0]}").tz)
-            form = re.sub("%[zZ]", zone[0], form)
+        if zone := self.type.tz and re.search(r"([A-Z]+|[+-][\d:]+)$", texts[0]):
+            times = times.tz_convert(pd.Timestamp(with_offset(f"2000-01-01T00:00 {zone[0]}")).tz)
+            form = form.replace("%z", zone[0])
         spelled = times.strftime(form)
         if fractions := re.findall(r":\d\d\.(\d+)", " ".join(texts)):
             kept = rf"(:\d\d\.\d{{1,{max(map(len, fractions))}}})\d*"

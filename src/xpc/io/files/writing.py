@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from itertools import chain
 from typing import Any
@@ -33,7 +34,7 @@ def as_cells(column: pa.Array, suffix: str, decimal: str = ".", gap: str = "") -
         return pa.array(map(_json, column.to_pylist()), pa.string())
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         return pc.replace_substring(column.cast(pa.string()), ".", decimal).fill_null(gap)
-    if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+    if column.type not in (pa.string(), pa.large_string()):
         column = pa.array(map(_text, column.to_pylist()), pa.string())
     return escape(column.cast(pa.string())).fill_null(gap)
 
@@ -63,30 +64,39 @@ def write_tables(tables: Iterator[pa.Table], path: PathLike, separator: str, nam
     """Unless the format is TYPED, the cells are strings: for JSON, its literals."""
     if (suffix := format_suffix(path)) in _OTHERS:
         raise InputError(f"cannot write {path}: use .csv, .tsv, .jsonl, .xlsx, .parquet or .npy")
-    with open_output(path) as stream:
-        try:
-            first = next(tables)
-            names, tables = first.column_names, chain([first], tables)
-            if suffix == ".parquet":
-                with pq.ParquetWriter(stream, first.schema) as writer:
-                    for table in tables:
-                        writer.write_table(table.cast(first.schema))
-            elif suffix == ".npy":
-                arrays = [np.column_stack([c.to_numpy() for c in t.columns]) for t in tables]
-                if arrays[0].dtype.kind not in "biuf":
-                    raise TypeError(".npy holds only numbers")
-                np.save(stream, np.concatenate(arrays))
-            elif suffix == ".xlsx":
-                write_sheet(tables, stream, names if named else None)
-            elif suffix in JSON:
-                keys = [f"{', ' if at else '{'}{json.dumps(n)}: " for at, n in enumerate(names)]
+    with open_output(path) as stream, explained(path):
+        first = next(tables)
+        names, tables = first.column_names, chain([first], tables)
+        if suffix == ".parquet":
+            with pq.ParquetWriter(stream, first.schema) as writer:
                 for table in tables:
-                    _write_lines([*chain(*zip(keys, table.columns, strict=True)), "}"], "", stream)
-            else:
-                header = [pa.table([[name] for name in names], names)] * named
-                _write_text(chain(header, tables), stream, "\t" if suffix == ".tsv" else separator)
-        except (pa.ArrowException, TypeError) as error:
-            raise InputError(f"cannot write {path}: {error}; use .csv") from error
+                    writer.write_table(table.cast(first.schema))
+        elif suffix == ".npy":
+            arrays = [np.column_stack([c.to_numpy() for c in t.columns]) for t in tables]
+            if arrays[0].dtype.kind not in "biuf":
+                raise TypeError(".npy holds only numbers")
+            np.save(stream, np.concatenate(arrays))
+        elif suffix == ".xlsx":
+            stream.write(write_sheet(tables, names if named else None, _text))
+        elif suffix in JSON:
+            keys = [f"{', ' if at else '{'}{json.dumps(n)}: " for at, n in enumerate(names)]
+            for table in tables:
+                _write_lines([*chain(*zip(keys, table.columns, strict=True)), "}"], "", stream)
+        else:
+            header = [pa.table([[name] for name in names], names)] * named
+            _write_text(chain(header, tables), stream, "\t" if suffix == ".tsv" else separator)
+
+
+@contextmanager
+def explained(path: PathLike) -> Iterator[None]:
+    """One line for a value that the format cannot hold."""
+    try:
+        yield
+    except (pa.ArrowException, TypeError, OverflowError, UnicodeDecodeError) as error:
+        is_binary = isinstance(error, UnicodeDecodeError)
+        fault = "a column holds bytes that are no text" if is_binary else error
+        other = ".csv" if format_suffix(path) == ".parquet" else ".parquet"
+        raise InputError(f"cannot write {path}: {fault}; use {other}") from error
 
 
 def _write_text(tables: Iterator[pa.Table], stream: Any, separator: str) -> None:
