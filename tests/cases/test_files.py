@@ -70,14 +70,20 @@ def test_a_fill_has_the_zone_of_its_column(command, cell):
         ("Report\n\na;b;note\n1,5;2\n3,5;4\n5,5;6;late\n", [None, None, "late"]),
         ("a;b;note\n1,5;2\n3,5;4\n5,5;6;late\n7,5;8;late\n", [None, None, "late", "late"]),
         ("a,b,note\nx,y\nx,z\nx,y,late\nx,y\n", [None, None, "late", None]),
-        ("a,b,note\n" + "1,2,late\n" * 300 + "3,4\n5\n", ["late"] * 300 + [None, None]),
+        ("a,b,note\n" + "1,2,late\n" * 300 + "3,4\n5,6\n", ["late"] * 300 + [None, None]),
     ],
     ids=range(7),
 )
 def test_rows_may_omit_their_empty_last_cells(text, notes):
-    with pytest.warns(XPCWarning, match=r"line \d+ .*lack their last cells") as caught:
+    with pytest.warns(XPCWarning, match=r"line \d+: .*lack their last cells") as caught:
         found = read(text)
     assert (list(found), values(found.note), len(caught)) == (["a", "b", "note"], notes, 1)
+
+
+@pytest.mark.parametrize("note", ["Source: a survey", "Source: a survey,,"])
+def test_a_note_below_the_table_is_not_taken_for_a_row(note):
+    with pytest.raises(InputError, match="line 7"):
+        read("id,a,b\n" + "1,2,3\n" * 5 + note)
 
 
 def test_omitted_cells_are_filled(command):
@@ -98,6 +104,11 @@ def test_a_few_codes_under_another_name_are_text_with_a_warning():
     keys = [f"{n}-B" if n % 80 == 7 else str(n) for n in range(1000, 1400)]
     with pytest.warns(XPCWarning, match="'1047-B'.* read as text"):
         assert values(read("\n".join(["Supplier", *keys])).Supplier) == keys
+
+
+def test_losses_are_negative_as_accounts_write_them():
+    found = read('a,b,c\n"(1,200.50)",3.25-,(1)\n4.00,5.00,(2)\n')
+    assert found.to_dict("list") == {"a": [-1200.5, 4], "b": [-3.25, 5], "c": ["(1)", "(2)"]}
 
 
 def test_a_spreadsheets_errors_among_numbers_are_missing():

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from xpc.errors import InputError, warn
-from xpc.io.files.marks import MISSING, UNIT, UNITS, is_gap, with_offset
+from xpc.io.files.marks import LOSS, MISSING, UNIT, UNITS, is_gap, with_offset
 from xpc.io.files.options import Options
 from xpc.io.files.style import GROUPING, Style
 from xpc.io.files.survey import MAX_SHAPES, OVERFLOW, Example, Survey
@@ -38,7 +38,7 @@ _NEAR_MISSES = {
     r"-?\d+[.,]\d+|-?\d+": "for numbers, pass another --decimal",
 }
 _KEY_NAME = re.compile(
-    r"(?i:(\b|_)(id|no|nr|number|code|key|ref|reference)\.?$)|[a-z]I[Dd]$"
+    r"(\b|_|(?<=[a-z])(?=[A-Z]))(?i:id|no|nr|number|code|key|ref|reference)\.?$"
 ).search
 _CODE = re.compile(r"(?=.*\d)\w+([-/ ]\w+)*").fullmatch
 _AS_TEXT = "pass --categorical COLUMN (text_columns=) to keep the column as text"
@@ -46,7 +46,9 @@ _AS_TEXT = "pass --categorical COLUMN (text_columns=) to keep the column as text
 
 def _filled(examples: list[Example]) -> dict[str, Example]:
     """The examples that are no gaps, by their text without a unit, in the order of the rows."""
-    bare = {e.text.strip(): e for e in sorted(examples) if not is_gap(e.text)}
+    bare = {
+        re.sub(LOSS, r"-\1\2", e.text.strip()): e for e in sorted(examples) if not is_gap(e.text)
+    }
     has_one_unit = len(set("".join(bare)) & set(UNITS)) == 1
     return {UNIT.sub(r"\1", text, 1): e for text, e in bare.items()} if has_one_unit else bare
 
@@ -131,8 +133,10 @@ def _choose_style(
         count, total = (sum(e.cells for e in some) for some in (strays, values.values()))
         if style and 2 * count <= total:
             found = f"{locate(strays[0])} is not {kind}, unlike most cells"
-            if style.type == pa.int64() and is_key and strays[0].row + count > 1:
-                return Style(pa.string(), examples)  # Keys are labels, whatever their look.
+            # Words in the first or the last rows alone are units, totals or notes.
+            is_inside = 1 < strays[0].row + count < sum(e.cells for e in examples)
+            if style.type == pa.int64() and is_key and is_inside:
+                return Style(pa.string(), examples)
             has_codes = style.type == pa.int64() and all(_CODE(e.text.strip()) for e in strays)
             # With more kinds of words, or a larger share, they are labels and not slips.
             are_slips = len(strays) <= 10 and (10 * count <= total or (count == 1 and total > 3))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from xpc.errors import InputError, warn
 from xpc.io.files.inference import DATE
-from xpc.io.files.marks import is_gap
+from xpc.io.files.marks import LOSS, is_gap
 from xpc.io.files.options import Options
 
 _VALUE = rf"(?i)[-+\u2212$€£¥]*[.,]?\d[\d.,'\s]*(e[+-]?\d+)?[%$€£¥]?|[+-]?inf|true|false|{DATE}"
@@ -34,7 +34,7 @@ def records(text: str, separator: str, line: int = 1) -> Iterator[tuple[int, lis
         done = reader.line_num
 
 
-def fitted(line: int, cells: list[str], width: int, least: int = 0) -> list[Any]:
+def fitted(line: int, cells: list[str], width: int, least: int) -> list[Any]:
     """The row, without what separators at the end of its line add, and with None for omissions."""
     if len(cells) < least or any(map(str.strip, cells[width:])):
         raise InputError(f"line {line} {misfit(len(cells), width)}")
@@ -138,7 +138,7 @@ def _extent(cells: list[str]) -> int:
 
 def _kind(cell: str) -> int:
     """1 for a number, date or truth value, -1 for a word, and 0 for a gap."""
-    return 1 if re.fullmatch(_VALUE, cell.strip()) else -(not is_gap(cell))
+    return 1 if re.fullmatch(f"{_VALUE}|{LOSS}", cell.strip()) else -(not is_gap(cell))
 
 
 def _starts_with_title(head: list[tuple[int, list[str]]], width: int, options: Options) -> bool:

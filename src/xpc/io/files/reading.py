@@ -61,7 +61,7 @@ class Files:
             place, count = self._place(short[0][0]), sum(count for *_, count in short)
             if count == 1 and self.starts[-1] > 100:  # One among many is damage, and no habit.
                 raise PlacedError(f"{place} {misfit(short[0][1], len(self.labels))}")
-            warn(f"{place} is the first of {count:,} that lack their last cells, read as missing")
+            warn(f"{place}: rows that lack their last cells get missing values ({count:,} in all)")
         first = self.files[0]._replace(valued=self.valued)
         options = options if self.valued is None else replace(options, decimal=".")
         styles = choose_styles(surveys, self.labels, options, first, self._place)

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from xpc.errors import PlacedError
 from xpc.io.files.marks import (
+    LOSS,
     MISSING,
     OFFSETS,
     UNIT,
@@ -74,6 +75,8 @@ class Style(NamedTuple):
             if (row := pc.index(pc.and_(found.is_null(), cells.is_valid()), True).as_py()) >= 0:
                 raise PlacedError(f"{place(row)}: {cells[row].as_py()!r} is not a date")
             return found
+        if any(re.search(LOSS, text) for text in texts):
+            cells = pc.replace_substring_regex(cells, LOSS, r"-\1\2")
         ignored = f"[+{GROUPING}{UNITS}{'.,'.replace(self.decimal, '')}]"
         ignored += rf"|[{self.decimal}]0*\D*$" if self.type == pa.int64() else ""
         digits = pc.replace_substring(pc.replace_substring_regex(cells, ignored, ""), ",", ".")
@@ -82,7 +85,7 @@ class Style(NamedTuple):
     def spell(self, fills: pa.Array) -> pa.Array | None:
         """New values, written like the cells that are there. None if those are no guide."""
         by_use = sorted(self.examples, key=lambda example: -example.cells)
-        texts = [example.text.strip() for example in by_use if not is_gap(example.text)]
+        texts = [re.sub(LOSS, r"-\1\2", e.text.strip()) for e in by_use if not is_gap(e.text)]
         fills = decoded(fills)
         kinds = {pd.ArrowDtype(kind).kind for kind in (self.type, fills.type)}
         if not (texts and len(fills)) or not (kinds <= {*"iuf"} or kinds in ({"b"}, {"M"})):

@@ -107,7 +107,8 @@ def _parse(read: Callable[[], bytes], layout: Layout, line: int) -> tuple[pa.Tab
 
     # Arrow takes neither spaces before quotes nor uneven rows, and keeps rows of empty cells.
     if table is None or is_spaced or b"\0" in content or _has_blank_row(table):
-        cells = [fitted(*row, layout.width) for row in rows()]
+        least = 1 + (layout.width > 2)  # A line without a separator is a note, and not a row.
+        cells = [fitted(*row, layout.width, least) for row in rows()]
         columns = zip(*cells, strict=True) if cells else [()] * layout.width
         table = pa.table([pa.array(column, pa.string()) for column in columns], names)
     table = table.rename_columns(layout.header or names)
