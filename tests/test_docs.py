@@ -107,6 +107,10 @@ def check_tables(people, scores, filled, synthetic, **_):
 
 
 # What each page's examples must leave behind. A check takes their variables by name.
+def check_people(visits, synthetic, **_):
+    assert sorted(synthetic["email"].value_counts()) == sorted(visits["email"].value_counts())
+
+
 CHECKS = {
     "README.md": check_readme,
     "compare.md": check_compare,
@@ -116,6 +120,7 @@ CHECKS = {
     "numbers.md": check_numbers,
     "operations.md": check_operations,
     "outliers.md": check_outliers,
+    "people.md": check_people,
     "plots.md": check_plots,
     "predicting.md": check_predicting,
     "queries.md": check_queries,

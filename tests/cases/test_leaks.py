@@ -1,5 +1,6 @@
 """Synthetic tables and model files give no one away, and `compare` tells when a table does."""
 
+import json
 import re
 import zipfile
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import xpc
@@ -105,7 +106,8 @@ def test_people_get_stand_ins_and_the_file_holds_none(repeats, names, tmp_path):
 
 def test_the_command_names_the_columns_in_one_line(command, tmp_path):
     (real := visits(patients())).to_csv(data := tmp_path / "visits.csv", index=False)
-    assert command("fit", data, "-o", model := tmp_path / "m.xpc", "--model", "tree")[0] == 0
+    model = tmp_path / "m.xpc"
+    assert command("fit", data, "-o", model, "--model", "tree")[0] == 0
     for source in (data, model):
         status, out, said = command("synthesize", source, "--seed", 0)
         (line,) = said.splitlines()
@@ -325,23 +327,18 @@ def test_scattered_keys_are_never_real(rows, tmp_path):
     assert not any(key in stored for key in keys)
 
 
-@given(
-    st.sampled_from([r"[A-C]\d[xy]", r"K-\d{1,3}", r"[A-Za-z]{1,3}", r"\w{1,8} \w{2}", r"(?s).{1,6}"])
-    .flatmap(lambda form: st.sets(st.from_regex(form, fullmatch=True), min_size=1, max_size=60))
-    | st.sets(st.integers(-(2**63), 2**63 - 1) | st.integers(0, 300), min_size=1, max_size=60),
-    st.sampled_from([1.0, 0.1]),
-)  # fmt: skip
-def test_stand_ins_differ_from_each_other_and_from_real_values(values, sampled):
+FORMS = [r"[A-C]\d[xy]", r"K-\d{1,3}", r"[A-Za-z]{1,3}", r"\w{1,8} \w{2}", r"(?s).{1,6}"]
+KEYS = [st.from_regex(form, fullmatch=True) for form in FORMS]
+KEYS += [st.integers(-(2**63), 2**63 - 1), st.integers(0, 300)]
+
+
+@given(st.one_of(st.sets(keys, min_size=1, max_size=60) for keys in KEYS), st.booleans())
+def test_stand_ins_differ_from_each_other_and_from_real_values(values, is_sample):
     real = np.array(sorted(values), object if isinstance(min(values), str) else np.int64)
-    if (pattern := find_pattern(real, sampled)) is not None:
-        record = pattern_to_json(pattern)
-        record["vacancies"] = record["vacancies"] | {"residues": [*pattern.vacancies.residues]}
-        assert (
-            pattern_from_json(record | {k: [*v] for k, v in record.items() if k == "alphabets"})
-            == pattern
-        )
-        made = pattern.spell(pattern.vacancies.maker(np.random.default_rng(0))(np.arange(3000)))
-        assert len(set(made.tolist()) - values) == 3000
+    assume(pattern := find_pattern(real, 0.1 if is_sample else 1))
+    assert pattern_from_json(json.loads(json.dumps(pattern_to_json(pattern)))) == pattern
+    made = pattern.spell(pattern.vacancies.maker(np.random.default_rng(0))(np.arange(3000)))
+    assert len(set(made.tolist()) - values) == 3000
 
 
 def test_keys_outside_the_sample_of_a_large_table_are_not_met(monkeypatch):

@@ -53,9 +53,7 @@ _CLASSES = {
 _VALIDATING = (None, Learner.auto, Learner.hclt, Learner.dag)
 
 
-_REFIT_FLAGS = set(
-    ["data", "output", "reader", "types", "refit", "valid", "seed", "jobs", "weights", "alpha"]
-)
+_REFIT_FLAGS = {"output", "reader", "types", "refit", "valid", "seed", "jobs", "weights", "alpha"}
 
 
 def _flag(name: str) -> str:
@@ -128,7 +126,7 @@ def fit(
     else:
         types.refuse("--refit")
         given = {name for name, value in arguments.items() if value is not None}
-        if foreign := given - _REFIT_FLAGS:
+        if foreign := given - _REFIT_FLAGS - {"data"}:
             raise InputError(f"{_flag(min(foreign))} does not go with --refit")
         estimator = open_model(refit, jobs)
         table = reader.open(estimator, data, output, weights)

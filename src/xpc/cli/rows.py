@@ -94,7 +94,7 @@ def synthesize(
     seed: Seed = None,
     jobs: Jobs = None,
 ) -> None:
-    """Write a table that can stand in for the real one, with its gaps and rules, and no one real."""
+    """Write a table that can stand in for the real one, with its gaps and rules."""
     fitted, data = model_and_data(source, output, jobs, needs_data=False)
     table = None
     if fitted is None:
