@@ -19,13 +19,15 @@ _MOST_PROCESSES = 6  # more would only wait for the slowest module
 
 
 def done_mark(folder: Path, module: str) -> Path:
-    """A file that exists once all of a module's kernels are in the cache."""
+    """A file by which one helper tells the others that it has compiled or checked a module."""
     return folder / f"{module}.done"
 
 
 def compile_ahead(folder: Path, modules: Sequence[str], workers: Workers) -> None:
     """Fill the cache, as far as other processes can. What they leave is compiled on first use."""
     folder.mkdir(parents=True, exist_ok=True)
+    for name in modules:  # what an earlier run compiled may have been lost or damaged since
+        done_mark(folder, name).unlink(missing_ok=True)
     settings = {"NUMBA_CACHE_DIR": str(folder.parent), "PYTHONPATH": os.pathsep.join(sys.path)}
     helpers = [
         subprocess.Popen(

@@ -1,13 +1,16 @@
 """Numba's compiler, with less work for the same machine code.
 
 Numba optimises each function that a kernel calls, and makes machine code of it, then links it into
-its callers and does both again. Here only the kernel gets that far.
+its callers and does both again. Here only the kernel gets that far. That takes private parts of
+Numba, so its own compiler is used wherever they do not behave as expected.
 """
 
+import functools
 import gc
 from typing import Any
 
 import llvmlite.binding as llvm
+import numba
 from numba.core import codegen, compiler
 
 
@@ -23,7 +26,7 @@ class _Library(codegen.JITCodeLibrary):
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
-        self.is_entry |= any(own.name.startswith("_ZN7cpython") for own in module.functions)
+        self.is_entry |= any(part.name.startswith("_ZN7cpython") for part in module.functions)
 
     def _optimize_final_module(self) -> None:
         if not self.is_entry:
@@ -47,7 +50,7 @@ class _Library(codegen.JITCodeLibrary):
         """Code that never runs on its own needs no environment."""
 
 
-class KernelCompiler(compiler.Compiler):
+class _LeanCompiler(compiler.Compiler):
     """Runs under Numba's global lock, so no other code is compiled meanwhile."""
 
     def compile_extra(self, function: Any) -> Any:
@@ -61,3 +64,22 @@ class KernelCompiler(compiler.Compiler):
             generator._library_class = usual
             if collects:
                 gc.enable()
+
+
+@functools.cache
+def _is_lean_working() -> bool:
+    """Tried on functions of no use, since Numba would remember a failure in a real helper."""
+    try:
+        hooks = "_set_compiled_object", "_optimize_functions", "_finalize_final_module"
+        double = numba.njit(lambda x: 2 * x)
+        trial = numba.njit("int64(int64)", pipeline_class=_LeanCompiler)(lambda x: double(x) + 1)
+        (compiled,) = trial.overloads.values()
+        has_hooks = all(hasattr(codegen.JITCodeLibrary, name) for name in hooks)
+        return has_hooks and compiled.library.is_entry and trial(3) == 7
+    except Exception:
+        return False
+
+
+def kernel_compiler(*arguments: Any, **options: Any) -> Any:
+    """A `pipeline_class` that is chosen only once there is something to compile."""
+    return (_LeanCompiler if _is_lean_working() else compiler.Compiler)(*arguments, **options)

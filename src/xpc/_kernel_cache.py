@@ -1,11 +1,11 @@
 """One cache of compiled kernels, shared between environments and never stale.
 
 Numba's own lies beside the source and watches only a kernel's own file. This one is keyed by all
-the kernels' source, Numba's version and the processor.
+the kernels' source, the versions of Python and Numba, and the processor. Whatever is wrong with it,
+or with the private parts of Numba that it uses, the kernel is compiled again.
 """
 
 import contextlib
-import copy
 import functools
 import hashlib
 import logging
@@ -18,7 +18,6 @@ from typing import Any
 import llvmlite.binding
 import numba
 import platformdirs
-from numba.core import caching, codegen
 
 from xpc._ahead import COMMON, compile_ahead
 from xpc._parallel import Workers, core_count
@@ -34,15 +33,29 @@ def seconds_compiling() -> float:
     return _spent[0]
 
 
+def cpu_features() -> str:
+    """Those that kernels may use, as LLVM lists them. A generic processor has none."""
+    if numba.config.CPU_FEATURES is not None:
+        return numba.config.CPU_FEATURES
+    with contextlib.suppress(RuntimeError):  # LLVM cannot tell on every system
+        features = llvmlite.binding.get_host_cpu_features().flatten()
+        return features if numba.config.ENABLE_AVX else features.replace("+avx", "-avx")
+    return ""
+
+
 @functools.cache
 def folder() -> Path:
     """Where the kernels of this source and processor are kept."""
     package, config = Path(__file__).parent, numba.config
     sources = [package / "_jit.py", package / "_compiler.py", *sorted(package.glob("kernels/*.py"))]
     machine = (
+        sys.implementation.cache_tag,
+        getattr(sys, "abiflags", ""),
         numba.__version__,
+        llvmlite.__version__,
+        llvmlite.binding.get_process_triple(),
         config.CPU_NAME or llvmlite.binding.get_host_cpu_name(),
-        config.CPU_FEATURES or codegen.get_host_cpu_features(),
+        cpu_features(),
         config.BOUNDSCHECK,
     )
     digest = hashlib.sha256(b"".join([repr(machine).encode(), *map(Path.read_bytes, sources)]))
@@ -63,45 +76,49 @@ def _compile_common(module: str, log: logging.Logger) -> bool:
     return True
 
 
-class _Locator(caching._CacheLocator):
-    def get_cache_path(self) -> str:
-        return os.fspath(folder())
+class _Entry:
+    """The files of one kernel and signature, so that no two processes take one for another."""
 
-    def get_source_stamp(self) -> str:
-        return folder().name
-
-    def get_disambiguator(self) -> str:
-        return "0"
-
-    @classmethod
-    def from_function(cls, function: Any, file: str) -> "_Locator":
-        return cls()
-
-
-class _Storage(caching.CompileResultCacheImpl):
-    _locator_classes = (_Locator,)
-
-
-class KernelCache(caching.FunctionCache):
-    """Where its folder cannot be written, kernels are compiled in each process."""
-
-    _impl_class = _Storage
-
-    def _of_signature(self, signature: Any, generator: Any) -> "KernelCache":
-        """Files of its own, or two processes could each take the same one for another signature."""
+    def __init__(self, function: Any, signature: Any) -> None:
         types = getattr(signature, "args", signature)
-        key = hashlib.sha256(repr((types, generator.magic_tuple())).encode()).hexdigest()[:12]
-        own, name = copy.copy(self), f"{self._impl.filename_base}.{key}"
-        own._cache_file = caching.IndexDataCacheFile(self._cache_path, name, folder().name)
-        return own
+        key = hashlib.sha256(repr(types).encode()).hexdigest()[:12]
+        self.name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}.{key}"
+        self.files = numba.core.caching.IndexDataCacheFile(folder(), self.name, folder().name)
+        self.checksum_path = folder() / f"{self.name}.sha256"
+
+    def _checksum(self) -> bytes:
+        paths = sorted(folder().glob(f"{self.name}*.nb[ci]"))
+        return hashlib.sha256(b"".join(map(Path.read_bytes, paths))).hexdigest().encode()
+
+    def load(self, context: Any) -> Any:
+        # Damaged machine code would raise no error: it would crash, or give wrong answers.
+        if self.checksum_path.read_bytes() == self._checksum():
+            return numba.core.compiler.CompileResult._rebuild(context, *self.files.load(self.name))
+
+    def save(self, compiled: Any) -> None:
+        if not compiled.library.has_dynamic_globals:  # addresses hold only in this process
+            folder().mkdir(parents=True, exist_ok=True)
+            self.files.flush()  # saving would read the index, which may be damaged
+            self.files.save(self.name, compiled._reduce())
+            self.checksum_path.unlink(missing_ok=True)
+            self.checksum_path.write_bytes(self._checksum())
+
+
+class KernelCache:
+    """Stands in for a dispatcher's empty cache, and leaves to that all but loading and saving."""
+
+    def __init__(self, function: Any, empty_cache: Any) -> None:
+        self._function, self._empty_cache = function, empty_cache
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._empty_cache, name)
 
     def _load(self, signature: Any, context: Any) -> Any:
-        with contextlib.suppress(OSError):
-            own = self._of_signature(signature, context.codegen())
-            return own._load_overload(signature, context)
+        with contextlib.suppress(Exception):
+            context.refresh()
+            return _Entry(self._function, signature).load(context)
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+    def load_overload(self, signature: Any, context: Any = None, *_: Any, **__: Any) -> Any:
         if found := self._load(signature, context):
             return found
         log, started = logging.getLogger("xpc"), time.perf_counter()
@@ -110,7 +127,7 @@ class KernelCache(caching.FunctionCache):
                 "xpc is compiling for this processor, which takes about a minute."
                 " Later runs load the result; `xpc compile` does it ahead."
             )
-        if _compile_common(self._py_func.__module__, log) and (
+        if _compile_common(self._function.__module__, log) and (
             found := self._load(signature, context)
         ):
             _spent[0] += time.perf_counter() - started
@@ -118,9 +135,9 @@ class KernelCache(caching.FunctionCache):
         _waits[id(self)] = started
         return None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        started = _waits.pop(id(self))
-        if not _waits:  # else it is a part of another kernel's wait
-            _spent[0] += time.perf_counter() - started
-        with contextlib.suppress(OSError):
-            self._of_signature(signature, compiled.codegen)._save_overload(signature, compiled)
+    def save_overload(self, signature: Any, compiled: Any = None, *_: Any, **__: Any) -> None:
+        with contextlib.suppress(Exception):
+            started = _waits.pop(id(self))
+            if not _waits:  # else it is a part of another kernel's wait
+                _spent[0] += time.perf_counter() - started
+            _Entry(self._function, signature).save(compiled)

@@ -6,9 +6,14 @@ import sys
 from pathlib import Path
 
 import examples
+import llvmlite.binding
+import numba
+import pytest
 
 import xpc
-from xpc._ahead import COMMON, RARE
+from xpc import _jit, _kernel_cache
+from xpc._ahead import COMMON, RARE, compile_ahead, done_mark
+from xpc._parallel import SERIAL
 from xpc.kernels.__main__ import kernels_of
 
 CODE = """
@@ -35,6 +40,139 @@ for rows in X, gappy:
 for kernel in (own for name in COMMON for own in kernels_of(name)):
     assert set(kernel.signatures) <= set(signatures(kernel.py_func)), kernel
 """
+
+# Prints what a small kernel with a helper gives, and whether it came from the cache.
+CALL = """
+from xpc._jit import kernel, loop
+halve = loop(lambda x: x / 2)
+@kernel
+def quarter(x):
+    return halve(halve(x))
+print(quarter(2.0), bool(quarter.stats.cache_hits))
+"""
+OTHER_PROCESSOR = """
+import llvmlite.binding as llvm
+features = llvm.get_host_cpu_features()
+features.popitem()
+llvm.get_host_cpu_features = lambda: features
+"""
+
+
+def is_loaded_in_new_process(cache, before="", **settings):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)} | settings
+    arguments = [sys.executable, "-c", f"{before}\n{CALL}"]
+    done = subprocess.run(arguments, env=environment, capture_output=True, text=True)
+    assert done.stdout in ("0.5 True\n", "0.5 False\n"), done.stderr
+    return "True" in done.stdout
+
+
+def double(x):
+    return 2 * x
+
+
+def is_loaded():
+    """Whether a new kernel, which must give the right answer, comes from the cache."""
+    compiled = _jit.kernel(double)
+    assert compiled(21) == 42
+    return bool(compiled.stats.cache_hits)
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """A cache in which `double` is compiled."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(_kernel_cache, "folder", _kernel_cache.folder.__wrapped__)
+    assert [is_loaded(), is_loaded()] == [False, True]
+    return _kernel_cache.folder()
+
+
+def with_other_machine_code(content):
+    """Still a sound pickle, which Numba would load and run."""
+    start = max(content.find(b"\x7fELF"), 0) + 64
+    return content[:start] + bytes(200) + content[start + 200 :]
+
+
+@pytest.mark.parametrize("pattern", ["*", "*.nbi", "*.nbc", "*.sha256"])
+@pytest.mark.parametrize(
+    "damage", [lambda content: b"", lambda content: content[:-9], with_other_machine_code]
+)
+def test_damaged_files_are_compiled_again_and_replaced(cache, pattern, damage):
+    for path in cache.glob(pattern):
+        path.write_bytes(damage(path.read_bytes()))
+    assert [is_loaded(), is_loaded()] == [False, True]
+
+
+def test_folders_in_the_place_of_files_only_cost_the_compiling(cache):
+    for path in list(cache.iterdir()):
+        path.unlink()
+        path.mkdir()
+    assert not is_loaded()
+
+
+def test_compiling_ahead_trusts_no_mark_of_an_earlier_run(cache):
+    done_mark(cache, "agreement").touch()
+    compile_ahead(cache, ["agreement"], SERIAL)
+    assert list(cache.glob("agreement.*.nbc"))
+
+
+def test_another_python_has_a_folder_of_its_own(cache, monkeypatch):
+    with monkeypatch.context() as other:
+        other.setattr(sys.implementation, "cache_tag", "cpython-399")
+        assert _kernel_cache.folder() != cache
+        assert [is_loaded(), is_loaded()] == [False, True]
+    assert is_loaded()
+
+
+def test_another_processor_compiles_for_itself(cache, monkeypatch):
+    monkeypatch.setattr(numba.config, "CPU_NAME", None)
+    monkeypatch.setattr(llvmlite.binding, "get_host_cpu_name", lambda: "other")
+    assert _kernel_cache.folder() != cache
+
+
+def test_a_generic_cache_is_reused_on_another_processor(tmp_path):
+    assert not is_loaded_in_new_process(tmp_path, NUMBA_CPU_NAME="generic")
+    assert is_loaded_in_new_process(tmp_path, OTHER_PROCESSOR, NUMBA_CPU_NAME="generic")
+
+
+@pytest.mark.parametrize(
+    "hook",
+    ["caching.IndexDataCacheFile", "compiler.CompileResult._rebuild"],
+)
+def test_a_missing_hook_of_the_cache_only_costs_the_compiling(cache, monkeypatch, hook):
+    monkeypatch.delattr(f"numba.core.{hook}")
+    assert not is_loaded()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del codegen.JITCodeLibrary, cpu.CPUTargetOptions",
+        "lean._Library._optimize_final_module = lambda self: self._codegen.no_such_method()",
+        "del lean._Library._optimize_functions",
+    ],
+    ids=["missing", "changed", "never called"],
+)
+def test_plain_njit_takes_over_from_broken_hooks_of_the_compiler(tmp_path, change):
+    start = "from numba.core import codegen, cpu"
+    if "lean" in change:
+        start = "import xpc._compiler as lean"
+    assert not is_loaded_in_new_process(tmp_path, f"{start}\n{change}")
+
+
+def test_a_later_numba_compiles_plainly(tmp_path):
+    later = "import numba; numba.version_info = numba.version_info._replace(short=(9, 0))"
+    unused = "import sys, xpc._jit; assert 'xpc._compiler' not in sys.modules"
+    assert not is_loaded_in_new_process(tmp_path, f"{later}\n{unused}")
+    assert list(tmp_path.glob("*/*.quarter.*.nbc"))
+
+
+def test_this_numba_compiles_the_lean_way():
+    # The fallback is silent, and would hide a fault in the lean compiler.
+    if _jit._PIPELINE:
+        assert sys.modules["xpc._compiler"]._is_lean_working()
+    else:
+        pytest.skip("a later Numba than the lean compiler was tested with")
 
 
 def test_installs_share_the_cache_until_a_helper_changes(tmp_path):

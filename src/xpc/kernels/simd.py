@@ -7,11 +7,12 @@ Arrays given to them must be contiguous, with room for the whole vector.
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
-from numba.core.codegen import get_host_cpu_features
+from numba import types
 from numba.extending import intrinsic
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+from xpc._kernel_cache import cpu_features
+
+_FEATURES = cpu_features()
 HAS_AVX512, HAS_VECTOR_POPCOUNT = "+avx512f" in _FEATURES, "+avx512vpopcntdq" in _FEATURES
 _I1, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 _BYTES, _AHEAD = ir.IntType(8).as_pointer(), 3072
