@@ -1,7 +1,8 @@
 """The level of each part of a circuit: the flow through it for each parameter that it costs.
 
 No row may become impossible. So a sum loses children only if one that stays allows every row,
-and otherwise it is merged into a single tree.
+and otherwise it is merged into a single tree. Before that, its lighter children come to share one
+tree for their last factor, and keep only the conditions that tell them apart.
 """
 
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ _HIDDEN_COST = 2
 class Levels:
     """The highest threshold that each node, edge, hidden state and component survives."""
 
-    def __init__(self, circuit: Circuit, statistics: np.ndarray) -> None:
+    def __init__(self, circuit: Circuit, statistics: np.ndarray, second_worth: float = 1) -> None:
         counts, *leaf_statistics = circuit.split_statistics(statistics)
         self.circuit, self.structure, self.counts = circuit, circuit.structure, counts
         graph = self.structure.graph
@@ -33,13 +34,16 @@ class Levels:
         if circuit.is_ensemble:
             self._weigh_members()
         self.edges = np.full(len(graph.children), np.inf)
-        # By sum: the threshold above which it becomes one tree, that tree's model, and its size.
+        # By sum: the threshold above which it becomes one tree, and that tree's size.
         self.merges = np.full(len(self.kinds), np.inf)
-        self.models, self.merged_sizes = [-1] * len(self.kinds), np.zeros(len(self.kinds), int)
+        self.merged_sizes = np.zeros(len(self.kinds), int)
+        # By product: the threshold above which its last factor is shared. By sum: those products.
+        self.shares, self.sharers = np.full(len(self.kinds), np.inf), dict[int, list[int]]()
+        self.scopes = self.structure.scopes()
         self._ascend()
         self.nodes = np.full(len(self.kinds), -np.inf)
         self._descend()
-        self.states = dict(self._state_levels())
+        self.states = dict(self._state_levels(second_worth))
         self.components = dict(self._component_levels(leaf_statistics))
         self.parents = np.repeat(np.arange(len(self.kinds)), np.diff(graph.child_start))
 
@@ -62,19 +66,21 @@ class Levels:
         values = np.append(0, np.cumsum(structure.cardinalities[graph.column]))
         widths, costs = np.diff(values[graph.slot_start]), self.sizes.astype(float)
         costs[(graph.kind == TREE) & structure.hides] *= _HIDDEN_COST
-        heaviness = np.diff(np.append(0, np.cumsum(self.flows))[graph.parameter_start])
-        can_model = (graph.kind == TREE) & ~structure.hides
-        heaviness = np.where(can_model, heaviness * ~support.certain, -1).tolist()
+        columns = np.diff(graph.slot_start)
         highest_merge = [0.0] * len(self.kinds)
+
+        def tree_size(node: int) -> float:
+            """Exact for columns of equal size; for others it depends on links not yet chosen."""
+            states = widths[node] / columns[node]
+            return states + (columns[node] - 1) * states**2
+
         for node, (kind, children) in enumerate(zip(self.kinds, self.children, strict=True)):
             if not children:
-                self.models[node] = node
                 continue
             own_costs = costs[children] / parents[children]
             costs[node] += own_costs.sum()
-            widths[node] = widths[children].sum() if kind == PRODUCT else widths[children[0]]
-            model = max((self.models[child] for child in children), key=heaviness.__getitem__)
-            self.models[node] = model
+            factors = children if kind == PRODUCT else children[:1]
+            widths[node], columns[node] = widths[factors].sum(), columns[factors].sum()
             highest_merge[node] = max(highest_merge[child] for child in children)
             if kind == PRODUCT:
                 continue
@@ -93,15 +99,29 @@ class Levels:
                     )
                 self.edges[graph.child_start[node] : graph.child_start[node + 1]] = levels
                 continue
-            size = self.sizes[model] - widths[model] + widths[node]
             # A sum over single assignments tells its region from the others, and must stay.
             is_list = support.certain[children].all() or structure.hides[node]
-            if size < costs[node] and not is_list:
-                # Sums merge from the bottom up, one at a time.
-                after_those_below = np.nextafter(highest_merge[node], np.inf)
-                level = max((flows.sum() - flows.max()) / size, after_those_below)
-                self.merges[node] = highest_merge[node] = level
-                self.merged_sizes[node] = size
+            if widths[node] >= costs[node] or is_list:
+                continue
+            size = self.merged_sizes[node] = min(tree_size(node), costs[node])
+            # Trees merge from the bottom up, one at a time.
+            lighter, level = [children[at] for at in np.argsort(flows)[:-1] if has_weight[at]], 0.0
+            if self._can_share(lighter, parents):
+                self.sharers[node] = lighter
+                self.merged_sizes[lighter[0]] = tree_size(self.children[lighter[0]][-1])
+                for child, flow in zip(lighter, [0, *np.sort(flows[has_weight])], strict=False):
+                    level = max(flow / size, np.nextafter(max(level, highest_merge[child]), np.inf))
+                    self.shares[child] = level
+                self.shares[lighter[0]] = self.shares[lighter[1]]
+                self.edges[graph.child_start[np.add(lighter, 1)] - 1] = self.shares[lighter]
+            level = np.nextafter(max(level, highest_merge[node]), np.inf)
+            self.merges[node] = highest_merge[node] = max((flows.sum() - flows.max()) / size, level)
+
+    def _can_share(self, nodes: list[int], parents: np.ndarray) -> bool:
+        """Whether these are two or more products of one sum alone, which end in the same scope."""
+        if len(nodes) < 2 or any(self.kinds[at] != PRODUCT or parents[at] > 1 for at in nodes):
+            return False
+        return len({self.scopes[self.children[at][-1]] for at in nodes}) == 1
 
     def _descend(self) -> None:
         nodes, edges = self.nodes.tolist(), self.edges.tolist()
@@ -112,12 +132,12 @@ class Levels:
                 nodes[child] = max(nodes[child], edges[at])
         self.nodes, self.edges = np.array(nodes), np.array(edges)
 
-    def _state_levels(self) -> Iterator[tuple[int, np.ndarray]]:
+    def _state_levels(self, second_worth: float) -> Iterator[tuple[int, np.ndarray]]:
         """By tree with hidden states: the (slots, states) levels, and -inf past a slot's last."""
         structure = self.structure
         for node in np.flatnonzero((structure.graph.kind == TREE) & structure.hides).tolist():
             if self.circuit.probabilities[structure.parameters_of(node)].all():
-                yield node, state_flows(structure, node, self.flows) / _HIDDEN_COST
+                yield node, state_flows(structure, node, self.flows, second_worth) / _HIDDEN_COST
 
     def _component_levels(
         self, statistics: list[np.ndarray]
@@ -144,6 +164,8 @@ class Levels:
         arities = np.bincount(self.parents, self.edges >= threshold, len(self.kinds))
         sizes = np.where(graph.kind == SUM, arities * (arities > 1), self.sizes)
         sizes = np.where(self.merges < threshold, self.merged_sizes, sizes)
+        for first, *_ in self.sharers.values():
+            sizes[first] = self.merged_sizes[first] * (self.shares[first] < threshold)
         for node, levels in self.states.items():
             own = self.structure.slots_of(node)
             states, parents = np.sum(levels >= threshold, axis=1), graph.parent[own]

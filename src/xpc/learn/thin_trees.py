@@ -1,18 +1,33 @@
 """The ways in which pruning makes trees smaller: fewer states, fewer links, or one for many."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
 
 from xpc.circuit.circuit import Circuit
+from xpc.circuit.evaluate import drawn_rows
 from xpc.circuit.fragments import NO_CHILDREN, Fragment
 from xpc.circuit.scalar import children_first
 from xpc.circuit.structure import Structure
-from xpc.kernels.graph import TREE
+from xpc.circuit.vtree import Vtree
+from xpc.kernels.graph import SUM, TREE
+from xpc.learn.training import Training
+from xpc.learn.trees import information, learn_tree, spanning_slots
+from xpc.queries.pairwise import value_shares
 
 # The rows by which the tables of a merged tree lean on the marginals of what it replaces.
 _MERGED_ROWS = 2.0
+# The draws that choose its links: enough to tell apart those that differ by a hundredth of a nat.
+_DRAWS, _DRAW_SMOOTHING = 4096, 0.01
+
+
+class Mixed(NamedTuple):
+    """Nodes of one scope that are to become one tree."""
+
+    nodes: list[int]
+    flows: np.ndarray
 
 
 def _tables(
@@ -35,10 +50,13 @@ def _tables_of(
     return _tables(slots, structure.cardinalities, parameters[structure.parameters_of(node)])
 
 
-def state_flows(structure: Structure, node: int, flows: np.ndarray) -> np.ndarray:
+def state_flows(
+    structure: Structure, node: int, flows: np.ndarray, second_worth: float
+) -> np.ndarray:
     """By slot and state of a tree: the flow for each parameter, or inf if it must stay.
 
     A state costs less as the states of its neighbours go, so lighter ones are charged more.
+    The flow of each slot's second state counts `second_worth` times.
     """
     states = structure.graph.states[structure.slots_of(node)]
     levels = np.full((len(states), states.max()), -np.inf)
@@ -46,6 +64,7 @@ def state_flows(structure: Structure, node: int, flows: np.ndarray) -> np.ndarra
         passing = moves.sum(axis=0)
         ranks = np.argsort(np.argsort(-passing, kind="stable"))
         own = passing / (len(states) * (2 * ranks + shown.shape[1]))
+        own[ranks == 1] *= second_worth
         levels[slot, : len(own)] = np.where((ranks > 0) & (len(shown) > 0), own, np.inf)
     return levels
 
@@ -66,34 +85,71 @@ def keep_states(tree: Fragment, cardinalities: np.ndarray, is_kept: np.ndarray) 
     return tree._replace(slots=slots, counts=kept(tree.counts), prior=kept(tree.prior))
 
 
-def merge_trees(circuit: Circuit, node: int, model: int, counts: np.ndarray) -> Fragment:
-    """One tree for all below `node`: in the shape of tree `model`, with other columns apart."""
-    structure, graph, sizes = (
-        circuit.structure,
-        circuit.structure.graph,
-        circuit.structure.cardinalities,
-    )
-    below = np.array(children_first(node, lambda own: structure.children_of(own).tolist()))
-    first_values, seen = np.cumsum(sizes) - sizes, np.zeros(sizes.sum())
-    for tree in below[graph.kind[below] == TREE].tolist():
-        held, own = structure.slots_of(tree), structure.parameters_of(tree)
-        lengths = np.diff(graph.table_at[held], append=own.stop)
-        within = np.arange(own.start, own.stop) - graph.table_at[held].repeat(lengths)
-        values = first_values[graph.column[held]].repeat(lengths)
-        values += within % graph.states[held].repeat(lengths)
-        seen += np.bincount(
-            values, counts[own] + 0.01 * (circuit.probabilities[own] > 0), len(seen)
-        )
-    totals = np.add.reduceat(seen, first_values)
-    marginals = np.split(seen / np.maximum(totals, 1e-300).repeat(sizes), first_values[1:])
-    slots = structure.slots[structure.slots_of(model)]
-    others = np.setdiff1d(np.flatnonzero(totals), slots[:, 0])
-    slots = np.concatenate([slots, np.column_stack([others, 0 * others - 1, 0 * others])])
+def merged_trees(
+    circuit: Circuit, mixtures: Mapping[int, Mixed], vtree: Vtree | None
+) -> dict[int, Fragment]:
+    """A tree without counts for each mixture: its Chow-Liu tree, or a part of one on the vtree."""
+    parts = {key: _part(circuit, *mixed) for key, mixed in mixtures.items()}
+    if vtree is None:
+        return {
+            key: _tree(part, columns, learn_tree(_drawn(part), _DRAW_SMOOTHING).slots)
+            for key, (part, columns) in parts.items()
+        }
+    informations = np.zeros((vtree.n_columns,) * 2, np.float32)
+    for key, (part, columns) in parts.items():
+        drawn, flow = _drawn(part), mixtures[key].flows.sum()
+        informations[np.ix_(columns, columns)] += flow * information(drawn.sample, drawn.whole())
+    parents, trees = _parents_on_vtree(informations + informations.T, vtree), {}
+    for key, (part, columns) in parts.items():
+        index = {column: at for at, column in enumerate(columns.tolist())}
+        places = {column: at for at, column in enumerate(c for c in parents if c in index)}
+        slots = np.array([(index[c], places.get(parents[c], -1), 0) for c in places])
+        trees[key] = _tree(part, columns, slots)
+    return trees
+
+
+def _part(circuit: Circuit, nodes: list[int], flows: np.ndarray) -> tuple[Circuit, np.ndarray]:
+    """The mixture of these nodes as a circuit, and the columns that it numbers from 0."""
+    structure = circuit.structure
+    below = sorted(children_first(-1, lambda at: structure.children_of(at) if at >= 0 else nodes))
+    below = below[1:]
+    children = np.concatenate([*map(structure.children_of, below), nodes])
+    slots = np.concatenate([structure.slots[structure.slots_of(at)] for at in below])
+    columns, slots[:, 0] = np.unique(slots[:, 0], return_inverse=True)
+    tables = (circuit.probabilities[structure.parameters_of(at)] for at in below)
+    counts = np.concatenate([*tables, flows + _DRAW_SMOOTHING])
+    kinds = np.vstack([structure.nodes[below], [SUM, len(nodes)]])
+    part = Fragment(kinds, np.searchsorted(below, children), slots, counts, 0 * counts)
+    return part.circuit(structure.cardinalities[columns]), columns
+
+
+def _drawn(part: Circuit) -> Training:
+    """A pass does not tell which rows reach a node, so rows drawn from it stand in for them."""
+    rows = drawn_rows(part, _DRAWS)
+    return Training(rows, None, np.zeros(len(rows.cardinalities), bool))
+
+
+def _parents_on_vtree(informations: np.ndarray, vtree: Vtree) -> dict[int, int]:
+    """By column, parents first: at each node, the best tree over the roots of its children."""
+    roots, scopes, links = list(range(vtree.n_columns)), vtree.scopes(), list[tuple[int, int]]()
+    totals = informations.sum(axis=0)
+    for children in vtree.children:
+        # The smallest child leads, as the columns that an XPC conditions on do.
+        ranked = sorted(children, key=lambda at: (scopes[at].bit_count(), -totals[roots[at]]))
+        order, parents, _ = spanning_slots(informations, np.array([roots[at] for at in ranked])).T
+        links[:0] = zip(order[1:].tolist(), order[parents[1:]].tolist(), strict=True)
+        roots.append(int(order[0]))
+    return dict([(roots[-1], -1), *links])
+
+
+def _tree(part: Circuit, columns: np.ndarray, slots: np.ndarray) -> Fragment:
+    # A value that was impossible stays so, since it may tell this node from its siblings.
+    sizes = part.structure.cardinalities
+    marginals = np.split(value_shares(part), np.cumsum(sizes)[:-1])
     rows = np.where(slots[:, 1] < 0, 1, sizes[slots[slots[:, 1], 0]])
     prior = np.concatenate([*map(np.tile, (marginals[c] for c in slots[:, 0]), rows)])
-    start, own = np.zeros(len(prior)), structure.parameters_of(model)
-    start[: own.stop - own.start] = counts[own]
-    return Fragment(np.array([[TREE, len(slots)]]), NO_CHILDREN, slots, start, _MERGED_ROWS * prior)
+    slots[:, 0], nodes = columns[slots[:, 0]], np.array([[TREE, len(slots)]])
+    return Fragment(nodes, NO_CHILDREN, slots, np.zeros(len(prior)), _MERGED_ROWS * prior)
 
 
 def cut_links(circuit: Circuit, counts: np.ndarray, excess: int) -> Circuit:
@@ -105,8 +161,8 @@ def cut_links(circuit: Circuit, counts: np.ndarray, excess: int) -> Circuit:
         own = slice(graph.table_at[slot], graph.table_at[slot] + shape[0] * shape[1])
         table = counts[own].reshape(shape)
         parts = table, table.sum(), table.sum(axis=0), table.sum(axis=1)
-        information = np.dot([xlogy(part, part).sum() for part in parts], [1, 1, -1, -1])
-        links.append((information / (table.size - shape[1]), slot, own, shape))
+        gain = np.dot([xlogy(part, part).sum() for part in parts], [1, 1, -1, -1])
+        links.append((gain / (table.size - shape[1]), slot, own, shape))
     slots, is_kept = structure.slots.copy(), np.ones(len(counts), bool)
     counts, prior = counts.copy(), circuit.prior.copy()
     for _, slot, own, shape in sorted(links, key=lambda link: link[:2]):
