@@ -333,10 +333,11 @@ def drawn_rows(circuit: Circuit, count: int, workers: Workers = SERIAL) -> Rows:
     )
 
 
-def rows_of(circuit: Circuit, fine: np.ndarray) -> Rows:
-    """The complete rows of these fine codes."""
+def rows_of(circuit: Circuit, fine: np.ndarray, positions: np.ndarray | None = None) -> Rows:
+    """The complete rows of these fine codes, with the positions that are known."""
     codes = np.column_stack([circuit.nesting(j).codes[own] for j, own in enumerate(fine.T)])
-    detail = Detail(frozen(fine, np.int16), np.full(fine.shape, np.nan)) if circuit.leaves else None
+    positions = np.full(fine.shape, np.nan) if positions is None else positions
+    detail = Detail(frozen(fine, np.int16), positions) if circuit.leaves else None
     return pack_codes(codes, circuit.structure.cardinalities, detail)
 
 

@@ -37,3 +37,17 @@ def follow_normals(schema: Schema, circuit: Circuit) -> tuple[Schema, Circuit]:
     )
     leaves = [moved(leaf, columns, leaf.scope) for leaf in circuit.leaves]
     return replace(schema, columns=columns), circuit.with_leaves(leaves)
+
+
+def normal_columns(p: Circuit, q: Circuit) -> set[int]:
+    """The columns that have Gaussian leaves in both circuits, each with steps of its own."""
+    first, second = ({leaf.j for leaf in c.leaves if isinstance(leaf, Normal)} for c in (p, q))
+    return first & second
+
+
+def require_same_but_steps(first: Schema, second: Schema, p: Circuit, q: Circuit) -> None:
+    """Refuse two models whose columns differ in more than the steps of their Gaussian leaves."""
+    if shared := normal_columns(p, q):
+        columns = (first.column(j) if j in shared else c for j, c in enumerate(second.all_columns))
+        second = replace(second, columns=tuple(columns))
+    first.require_same_codes(second)

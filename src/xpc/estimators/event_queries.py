@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from xpc import _options
-from xpc.circuit.leaves.functions import Functions
+from xpc.circuit.leaves.functions import Functions, Mean
+from xpc.circuit.normal_columns import require_same_but_steps
 from xpc.columns.categorical import CategoricalColumn
 from xpc.columns.column import Selection
 from xpc.errors import InputError
@@ -70,9 +71,7 @@ class EventQueries(Fitted):
         fine = self._schema.fine.column(j)
 
         def mean(box: Box) -> float:
-            # Dividing by the expectation of 1 keeps the error relative to the spread.
-            means = fine.means(box.selections.get(j))
-            asked = Functions(self.circuit_.nesting(j), np.column_stack([means, means**0]))
+            asked = Mean(self.circuit_.nesting(j), fine.means(box.selections.get(j)))
             return np.divide(*weighing.expectations(self.circuit_, box, {j: asked})[j])
 
         if by is None:
@@ -158,5 +157,6 @@ class EventQueries(Fitted):
         """KL(self || other) in nats. Needs determinism, and one structure or one vtree."""
         if not isinstance(other, EventQueries):
             raise InputError(f"other must be a fitted xpc model, not {type(other).__name__}")
-        self._fitted_schema().require_same_codes(other._fitted_schema())
+        schemas = self._fitted_schema(), other._fitted_schema()
+        require_same_but_steps(*schemas, self.circuit_, other.circuit_)
         return information.kl_divergence(self.circuit_, other.circuit_)

@@ -1,20 +1,22 @@
 """Entropy and KL divergence over fine codes, in nats."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, drawn_rows, log_likelihoods, rows_of, unobserved
+from xpc.circuit.normal_columns import normal_columns
 from xpc.circuit.structure import all_assignments
+from xpc.columns.numeric import NumericColumn
 from xpc.errors import InputError, NotTractableError, warn
 from xpc.kernels.graph import TREE
-from xpc.kernels.packing import Rows
 from xpc.queries.overlap import common_vtree, cross_entropy_by_pairs
 from xpc.queries.pairwise import joints, value_shares, value_starts
 
 MAX_ENUMERATED = 1 << 16
-_DRAWS = 1 << 17
+_DRAWS, _DRAWN_CELLS = 1 << 17, 1 << 23  # fewer rows of a wide table, to bound the memory
 
 
 def entropy(circuit: Circuit) -> float:
@@ -22,9 +24,8 @@ def entropy(circuit: Circuit) -> float:
     circuit.require_marginals()
     if circuit.is_deterministic:
         return _surprise(_usage(circuit), circuit.log_probabilities)
-    if _is_small(circuit):
-        rows, shares = _weighed_rows(circuit)
-        return _surprise(shares, _fine_scores(circuit, rows))
+    if circuit.leaves or _is_small(circuit):
+        return _mean_under(circuit, lambda fine: -_scores(circuit, fine, {}))
     raise NotTractableError(
         f"the entropy of over {MAX_ENUMERATED:,} assignments needs a deterministic circuit, and "
         "this one is not: use XPC(deterministic=True) or ChowLiuTree"
@@ -40,10 +41,14 @@ def kl_divergence(p: Circuit, q: Circuit) -> float:
     deterministic = p.is_deterministic and q.is_deterministic
     if deterministic and (cross := _cross_entropy(p, q)) is not None:
         return max(0.0, cross - entropy(p))
-    if _is_small(p):
-        rows, shares = _weighed_rows(p)
-        own, other = (_surprise(shares, _fine_scores(circuit, rows)) for circuit in (p, q))
-        return max(0.0, other - own)
+
+    def log_ratios(fine: np.ndarray) -> np.ndarray:
+        # Gaussians have other steps in each circuit, so they are compared at the centres of p's.
+        positions = {j: _steps(p, j).centres[fine[:, j]] for j in normal_columns(p, q)}
+        return _scores(p, fine, positions) - _scores(q, fine, positions)
+
+    if p.leaves or _is_small(p):
+        return max(0.0, _mean_under(p, log_ratios))
     need = f"the KL divergence over more than {MAX_ENUMERATED:,} assignments needs"
     if not deterministic:
         raise NotTractableError(
@@ -101,18 +106,34 @@ def _is_small(circuit: Circuit) -> bool:
     return math.prod(circuit.structure.cardinalities.tolist()) <= MAX_ENUMERATED
 
 
-def _weighed_rows(circuit: Circuit) -> tuple[Rows, np.ndarray]:
-    """Every row with its probability; or drawn rows, if the fine codes are too many."""
+def _mean_under(circuit: Circuit, function: Callable[[np.ndarray], np.ndarray]) -> float:
+    """The mean of a function of fine codes: over every row, or over draws if they are too many."""
     sizes = [len(circuit.nesting(j).codes) for j in range(len(circuit.structure.cardinalities))]
-    if math.prod(sizes) > 2 * _DRAWS:
-        warn(f"with Gaussian leaves this is a mean of {_DRAWS:,} draws, right to about 0.01", 4)
-        return drawn_rows(circuit, _DRAWS), np.full(_DRAWS, 1 / _DRAWS)
-    rows = rows_of(circuit, all_assignments(np.array(sizes)))
-    return rows, np.exp(_fine_scores(circuit, rows))
+    if math.prod(sizes) <= 2 * _DRAWS:
+        fine = all_assignments(np.array(sizes))
+        shares = np.exp(_scores(circuit, fine, {}))
+        return float(shares[shares > 0] @ function(fine[shares > 0]))
+    drawn = drawn_rows(circuit, min(_DRAWS, _DRAWN_CELLS // len(sizes))).detail
+    assert drawn is not None
+    values = function(drawn.fine)
+    if np.isfinite(values).all():
+        mean = f"with Gaussian leaves this is a mean of {len(values):,} draws"
+        warn(f"{mean}, with a standard error of {values.std() / len(values) ** 0.5:.1g}", 4)
+    return float(values.mean())
 
 
-def _fine_scores(circuit: Circuit, rows: Rows) -> np.ndarray:
-    scores = log_likelihoods(circuit, rows)
-    for j, fine in enumerate(rows.detail.fine.T if rows.detail else ()):
-        scores += np.log(circuit.nesting(j).shares)[fine]
-    return scores
+def _steps(circuit: Circuit, j: int) -> NumericColumn:
+    fine = circuit.leaves[0].columns[j].fine
+    assert isinstance(fine, NumericColumn)
+    return fine
+
+
+def _scores(circuit: Circuit, fine: np.ndarray, positions: dict[int, np.ndarray]) -> np.ndarray:
+    """The log-probability of fine codes; in the columns that have positions, the density there."""
+    fine, known, scores = fine.copy(), np.full(fine.shape, np.nan), np.zeros(len(fine))
+    for j, x in positions.items():
+        (fine[:, j], within), known[:, j] = _steps(circuit, j).encode_positions(x), x
+        scores += within
+    for j, codes in enumerate(fine.T):
+        scores += np.log(circuit.nesting(j).shares)[codes]
+    return scores + log_likelihoods(circuit, rows_of(circuit, fine, known))

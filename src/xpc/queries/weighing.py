@@ -107,7 +107,8 @@ def mutual_information(circuit: Circuit, boxes: list[Box], a: int, b: int) -> fl
             within = (
                 Functions.of_codes(nesting).times(fine[0].get(a)).at(np.arange(len(nesting.codes)))
             )
-            fine = [{**fine[0], a: Functions(nesting, own[:, None])} for own in within.T]
+            selection = box.selections.get(a)
+            fine = [{**fine[0], a: Functions(nesting, f[:, None], selection)} for f in within.T]
         factors[:, ranges[a]] *= np.eye(sizes[a])
         rows = unobserved(sizes[a], sizes)
         found, scores = posteriors(circuit, rows, SERIAL, frozen(factors), ranges[b], fine)

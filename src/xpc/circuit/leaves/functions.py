@@ -78,6 +78,16 @@ class Functions:
         return found
 
 
+class Mean(Functions):
+    """A column's mean in each fine code, and 1. A leaf that sees within them gives its own mean.
+
+    Dividing by the expectation of 1 keeps the error relative to the spread.
+    """
+
+    def __init__(self, nesting: Nesting, means: np.ndarray) -> None:
+        super().__init__(nesting, np.column_stack([means, np.ones(len(means))]))
+
+
 def _pyramid(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The levels of `add_expectations`, with which any Gaussian costs some forty terms."""
     taps = np.arange(-20, 21)

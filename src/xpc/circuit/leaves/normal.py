@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import erfcx, logsumexp, ndtr, ndtri, softmax
 
 from xpc.circuit.leaves.base import Factors, Leaf, Posterior
-from xpc.circuit.leaves.functions import Functions
+from xpc.circuit.leaves.functions import Functions, Mean
 from xpc.columns.axis import Axis
 from xpc.columns.binning import Bins
 from xpc.columns.column import Column, Label
 from xpc.columns.lattice import MAX_STEPS, Lattice
 from xpc.columns.numeric import NumericColumn
 from xpc.columns.ranges import Ranges
-from xpc.errors import InputError
+from xpc.errors import InputError, NotTractableError
 from xpc.kernels.packing import Detail
 
 BINS = 32
@@ -25,6 +25,18 @@ LARGEST, LEAST_STD, LEAST_RELATIVE_STD = 1e12, 1e-12, 1e-9
 _REACH, _WIDENING, _STEPS_OF_A_LEAF = 7.5, 2.5, 2400
 # When a leaf is refitted, its old self counts as so many rows.
 _INERTIA = 0.01
+_NEGLIGIBLE_SCORE = 20  # so many standard deviations below the mean, a float sees no mass
+# A draw is even within its step. So few may come from steps on which the density falls by a nat.
+_STEEP, _MOST_STEEP = 1.0, 0.01
+
+
+class _Stretches(NamedTuple):
+    """A normal density on parts of the line."""
+
+    codes: np.ndarray  # the fine code that each lies in
+    logs: np.ndarray  # of their masses
+    means: np.ndarray
+    falls: np.ndarray  # of the log density, from one end to the other
 
 
 def column_for(name: Label, normals: Sequence[tuple[float, float]]) -> NumericColumn:
@@ -98,19 +110,24 @@ class Normal(Leaf):
         scores = (x.clip(-1e130, 1e130) - self.mean) / self.std
         return -(scores**2) / 2 - np.log(self.std * np.sqrt(2 * np.pi))
 
-    def masses(self, selection: Ranges | None) -> np.ndarray:
-        """The probability of each fine code within a selection, or the density of its points."""
+    def stretches(self, selection: Ranges | None) -> _Stretches:
+        """A selection, cut into parts of fine codes. Points have their density for a mass."""
         parts = self.fine.parts(selection)
-        low, high = (np.sort([parts.near, parts.far], axis=0) - self.mean) / self.std
-        # The upper tail is mirrored, where differences would cancel.
-        masses = np.where(low > 0, ndtr(-low) - ndtr(-high), ndtr(high) - ndtr(low))
-        masses = np.where(parts.near == parts.far, np.exp(self.log_density(parts.near)), masses)
-        return np.bincount(parts.owners, masses, self.fine.cardinality)
+        ends = (np.array([parts.near, parts.far]).clip(-1e130, 1e130) - self.mean) / self.std
+        # Mirrored into the upper tail and scaled by the density there, so that nothing underflows.
+        signs = np.where(ends.sum(axis=0) < 0, -1, 1)
+        low, high = np.sort(signs * ends, axis=0).clip(-_NEGLIGIBLE_SCORE)
+        falls = (high - low) * (high + low) / 2
+        scaled = (erfcx(low / 2**0.5) - np.exp(-falls) * erfcx(high / 2**0.5)).clip(1e-300)
+        logs = np.log(scaled / 2) - low**2 / 2
+        logs = np.where(parts.near == parts.far, self.log_density(parts.near), logs)
+        scores = np.clip(-np.expm1(-falls) * (2 / np.pi) ** 0.5 / scaled, low, high)
+        return _Stretches(parts.owners, logs, self.mean + self.std * signs * scores, falls)
 
     @cached_property
-    def shares(self) -> np.ndarray:
-        """The probability of each fine code."""
-        return self.masses(None)
+    def whole(self) -> _Stretches:
+        """The parts of the whole line."""
+        return self.stretches(None)
 
     def moments(self, x: np.ndarray) -> np.ndarray:
         """The (3, rows) statistics of each position, or those expected of a gap."""
@@ -151,30 +168,54 @@ class _NormalPosterior(Posterior):
         self.x = np.where(self.fine < 0, np.nan, rows.positions[:, leaf.j])
         self.log_likelihoods = np.zeros(len(self.x))
         if factor is not None:
-            with np.errstate(divide="ignore"):
-                self.log_likelihoods += np.log(self._masses.sum())
-        elif (is_seen := self.fine >= 0).any():
+            self.log_likelihoods += logsumexp(self._stretches.logs)
+            return
+        if (has_position := ~np.isnan(self.x)).any():
             # The schema adds its own density within the fine code, so that is taken out here.
-            x = self.x[is_seen]
-            self.log_likelihoods[is_seen] = leaf.log_density(x) - leaf.fine.encode_positions(x)[1]
+            x = self.x[has_position]
+            within = leaf.fine.encode_positions(x)[1]
+            self.log_likelihoods[has_position] = leaf.log_density(x) - within
+        if (has_code_only := (self.fine >= 0) & ~has_position).any():
+            with np.errstate(divide="ignore"):
+                self.log_likelihoods[has_code_only] = np.log(self._shares[self.fine[has_code_only]])
 
     @cached_property
-    def _masses(self) -> np.ndarray:
+    def _stretches(self) -> _Stretches:
         if self.factor is None:
-            return self.leaf.shares
-        if self.factor.selection and self.factor.factor.any():
-            return self.leaf.masses(self.factor.selection)
-        return self.leaf.shares * self.factor.factor
+            return self.leaf.whole
+        found = self.leaf.stretches(self.factor.selection)
+        # A selection has cut the parts already, so its factor only rules out whole fine codes.
+        factors = self.factor.factor[found.codes]
+        with np.errstate(divide="ignore"):
+            logs = np.log(1.0 * (factors > 0) if self.factor.selection else factors)
+        return found._replace(logs=found.logs + logs)
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        return softmax(self._stretches.logs)
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        return np.bincount(self._stretches.codes, self._weights, self.leaf.fine.cardinality)
 
     def expect(self, weights: np.ndarray, asked: Mapping[int, Functions]) -> dict[int, np.ndarray]:
-        shares = self._masses[None] / self._masses.sum()
-        return {j: weights[:, None] * functions.under(shares) for j, functions in asked.items()}
+        def answer(functions: Functions) -> np.ndarray:
+            if isinstance(functions, Mean):
+                return np.array([[self._weights @ self._stretches.means, 1]])
+            return functions.under(self._shares[None])
+
+        return {j: weights[:, None] * answer(functions) for j, functions in asked.items()}
 
     def fill(self, rows: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         if rng is None:
             chosen = self.leaf.fine.encode_positions(np.array([self.leaf.mean]))[0]
+        elif self.factor and self._weights @ (self._stretches.falls > _STEEP) > _MOST_STEEP:
+            raise NotTractableError(
+                f"the condition on column {self.leaf.fine.name!r} lies too far in the tail of "
+                f"{self.leaf.describe()} to draw from; probabilities and means there are exact"
+            )
         else:
-            chosen = rng.choice(len(self._masses), len(rows), p=self._masses / self._masses.sum())
+            chosen = rng.choice(len(self._shares), len(rows), p=self._shares)
         return np.where(self.fine[rows] < 0, chosen, self.fine[rows])[:, None]
 
     def count(self, weights: np.ndarray, statistics: np.ndarray) -> None:
