@@ -142,7 +142,8 @@ class _Cut:
                     continue
                 counts, is_ensemble = self.counts[own], has_members
                 counts = self._member_weights(counts, is_kept) if has_members else counts
-                nodes, kept = np.array([[kind, len(children)]]), is_kept if kind == SUM else []
+                nodes = np.array([[kind, len(children)]])
+                kept = is_kept if kind == SUM else slice(0)  # a product has no weights
                 fragment = Fragment(nodes, children, NO_SLOTS, counts[kept], self.prior[own][kept])
             places[node] = len(fragments)
             fragments.append(fragment)
