@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from xpc import read_table
+from xpc.io.files.spelling import write_frames
 
 
 @pytest.fixture(autouse=True)
@@ -72,6 +73,31 @@ def test_synthetic_json_lines_hold_values_whatever_the_spelling(command):
     rows = list(map(json.loads, Path("out.jsonl").read_text().splitlines()))
     assert {row["n"] for row in rows} == {1, 2, None}
     assert all(0 < row["x"] == round(row["x"], 1) < 7 for row in rows)
+
+
+@pytest.mark.parametrize("source", ["t.csv", "t.xlsx", "t.jsonl", "t.parquet"])
+def test_synthetic_rows_have_the_same_columns_in_every_format(command, source):
+    rows = range(200)
+    frame = pd.DataFrame(
+        {
+            "x": [n % 9 / 8 for n in rows],
+            "kind": [["007", "b", None][n % 3] for n in rows],
+            "day": pd.to_datetime([f"2024-01-{1 + n % 7:02}" for n in rows]),
+            "ok": [n % 4 > 0 for n in rows],
+        }
+    )
+    write_frames([frame], source)
+    for output in ("out.csv", "out.xlsx", "out.jsonl", "out.parquet"):
+        assert command("synthesize", source, "--seed", 0, "-o", output)[0] == 0
+        found = read_table(output)
+        assert (list(found), "".join(t.kind for t in found.dtypes)) == (list(frame), "fOMb")
+        assert set(values(found.kind)) == {"007", "b", None}
+
+
+def test_synthetic_rows_of_a_file_without_names_have_none(command):
+    Path("t.data").write_text("0;1;1\n1;0;0\n" * 50)
+    lines = command("synthesize", "t.data", "--seed", 0)[1].splitlines()
+    assert [bool(re.fullmatch("[01];[01];[01]", line)) for line in lines] == [True] * 100
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx", "jsonl"])

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from xpc import read_table
-from xpc.errors import InputError
+from xpc.errors import InputError, XPCWarning
 from xpc.io.files.spelling import write_frames
 
 
@@ -226,6 +226,32 @@ def test_text_among_stored_values_follows_the_flags():
     found = read_table(path, decimal=",", date_format="%d/%m/%Y")
     assert found.to_dict("list") == {"x": [1.234] * 2, "day": [pd.Timestamp("2024-02-01")] * 2}
     assert values(read_table(path, text_columns=["x", "day"]).x) == ["1.234", "1,234"]
+
+
+def test_a_workbook_is_not_read_by_the_decimal_comma_of_another_file():
+    workbook([("x", "n"), (1.234, 1)], path="b.xlsx")
+    Path("a.csv").write_text("x;n\n1,5;2\n")
+    with pytest.raises(InputError, match=r"b\.xlsx: .*decimal commas"):
+        read_table(".")
+
+
+def test_a_table_need_not_start_in_the_first_column():
+    found = read_table(workbook([(), (None, "x", "t"), (None, 1, "a"), (None, 2, "b")]))
+    assert found.to_dict("list") == {"x": [1, 2], "t": ["a", "b"]}
+
+
+@pytest.mark.parametrize("cell", ["12.50", "1.200,5", "39.1 kg"])
+def test_figures_stored_as_strings_are_reported(cell):
+    with pytest.warns(XPCWarning, match="column 'x'.* stored as a string"):
+        assert values(read_table(workbook([("n", "x"), *[(1, cell)] * 30])).x) == [cell] * 30
+
+
+def test_a_cover_sheet_points_to_the_others():
+    book = openpyxl.Workbook()
+    book.create_sheet("Data")
+    book.save("t.xlsx")
+    with pytest.warns(XPCWarning, match="'Data', pass --sheet"), pytest.raises(InputError):
+        read_table("t.xlsx")
 
 
 def test_error_cells_are_missing_values():

@@ -41,6 +41,7 @@ _KEY_NAME = re.compile(
     r"(\b|_|(?<=[a-z])(?=[A-Z]))(?i:id|no|nr|number|code|key|ref|reference)\.?$"
 ).search
 _CODE = re.compile(r"(?=.*\d)\w+([-/ ]\w+)*").fullmatch
+_FIGURE = re.compile(rf"[-+\u2212]?[\d.,{GROUPING}]+( [^\d ]{{1,4}})?").fullmatch
 _AS_TEXT = "pass --categorical COLUMN (text_columns=) to keep the column as text"
 
 
@@ -145,6 +146,12 @@ def _choose_style(
                 raise InputError(f"{found}; correct or empty the cell, {units}or {_AS_TEXT}")
             warn(f"{found}, so the column was read as text; correct such cells, or {_AS_TEXT}")
             return Style(pa.string(), examples)
+    # Whole numbers stored as strings are likely codes, but not many figures with decimals.
+    figures = [text for text in values if re.search(r"\d[.,]\d\d|\d\d[.,]\d", text)]
+    are_many = marks is None and figures and sum(e.cells for e in values.values()) > 20
+    if are_many and not _are_codes(values) and all(map(_FIGURE, values)):
+        found = f"{locate(values[figures[0]])} is stored as a string, so the column is text"
+        warn(f"{found}; store numbers, or save the table as CSV, or {_AS_TEXT}")
     may_be_values = marks is not None and not _are_codes(values)
     for pattern, advice in _NEAR_MISSES.items():
         if may_be_values and all(re.fullmatch(pattern, text) for text in values):

@@ -57,9 +57,8 @@ def find_layout(text: str, line: int, options: Options, path: str) -> Layout | N
     while options.skip_rows is None and _starts_with_title(head, width, options):
         del head[0]
     width = max(width, _extent(head[0][1]))  # Most rows may omit their empty last cells.
-    missing = options.missing or ()
     rows = [
-        ["" if cell.strip() in missing else cell for cell in (cells + [""] * width)[:width]]
+        ["" if c.strip() in options.missing else c for c in (cells + [""] * width)[:width]]
         for _, cells in head
     ]
     is_open = options.header is not False and options.header_rows is None
@@ -85,21 +84,20 @@ def find_layout(text: str, line: int, options: Options, path: str) -> Layout | N
 
 def _names_groups(rows: list[list[str]], options: Options) -> bool:
     """Whether the first row, with its blanks or repeats, stands above a row of proper names."""
-    if len(rows) < 3 or max(map(_kind, rows[1])) > 0 or not all(map(_kind, rows[1][1:])):
+    if len(rows) < 3 or (all(map(_kind, rows[0][1:])) and len(set(rows[0])) == len(rows[0])):
         return False
-    is_partial = not all(map(_kind, rows[0][1:])) or len(set(rows[0])) < len(rows[0])
-    are_names = len(set(rows[1])) == len(rows[1]) and _judge_header(rows[1:], options) == (
-        True,
-        True,
-    )
-    return is_partial and are_names and not any(map(list.__contains__, _columns(rows[2:]), rows[1]))
+    names = rows[1]
+    if _kind(names[0]) > 0 or set(map(_kind, names[1:])) != {-1} or len(set(names)) < len(names):
+        return False
+    recurs = any(top in below for top, *below in zip(*rows[1:], strict=True))
+    return not recurs and all(_judge_header(rows[1:], options))
 
 
 def _describes_columns(rows: list[list[str]]) -> bool:
     """Whether the first row holds units or the like: words that no later row has."""
     if len(rows) < 3 or max(map(_kind, rows[0])) > 0:
         return False
-    columns = list(zip(rows[0], _columns(rows[1:]), strict=True))
+    columns = [(top, below) for top, *below in zip(*rows, strict=True)]
     words = [(top, below) for top, below in columns if _kind(top)]
     if any(below.count(top) > len(below) // 20 for top, below in words):
         return False
@@ -110,10 +108,6 @@ def _describes_columns(rows: list[list[str]]) -> bool:
     has_blank = any(not top.strip() and all(map(_kind, below)) for top, below in columns)
     is_new = not any(top in below for top, below in words)
     return has_blank and is_new and len(dict(words)) < len(words)
-
-
-def _columns(rows: list[list[str]]) -> list[list[str]]:
-    return list(map(list, zip(*rows, strict=True)))
 
 
 def _evenness(text: str, separator: str) -> float:

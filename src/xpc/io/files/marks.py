@@ -14,8 +14,8 @@ _GAPS = {*map(str.lower, MISSING), "none", "nil", "missing", "n.a.", "--", *"-.\
 _GAPS |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # a spreadsheet's errors
 UNITS = "$€£¥%"
 UNIT = re.compile(rf"^([-+\u2212]?)([{UNITS}]\s*)|(\s*[{UNITS}])$")  # sign and prefix, or suffix
-# Accounts write (12.50) or 12.50- for a loss. Without the cents, these may be notes or grades.
-LOSS = r"^\(([^()]*\d[.,]\d\d[^\d()]*)\)$|^([^-]*\d[.,]\d\d)-$"
+# Accounts write (12.50) or 12.50- for a loss. Without decimals, these may be notes or grades.
+LOSS = r"^\(([^()]*\d[.,]\d+[^\d()]*)\)$|^([^-]*\d[.,]\d+)-$"
 
 # strptime knows only the zones of the machine it runs on. CST, CDT, BST and IST each name several.
 _ZONES = {"UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}

@@ -41,12 +41,12 @@ def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
             schema = _with_keys(load()[0].schema, keys)
             return File(path, keys, lambda: npy_blocks(whole()), bool(size), schema)
         if start.startswith(b"PAR1\x15") or suffix == ".parquet":
-            stored = whole if isinstance(source, bytes) or is_gzipped(source) else lambda: source
-            sizes, schema = parquet_footer(stored())
-            schema = _with_keys(schema, keys)
-            return File(
-                path, keys, lambda: parquet_blocks(stored()), bool(sizes), schema, sizes=sizes
+            is_packed = isinstance(source, bytes) or is_gzipped(source)
+            sizes, schema = parquet_footer(whole() if is_packed else source)
+            read = (
+                (lambda: parquet_blocks(whole())) if is_packed else partial(parquet_blocks, source)
             )
+            return File(path, keys, read, bool(sizes), _with_keys(schema, keys), sizes=sizes)
         line, layout = 1 + (options.skip_rows or 0), None
         if start.startswith(b'{"') or suffix in (".jsonl", ".ndjson"):
             names = list((rows := json_rows(whole()))[0])

@@ -1,7 +1,6 @@
 """The options of `read_table`, checked."""
 
 import codecs
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,17 +14,17 @@ class Options:
     separator: str | None = None
     header: bool | None = None
     skip_rows: int | None = None
+    header_rows: int | None = None
     decimal: str | None = None
     encoding: str = "utf-8"
     date_format: str | None = None
-    text_columns: Sequence[Hashable] = ()
+    text_columns: Any = ()  # one name, or several
     sheet: str | None = None
-    missing: Sequence[Any] | None = None
-    header_rows: int | None = None
+    missing: Any = ()  # one mark, or several
 
     def __post_init__(self) -> None:
-        self.text_columns = [str(name).strip().casefold() for name in self.text_columns]
-        self.missing = [str(mark).strip() for mark in self.missing or ()]
+        self.text_columns = [name.casefold() for name in _texts(self.text_columns)]
+        self.missing = _texts(self.missing)
         self.date_format = self.date_format and self.date_format.replace("%Z", "%z")
         named = {"tab": "\t", "\\t": "\t", "space": " "}
         self.separator = mark = named.get(str(self.separator).lower(), self.separator)
@@ -46,3 +45,8 @@ class Options:
             pd.to_datetime(["0"], format=self.date_format or "%Y", errors="coerce")
         except (LookupError, ValueError) as error:
             raise InputError(f"--encoding or --date-format is not valid: {error}") from error
+
+
+def _texts(given: Any) -> list[str]:
+    several = given if pd.api.types.is_list_like(given) else [given] * (given is not None)
+    return [str(each).strip() for each in several]

@@ -8,8 +8,8 @@ from functools import partial
 from itertools import repeat
 from typing import Any
 
+import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from xpc._files import PathLike, in_file
 from xpc._parallel import Workers, core_count, on_threads
@@ -21,7 +21,7 @@ from xpc.io.files.listing import list_files
 from xpc.io.files.marks import without_marks
 from xpc.io.files.opening import open_file
 from xpc.io.files.options import Options
-from xpc.io.files.survey import Survey, extend, survey
+from xpc.io.files.survey import Example, Survey, extend, survey
 from xpc.io.files.typed import common_type
 
 MAX_CELLS = 2**30
@@ -43,13 +43,28 @@ class Files:
             )
         for path in (file.path for file in listed if not file.has_rows):
             warn(f"{path}: there are no rows")
-        self.names, self._missing = self.files[0].schema.names, options.missing or ()
+        self.names, self._missing = self.files[0].schema.names, options.missing
         self._compare_columns()
-        surveys = defaultdict[int, Survey](dict)
-        self._kept, kept, short = list[Block](), [], list[tuple[int, int, int]]()
+        surveys = self._scan(workers, keeps)
+        if short := surveys.pop(len(self.labels), None):
+            row, cells, count = short["short"]
+            if count == 1 and self.starts[-1] > 100:  # One among many is damage, and no habit.
+                raise PlacedError(f"{self._place(row)} {misfit(int(cells), len(self.labels))}")
+            fate = f"rows that lack their last cells get missing values ({count:,} in all)"
+            warn(f"{self._place(row)}: {fate}")
+        options = options if self.valued is None else replace(options, decimal=".")
+        first = self.files[0]._replace(valued=self.valued)
+        styles = choose_styles(surveys, self.labels, options, first, self._place)
+        self.styles = {at: style._replace(missing=self._missing) for at, style in styles.items()}
+        has_commas = any(style.decimal == "," for style in styles.values())
+        if has_commas and (sheets := [f.path for f in self.files if f.valued is not None]):
+            raise PlacedError(f"{sheets[0]}: it cannot be read beside text with decimal commas")
+
+    def _scan(self, workers: Workers, keeps: bool) -> dict[int, Survey]:
+        """Count the rows of each block, and survey its text."""
+        surveys, self._kept, kept = defaultdict[int, Survey](dict), list[Block](), []
         scan, blocks = partial(_survey, self.labels, keeps), self._blocks(loads=keeps)
-        for block, found, omitting in self._map(scan, blocks, workers, "Scanning"):
-            short += [(self.starts[-1] + row, *rest) for row, *rest in omitting]
+        for block, found in self._map(scan, blocks, workers, "Scanning"):
             for at, examples in enumerate(found):
                 extend(surveys[at], examples, self.starts[-1])
             kept.append(block._replace(start=self.starts[-1]))
@@ -57,22 +72,7 @@ class Files:
             if keeps and self.starts[-1] * len(self.labels) > MAX_CELLS:
                 raise PlacedError(f"{block.path}: the limit in memory is {MAX_CELLS:,} cells")
         self._kept = kept if keeps else []
-        if short:
-            place, count = self._place(short[0][0]), sum(count for *_, count in short)
-            if count == 1 and self.starts[-1] > 100:  # One among many is damage, and no habit.
-                raise PlacedError(f"{place} {misfit(short[0][1], len(self.labels))}")
-            warn(f"{place}: rows that lack their last cells get missing values ({count:,} in all)")
-        first = self.files[0]._replace(valued=self.valued)
-        options = options if self.valued is None else replace(options, decimal=".")
-        styles = choose_styles(surveys, self.labels, options, first, self._place)
-        sheets = [file.path for file in self.files if file.valued is not None]
-        if sheets and any(
-            s.decimal == "," and s.type in ("int64", "double") for s in styles.values()
-        ):
-            raise PlacedError(
-                f"{sheets[0]}: it cannot be read along with text that has decimal commas"
-            )
-        self.styles = {at: style._replace(missing=self._missing) for at, style in styles.items()}
+        return surveys
 
     def _compare_columns(self) -> None:
         """Settle the `labels`, their `types` in typed files, and which are `valued` in sheets."""
@@ -123,20 +123,22 @@ class Files:
         return str(block.cells(self.labels)[1](row - block.start))
 
 
-def _survey(labels: list[Any], keeps: bool, block: Block) -> tuple[Block, list[Survey], list]:
-    """Where rows omit cells, the last item has the first of them, its cells, and their number."""
-    found, short = [], []
+def _survey(labels: list[Any], keeps: bool, block: Block) -> tuple[Block, list[Survey]]:
+    """A survey for each column, and one more if rows omit cells, which are null."""
+    found = []
     if block.size is None:
         cells = block.cells(labels)[0]
-        if count := max(column.null_count for column in cells.columns):
-            omitted = [column.is_null() for column in cells.columns if column.null_count]
-            row = min(pc.index(column, True).as_py() for column in omitted)
-            short = [(row, len(labels) - sum(column[row].as_py() for column in omitted), count)]
         columns = (without_marks(c.chunk(0), block.missing) for c in cells.columns if len(cells))
         found = [survey(column.fill_null("")) for column in columns]
+        if omitted := [
+            column.is_null().to_numpy() for column in cells.columns if column.null_count
+        ]:
+            widths = len(labels) - np.sum(omitted, axis=0)
+            rows = np.flatnonzero(widths < len(labels)).tolist()
+            found.append({"short": Example(rows[0], str(widths[rows[0]]), len(rows))})
         load = block.load
         block = block._replace(size=len(cells), load=lambda: (cells, lambda row: load()[1](row)))
-    return block if keeps else block._replace(load=None), found, short
+    return block if keeps else block._replace(load=None), found
 
 
 def read_table(
@@ -151,7 +153,7 @@ def read_table(
     date_format: str | None = None,
     text_columns: Iterable[Hashable] = (),
     sheet: str | None = None,
-    missing: Iterable[str | float] | None = (),
+    missing: Iterable[str | float] = (),
 ) -> pd.DataFrame:
     """Read delimited text, JSON Lines, .xlsx, Parquet or .npy into a frame of typed columns.
 
@@ -161,21 +163,7 @@ def read_table(
     in `missing`, such as "-200", are missing values.
     Options left as None are worked out from the file; docs/files.md says how.
     """
-    texts, marks = (
-        [given] if isinstance(given, str | int | float) else list(() if given is None else given)
-        for given in (text_columns, missing)
-    )
-    options = Options(
-        separator,
-        header,
-        skip_rows,
-        decimal,
-        encoding,
-        date_format,
-        texts,
-        sheet,
-        marks,
-        header_rows,
-    )
+    layout = separator, header, skip_rows, header_rows
+    options = Options(*layout, decimal, encoding, date_format, text_columns, sheet, missing)
     workers = Workers(core_count())
     return Files([os.fspath(path)], options, workers, keeps=True).read(workers)

@@ -16,11 +16,11 @@ from typing import Any
 from xml.etree import ElementTree
 
 from xpc._files import check_size
-from xpc.errors import InputError, MissingExtraError
+from xpc.errors import InputError, MissingExtraError, warn
 from xpc.io.files.inference import with_points
 from xpc.io.files.marks import MISSING, NEEDS_ESCAPE
 from xpc.io.files.options import Options
-from xpc.io.values import suggestion
+from xpc.io.values import listing, suggestion
 
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 # The cell of a formula, up to its result. Only one that gives text may have an empty result.
@@ -55,8 +55,7 @@ def _typed_numbers(cells: Sequence[Any], at: int, options: Options) -> dict[str,
     if {str(at), *(name.strip().casefold() for name in names)} & {*options.text_columns}:
         return {}
     texts = dict.fromkeys(cell for cell in filled[len(names) :] if type(cell) is str)
-    marks = options.missing or ()
-    return with_points([text for text in texts if text.strip() not in marks], options.decimal)
+    return with_points([t for t in texts if t.strip() not in options.missing], options.decimal)
 
 
 def json_rows(content: bytes) -> list[Sequence[Any]]:
@@ -86,11 +85,15 @@ def sheet_rows(content: bytes, name: str | None) -> list[Sequence[Any]]:
         check_size(sum(part.file_size for part in archive.infolist()) if archive else 0)
         book = calamine.load_workbook(io.BytesIO(content))
         names = [s.name for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
-        if (name := names[0] if name is None else name) not in names:
+        if name not in (None, *names):
             raise InputError(f"there is no sheet {name!r}. {suggestion(name, names)}")
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        sheet = book.get_sheet_by_name(name or names[0])
+        if name is None and names[1:] and sheet.width < 2:  # It may be a cover, or notes.
+            warn(f"the first sheet was read; for {listing(names[1:], 3)}, pass --sheet")
+        # Empty rows above the table stay, so that line numbers are those of the sheet.
+        rows = [row[sheet.start[1] :] for row in sheet.to_python(skip_empty_area=False)]
         if archive and "xl/workbook.xml" in archive.namelist():
-            _require_results(archive, name)
+            _require_results(archive, sheet.name)
     except (calamine.CalamineError, zipfile.BadZipFile, LookupError, SyntaxError) as error:
         fault = "this is no Excel workbook, or it is damaged or has a password"
         raise InputError(f"{fault} ({error})") from error
@@ -142,7 +145,7 @@ def write_sheet(tables: Iterable[Any], header: list[str] | None, text: Callable)
 def _fits_a_cell(value: Any) -> bool:
     """A sheet has numbers of 15 digits, no zones, and a calendar that is right from March 1900."""
     if isinstance(value, int | Decimal):
-        return len(str(abs(value)).replace(".", "").strip("0")) <= 15 and abs(value) < 10**15
+        return len(str(value).replace(".", "").strip("-0")) <= 15 and abs(int(value)) < 10**15
     if isinstance(value, date | time):
         is_early = isinstance(value, date) and (value.year, value.month) < (1900, 3)
         return not (is_early or getattr(value, "tzinfo", None))
