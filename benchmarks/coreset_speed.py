@@ -35,7 +35,9 @@ def greedy(shared):
     train, times, same = twenty(shared, "baudio")[0], [], True
     for seed in range(5):
         model, size = xpc.XPC(random_state=seed, n_jobs=1).fit(train), len(train) // 100
-        matrix = Incidence(model.circuit_, model._encode(train).rows).sparse().astype(float)
+        matrix = (
+            Incidence(model.circuit_, model._fitted().encode(train).rows).sparse().astype(float)
+        )
         log_weights = model.circuit_.edge_log_weights
         picks, theirs = cpu_timed(vectorised_greedy, matrix, log_weights, size)
         same &= picks == xpc.coreset(model, train, size, method="greedy").indices.tolist()

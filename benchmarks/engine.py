@@ -91,7 +91,7 @@ def e_step():
         X += 0.1 * rng.normal(size=X.shape)
         model = xpc.AutoCircuit(effort="fast", random_state=0).fit(X)
         leaf = model.circuit_.leaves[0]
-        rows = model._encode(np.where(rng.random(X.shape) < gaps, np.nan, X)).rows
+        rows = model._fitted().encode(np.where(rng.random(X.shape) < gaps, np.nan, X)).rows
         blocks = [leaf.layout.points(own) for own in np.split(rows.detail.fine, 40)]
         terms = sum(len(own) * (len(own) + 3) / 2 for own in leaf.layout.blocks)
         seconds = median_seconds(share_all, leaf.components, blocks, repeats=7)

@@ -18,9 +18,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import print_header, print_row
+from xpc.tasks.synthesizing.filling import breaches
 
 import xpc
-from xpc.tasks.synthesizing.filling import breaches
 
 LEARNERS = {
     "auto": lambda: xpc.AutoCircuit(random_state=0),
@@ -39,7 +39,7 @@ def quality(path, learner, seeds, realism):
         made = model.synthesize(half, random_state=seed)
         # `sample` has only the modelled columns.
         figures.append([realism(unseen[sampled.columns], drawn) for drawn in (sampled, made)])
-    broken = breaches(model._schema, model._blueprint.rules, unseen)
+    broken = breaches(model._model.schema, model._blueprint.rules, unseen)
     worst = max((rows.mean() for rows in broken), default=0)
     means = (f"{mean:.3f}" for mean in np.mean(figures, axis=0))
     print_row(path.name.partition(".")[0], f"{half:,}", *means, len(model.rules_), f"{worst:.2%}")

@@ -138,7 +138,9 @@ def agreement(home, _):
         train = table[: len(table) * 9 // 10]
         model = default().fit(train)
         labels = [
-            c["name"] for c in model._schema.describe() if c["type"] in ("binary", "categorical")
+            c["name"]
+            for c in model._model.schema.describe()
+            if c["type"] in ("binary", "categorical")
         ]
         for b in labels:
             counts = train[b].value_counts()

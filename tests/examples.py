@@ -6,7 +6,11 @@ import pandas as pd
 import xpc
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.structure import Structure
+from xpc.columns.schema import Schema
+from xpc.estimators.given import GivenCircuit
 from xpc.kernels.graph import PRODUCT, SUM, TREE
+from xpc.model.table_model import TableModel
+from xpc.rules.rule_set import RuleSet
 
 VARIANTS = [
     {"deterministic": deterministic, "structured": structured}
@@ -134,3 +138,9 @@ def people(rows, seed=0, gaps=0.05):
     hidden = rng.random(table.shape) < gaps
     hidden[:, -1] = False
     return table.mask(hidden)
+
+
+def given_model(circuit, schema=None):
+    """The model of a circuit, by default one whose values are its codes."""
+    rules = RuleSet(schema or Schema.of_codes(circuit.structure.cardinalities))
+    return GivenCircuit()._adopt(TableModel(rules, circuit))

@@ -127,7 +127,8 @@ def test_scores_count_every_row(model, table):
 
 def test_users_text_is_drawn_literally():
     X = pd.DataFrame(np.array(["$\\oops$", "_b"])[examples.binary(300, 3)], columns=ODD_NAMES)
-    wide = pd.concat([X.add_suffix(str(n)) for n in range(9)], axis=1)
+    shuffled = (X.sample(frac=1, random_state=n, ignore_index=True) for n in range(9))
+    wide = pd.concat([part.add_suffix(str(n)) for n, part in enumerate(shuffled)], axis=1)
     model, tree = xpc.XPC(min_samples_leaf=20, random_state=0).fit(X), xpc.ChowLiuTree()
     figures = [xpc.plot.circuit(model), xpc.plot.dependencies(model), xpc.plot.marginals(model, X)]
     for figure in figures:
@@ -140,7 +141,7 @@ def test_users_text_is_drawn_literally():
 
 def test_bad_arguments(model, table):
     for call, message in [
-        (lambda: xpc.plot.circuit(table), "not a DataFrame"),
+        (lambda: xpc.plot.circuit(table), "not DataFrame"),
         (lambda: xpc.plot.circuit(xpc.XPC()), "not fitted"),
         (lambda: xpc.plot.circuit(model, max_depth=-1), "max_depth"),
         (lambda: xpc.plot.marginals(model, table, columns=["heigth"]), "height"),

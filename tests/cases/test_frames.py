@@ -19,6 +19,7 @@ from pandas.testing import assert_frame_equal
 
 import xpc
 from xpc.columns.schema import Schema
+from xpc.model.draws import build_table, table_columns
 
 N = np.arange(60)
 GROUPS, IS_GAP = N % 3, N % 4 == 1
@@ -104,7 +105,7 @@ def results(model, gappy):
     yield model.impute(gappy, "sample", 0)
     yield model.most_likely(gappy)
     stream = xpc.StreamingCoreset(model, 9, random_state=0)
-    yield stream.partial_fit(gappy).partial_fit(gappy).coreset().rows
+    yield model.impute(stream.partial_fit(gappy).partial_fit(gappy).coreset().rows)
 
 
 @pytest.mark.parametrize("wrap", [pa.table, in_pandas])
@@ -192,9 +193,10 @@ def test_a_fill_that_an_arrow_type_cannot_hold_widens_it():
     ],
 )
 def test_arrow_models_whose_files_name_types_as_polars_does(values, dtype, name):
-    record = xpc.ChowLiuTree().fit(pa.table({"x": pa.array(values, dtype)}))._schema.to_json()
+    record = xpc.ChowLiuTree().fit(pa.table({"x": pa.array(values, dtype)}))._model.schema.to_json()
     schema = Schema.from_json(record | {"dtypes": [name]})
-    assert schema.decode(np.zeros((1, 1), int), np.random.default_rng(0))["x"].type == dtype
+    table = build_table(schema, table_columns(schema, np.zeros((1, 1)), []), {}, {})
+    assert table["x"].type == dtype
 
 
 @pytest.mark.parametrize(
@@ -202,7 +204,7 @@ def test_arrow_models_whose_files_name_types_as_polars_does(values, dtype, name)
     ["Decimal", "decimal128(99, 2)", "timestamp[us, tz=dateutil/x]", "timestamp[h, tz=UTC]", ""],
 )
 def test_a_damaged_arrow_type_is_refused(name):
-    record = xpc.ChowLiuTree().fit(pa.table({"x": TEXT * 9}))._schema.to_json()
+    record = xpc.ChowLiuTree().fit(pa.table({"x": TEXT * 9}))._model.schema.to_json()
     with pytest.raises(xpc.XPCError, match="bad 'dtypes'"):
         Schema.from_json(record | {"dtypes": [name]})
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import xpc
 from xpc.columns.stand_ins import find_pattern, pattern_from_json, pattern_to_json
 from xpc.errors import InputError
-from xpc.estimators import chunked
 from xpc.learn.training import Training
+from xpc.model import survey
 
 pytestmark = pytest.mark.filterwarnings("ignore:Columns left out:xpc.errors.XPCWarning")
 NAMING = ["name", "email", "number"]
@@ -76,7 +76,7 @@ def stored_text(model, folder):
 
 
 def identifiers(table, **options):
-    columns = tree(table, **options)._schema.describe()
+    columns = tree(table, **options)._model.schema.describe()
     return [column["name"] for column in columns if column["type"] == "identifier"]
 
 
@@ -343,7 +343,7 @@ def test_stand_ins_differ_from_each_other_and_from_real_values(values, is_sample
 
 def test_keys_outside_the_sample_of_a_large_table_are_not_met(monkeypatch):
     dd = pytest.importorskip("dask.dataframe")
-    monkeypatch.setattr(chunked, "SAMPLE_ROWS", 1000)
+    monkeypatch.setattr(survey, "SAMPLE_ROWS", 1000)
     keys = [f"P{n}" for n in np.random.default_rng(0).choice(90_000, 2000, replace=False) + 10_000]
     real = visits(patients(2000).assign(key=keys))
     made = tree(dd.from_pandas(real, npartitions=3)).synthesize(random_state=0)
@@ -403,6 +403,7 @@ def test_published_tables_give_no_one_away(published_data, name, key, tmp_path):
     made = (model := fast(train)).synthesize(random_state=0)
     assert not set(made[key]) & set(train[key])
     assert not any(key in rule for rule in model.rules_)
-    assert xpc.compare(held_back, made, train=train, random_state=0).leaks is False
+    report = xpc.compare(held_back, made, train=train, random_state=0)
+    assert (report.leaked_columns, report.copies) == ([], 0)
     stored = stored_text(model, tmp_path)
     assert not any(value in stored for value in set(train[key]) if isinstance(value, str))

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from examples import given_model
 from scipy.stats import binom
 
 import xpc
 from xpc.circuit.fragments import Fragment, mix
 from xpc.circuit.leaves.base import Leaf, Posterior
 from xpc.columns.schema import Schema
-from xpc.estimators.given import GivenCircuit
 
 TRIALS = 9
 
@@ -69,7 +69,7 @@ def test_a_new_kind_fits_scores_fills_samples_and_saves(tmp_path):
     schema = Schema(**vars(Schema.of_codes([TRIALS + 1] * 2, ["a", "b"])) | {"has_detail": True})
     leaves = [Binomials(schema.all_columns, [0, 1], start) for start in ([2, 3], [3, 2])]
     circuit = mix(list(map(Fragment.of_leaf, leaves)), np.ones(2)).circuit(schema.cardinalities)
-    model = GivenCircuit()._adopt(schema, circuit).refine(table)
+    model = given_model(circuit, schema).refine(table)
 
     def truth(*values):
         return sum(

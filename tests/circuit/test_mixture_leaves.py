@@ -31,7 +31,7 @@ class Enumerated:
     def __init__(self, model):
         (leaf,), self.values = model.circuit_.leaves, {"kind": np.array(["a", "b"])}
         parts, (gaussians,) = leaf.components, leaf.components.gaussians
-        columns, steps = model._schema.all_columns, leaf.layout.steps
+        columns, steps = model._model.schema.all_columns, leaf.layout.steps
         for column in columns[:3]:
             edges, atoms = column.lattice.edges, column.lattice.atoms
             self.values[column.name] = np.concatenate([edges[:-1] + 0.5, atoms, [-1e9, 1e9]])
@@ -71,7 +71,7 @@ def oracle(model):
 
 def test_the_example_has_several_components_and_an_atom(model, oracle):
     assert model.circuit_.leaves[0].n_parts > 1
-    assert 1 in model._schema.column(2).lattice.atoms
+    assert 1 in model._model.schema.column(2).lattice.atoms
     assert oracle.joint.sum() == pytest.approx(1, abs=1e-7)
 
 
@@ -164,7 +164,7 @@ def test_the_default_model_integrates_to_one_and_agrees_with_its_density():
     model = xpc.AutoCircuit(effort="fast", random_state=0).fit(table)
     assert model.circuit_.leaves
     # The density is even between these cuts, but in the tails, which get many.
-    size, far = model._schema.column(1), np.geomspace(1e-3, 1e3, 300)
+    size, far = model._model.schema.column(1), np.geomspace(1e-3, 1e3, 300)
     edges = size.lattice.edges
     cuts = np.unique([*edges, *size.bins.edges, 6.4, *(edges[0] - far), *(edges[-1] + far)])
     middles, counts = cuts[:-1] / 2 + cuts[1:] / 2, np.arange(-20, 140)

@@ -27,8 +27,16 @@ def fit(values, kind=None, max_bins=16):
 
 def locate(column, values):
     cells = factorise(np.asarray(values))
-    codes, logs = column.encode(cells)
+    codes, logs = column.encode(column.positions(cells))
     return codes[cells.index], logs[cells.index]
+
+
+def draw(column, *arguments):
+    return column.values_at(column.draw(*arguments))
+
+
+def best(column, probabilities):
+    return column.values_at(column.best(probabilities))
 
 
 def skewed(whole):
@@ -57,7 +65,8 @@ def test_density_mean_and_entropy_agree_with_integration(whole):
     np.testing.assert_allclose(np.bincount(codes, masses), 1, atol=1e-6)
     np.testing.assert_allclose(np.bincount(codes, masses * x), column.means(), atol=0.01, rtol=1e-3)
     np.testing.assert_allclose(np.bincount(codes, -masses * logs), column.entropies(), atol=1e-4)
-    values, peaks = column.modes()
+    positions, peaks = column.modes()
+    values = column.values_at(positions)
     np.testing.assert_array_equal(locate(column, values)[0], np.arange(column.cardinality))
     np.testing.assert_allclose(peaks, [logs[codes == c].max() for c in range(column.cardinality)])
 
@@ -76,12 +85,12 @@ def test_selections_agree_with_integration_and_draws(whole):
 
     rng = np.random.default_rng(1)
     asked = np.repeat(np.arange(column.cardinality), 4000)
-    draws = column.draw(asked, rng)
+    draws = draw(column, asked, rng)
     assert draws.dtype == skewed(whole).dtype
     assert 0 <= draws.min() <= draws.max() <= skewed(whole).max()
     hits = (draws <= 10) & (draws != 0) | (draws > 30)
     np.testing.assert_allclose(np.bincount(asked, hits) / 4000, shares, atol=0.03)
-    draws = column.draw(asked[shares[asked] > 0], rng, selection)
+    draws = draw(column, asked[shares[asked] > 0], rng, selection)
     assert ((draws <= 10) & (draws != 0) | (draws > 30)).all()
 
 
@@ -92,7 +101,9 @@ def test_a_spike_has_its_own_code_and_best_is_the_training_mean(whole):
     (code,), (log_share,) = locate(column, [0])
     assert (log_share, frequencies[code]) == (0, np.mean(values == 0))
     assert column.categories()[code] == pd.Interval(0, 0, "both")
-    assert column.best(frequencies[None])[0] == pytest.approx(values.mean(), abs=0.5 * whole + 1e-9)
+    assert best(column, frequencies[None])[0] == pytest.approx(
+        values.mean(), abs=0.5 * whole + 1e-9
+    )
 
 
 @pytest.mark.parametrize("values", [skewed(False), skewed(True), [2.5] * 9, [1e-300, 3e-300]])
@@ -112,7 +123,7 @@ def test_an_empty_stretch_and_an_outlier_score_low():
     scores = logs + np.log(frequencies[codes])
     assert scores[:2].min() > -2.5
     assert scores[2:].max() < -9
-    imputed = column.best(np.eye(column.cardinality)[locate(column, values)[0]])
+    imputed = best(column, np.eye(column.cardinality)[locate(column, values)[0]])
     assert np.sqrt(np.mean((imputed - values) ** 2)) < 0.4
 
 
@@ -124,7 +135,7 @@ def test_a_point_has_a_density_but_no_mass():
     assert not point.shares().any()
     expected = np.eye(column.cardinality)[code]
     np.testing.assert_allclose(point.shares(density=True), expected * np.exp(log_density))
-    assert column.draw(np.array([code, code]), rng, point).tolist() == [1.37, 1.37]
+    assert draw(column, np.array([code, code]), rng, point).tolist() == [1.37, 1.37]
     assert column.means(point)[code] == 1.37
     assert (column.select(">=", 1.37) & column.select("<=", 1.37)).shares(density=True)[code] > 0
     assert (point & column.select(">", 1.37)).is_empty
@@ -137,7 +148,7 @@ def test_whole_numbers_have_nothing_between_them():
     assert (column.select("in", [3, 4]) & ~column.select(">", 2.5)).is_empty
     far = column.select("==", 5000)
     last = np.array([far.shares().argmax()])
-    assert column.draw(last, np.random.default_rng(0), far).tolist() == [5000]
+    assert draw(column, last, np.random.default_rng(0), far).tolist() == [5000]
     assert column.means(far)[last] == pytest.approx(5000, abs=0.05)
 
 
@@ -174,8 +185,8 @@ def test_any_numbers_give_a_normalised_column(values, max_bins):
     assert column.cardinality == len(column.categories()) <= max_bins
     below = column.select("<", values[0])
     np.testing.assert_allclose(below.shares() + (~below).shares(), 1)
-    draws = column.draw(np.arange(column.cardinality).repeat(20), np.random.default_rng(0))
-    draws = np.append(draws, column.best(frequencies[None]))
+    draws = draw(column, np.arange(column.cardinality).repeat(20), np.random.default_rng(0))
+    draws = np.append(draws, best(column, frequencies[None]))
     assert values.min() <= draws.min() <= draws.max() <= values.max()
     for result in (
         locate(column, values)[1],
@@ -188,7 +199,7 @@ def test_any_numbers_give_a_normalised_column(values, max_bins):
 
 def test_integers_beyond_floats_keep_their_last_digit():
     column, _ = fit(2**62 + np.arange(50).repeat(3))
-    draws = column.draw(np.arange(column.cardinality).repeat(200), np.random.default_rng(0))
+    draws = draw(column, np.arange(column.cardinality).repeat(200), np.random.default_rng(0))
     assert set((draws - 2**62).tolist()) == set(range(50))
 
 
@@ -199,13 +210,16 @@ def test_rare_labels_share_a_code():
     np.testing.assert_allclose(column.expand(frequencies[None])[0, -3:] * len(labels), [1, 2, 5])
     shares = np.array([1, 2, 5]) / 8
     assert column.entropies()[63] == pytest.approx(-shares @ np.log(shares))
-    assert (column.modes()[0][63], column.modes()[1][63]) == ("v65", np.log(5 / 8))
-    draws = column.draw(np.full(4000, 63), np.random.default_rng(0))
+    assert (column.values_at(column.modes()[0])[63], column.modes()[1][63]) == (
+        "v65",
+        np.log(5 / 8),
+    )
+    draws = draw(column, np.full(4000, 63), np.random.default_rng(0))
     np.testing.assert_allclose(np.unique(draws, return_counts=True)[1] / 4000, shares, atol=0.03)
     assert column.select("in", ["v63", "V64"]).shares()[63] == 3 / 8
     close = np.zeros((2, 64))
     close[:, [0, 63]] = [[0.4, 0.6], [0.3, 0.7]]
-    assert column.best(close).tolist() == ["v00", "v65"]
+    assert best(column, close).tolist() == ["v00", "v65"]
 
 
 def test_order_and_means_of_categories():

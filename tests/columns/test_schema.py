@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from xpc.columns.inference import infer_schema
 from xpc.columns.schema import Schema
 from xpc.errors import InputError, XPCWarning
+from xpc.model.draws import build_table, table_columns
 
 quick = settings(max_examples=30, deadline=None, derandomize=True, database=None)
 BITS = np.array([[0, 1, 0], [1, 1, 0], [0, 0, 0], [1, 0, 0]])
@@ -33,9 +34,19 @@ def codes_of(schema, X, **options):
     return schema.encode(X, "error", **options).rows.codes()
 
 
+def decode(schema, codes, rng):
+    cells = schema.draw(codes, rng)
+    return build_table(schema, table_columns(schema, cells, []), {}, {})
+
+
 def guesses(schema, count):
     uniform = [np.full((count, k), 1 / k) for k in schema.cardinalities]
     return {j: schema.column(j).best(p) for j, p in enumerate(uniform)}
+
+
+def zoned_guess(schema):
+    j = schema.index("zoned")
+    return schema.column(j).values_at(guesses(schema, 1)[j])[0]
 
 
 def pandas_frame():
@@ -93,12 +104,12 @@ def test_frames_come_back_with_their_dtypes(make):
     assert schema.to_json() == original.to_json()
     assert schema.same_codes(original)
     np.testing.assert_array_equal(codes_of(schema, X[list(X.columns)[::-1]]), rows.codes())
-    sample = schema.decode(rows.codes(), np.random.default_rng(0))
+    sample = decode(schema, rows.codes(), np.random.default_rng(0))
     assert type(sample) is type(X)
     assert list(sample.columns) == list(X.columns)
     assert list(sample.dtypes) == list(X.dtypes)
     assert np.mean(codes_of(schema, sample) == rows.codes()) > 0.98
-    assert list(schema.decode(rows.codes()[:0], np.random.default_rng(0)).dtypes) == list(X.dtypes)
+    assert list(decode(schema, rows.codes()[:0], np.random.default_rng(0)).dtypes) == list(X.dtypes)
 
 
 def test_fill_pandas_changes_only_the_gaps():
@@ -114,7 +125,7 @@ def test_fill_pandas_changes_only_the_gaps():
     assert result.isna().sum().tolist() == [16] + [0] * full.shape[1]
     assert result["text"].iloc[2] == "a"
     assert type(result["day"].iloc[2]) is dt.date
-    assert result["zoned"].iloc[2].to_datetime64() == guesses(schema, 1)[schema.index("zoned")][0]
+    assert result["zoned"].iloc[2].to_datetime64() == zoned_guess(schema)
 
 
 def test_fill_polars_changes_only_the_gaps():
@@ -126,7 +137,7 @@ def test_fill_polars_changes_only_the_gaps():
     assert not any(result.null_count().row(0))
     assert result[3:].equals(full[3:])
     assert result[:2].equals(full[:2])
-    assert result["zoned"].to_numpy()[2] == guesses(schema, 1)[schema.index("zoned")][0]
+    assert result["zoned"].to_numpy()[2] == zoned_guess(schema)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
@@ -170,7 +181,7 @@ def test_binary_tables_make_no_column_objects(X):
     np.testing.assert_array_equal(rows.codes(), BITS)
     assert schema.encode(X, "error").log_offsets is None
     np.testing.assert_array_equal(codes_of(schema, X, hide=1), np.where([0, 1, 0], -1, BITS))
-    sample = reloaded(schema).decode(BITS, np.random.default_rng(0))
+    sample = decode(reloaded(schema), BITS, np.random.default_rng(0))
     np.testing.assert_array_equal(np.asarray(sample), BITS)
     assert getattr(sample, "dtype", None) == getattr(X, "dtype", getattr(sample, "dtype", None))
 
@@ -188,7 +199,7 @@ def test_binary_tables_make_no_column_objects(X):
 )
 def test_arrays_come_back_with_their_dtype(X):
     schema, rows = infer(X)
-    sample = reloaded(schema).decode(rows.codes(), np.random.default_rng(0))
+    sample = decode(reloaded(schema), rows.codes(), np.random.default_rng(0))
     assert sample.dtype == X.dtype.newbyteorder("=")
     np.testing.assert_array_equal(sample, X)
 
@@ -200,22 +211,13 @@ def test_fill_arrays(make):
     cells = np.array([[1, np.nan, np.nan], [np.nan, 0, 4], [3, 1, 5]])
     X = make(cells.copy())
     schema, _ = infer(X, column_types={2: "ignore"})
-    result = schema.fill(X, np.arange(3), {0: np.array([9, 3, 9]), 1: np.array([1, 9, 9])})
+    result = schema.fill(X, np.arange(3), {0: np.array([0, 1, 0]), 1: np.array([1, 1, 1])})
     assert scipy.sparse.issparse(result) == scipy.sparse.issparse(X)
     dense = scipy.sparse.coo_array.toarray if scipy.sparse.issparse(X) else np.asarray
     np.testing.assert_equal(dense(result).astype(float), [[1, 1, np.nan], [3, 0, 4], [3, 1, 5]])
     np.testing.assert_equal(dense(X).astype(float), cells)
-    sample = schema.decode(np.array([[1, 0]]), np.random.default_rng(0))
+    sample = decode(schema, np.array([[1, 0]]), np.random.default_rng(0))
     np.testing.assert_equal(sample.astype(float), [[3, 0, np.nan]])
-
-
-def test_decode_keeps_rows_within_their_selections():
-    schema, _ = infer(np.linspace(0, 1, 50)[:, None], max_bins=2)
-    low, point = schema.column(0).select("<", 0.1), schema.column(0).select("==", 0.3)
-    within = {0: [(np.arange(50), low), (np.array([50]), point)]}
-    sample = schema.decode(np.zeros((99, 1), int), np.random.default_rng(0), within=within)[:, 0]
-    assert sample[:50].max() < 0.1 < sample[51:].max()
-    assert sample[50] == 0.3
 
 
 @quick
@@ -252,7 +254,7 @@ def test_types_are_inferred_and_can_be_overridden():
         ("numeric", 8),
         ("numeric", 8),
     ]
-    assert list(schema.decode(rows.codes(), np.random.default_rng(0))) == list(schema.names)
+    assert list(decode(schema, rows.codes(), np.random.default_rng(0))) == list(schema.names)
     assert (schema.index("AGE"), schema.index(5)) == (2, 1)
     with pytest.raises(InputError, match="'name' is ignored"):
         schema.index("name")
@@ -276,7 +278,7 @@ def test_text_can_be_declared_numeric():
     X = pd.DataFrame({"x": ["1.5", "10", "2"], "day": ["2020-01-01", "2020-01-09", "2020-02-01"]})
     schema, rows = infer(X, column_types={"x": "numeric", "day": "numeric"})
     assert [entry["type"] for entry in schema.describe()] == ["numeric", "date"]
-    sample = schema.decode(rows.codes(), np.random.default_rng(0))
+    sample = decode(schema, rows.codes(), np.random.default_rng(0))
     assert sample["x"].astype(float).between(1.5, 10).all()
     assert sample["day"].str.fullmatch(r"2020-0[12]-\d\d").all()
 
@@ -379,7 +381,7 @@ def test_of_codes():
     codes = np.array([[1, 2, 0], [0, 1, 0]])
     assert not schema.is_binary
     np.testing.assert_array_equal(codes_of(schema, codes), codes)
-    assert schema.decode(codes, np.random.default_rng(0))["b"].tolist() == [2, 1]
+    assert decode(schema, codes, np.random.default_rng(0))["b"].tolist() == [2, 1]
     assert not schema.same_codes(Schema.of_codes([2, 3, 1], ["a", "c", "b"]))
 
 
@@ -406,7 +408,7 @@ def test_damaged_json_gives_an_input_error_or_a_working_schema(make):
             part[key] = junk[choice]
             try:
                 schema = Schema.from_json(damaged)
-                sample = schema.decode(schema.cardinalities[None] - 1, rng)
+                sample = decode(schema, schema.cardinalities[None] - 1, rng)
             except InputError as error:
                 outcomes.add("refused")
                 message = str(error)

@@ -62,7 +62,10 @@ def test_the_loss_is_linear_in_the_edge_counts(name, X):
 def test_the_operator_agrees_with_its_matrix(name, gaps, X):
     model = learners()[name].fit(X)
     rows = np.where(np.random.default_rng(0).random((60, 8)) < gaps, np.nan, X[:60])
-    matrix, operator = incidence(model, rows), Incidence(model.circuit_, model._encode(rows).rows)
+    matrix, operator = (
+        incidence(model, rows),
+        Incidence(model.circuit_, model._fitted().encode(rows).rows),
+    )
     values = np.random.default_rng(1).normal(size=matrix.shape[1])
     np.testing.assert_allclose(operator.dot(values), matrix @ values, atol=1e-4)
     if name == "tree" and not gaps:
@@ -133,7 +136,7 @@ def test_the_bound_holds_for_random_parameters(method, seed):
     X, rng = binary(300, 5), np.random.default_rng(seed)
     model = xpc.XPC(min_samples_leaf=100, random_state=seed).fit(X)
     core = xpc.coreset(model, X, 8 + seed % 16, method=method, random_state=seed)
-    allowed, rows = model.circuit_.probabilities > 0, model._encode(X).rows
+    allowed, rows = model.circuit_.probabilities > 0, model._fitted().encode(X).rows
     for sharpness in (1, 5, 20):
         other = model.circuit_.with_counts(allowed * 100 * rng.random(len(allowed)) ** sharpness)
         losses = -log_likelihoods(other, rows)

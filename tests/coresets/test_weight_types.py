@@ -5,7 +5,7 @@ import pytest
 from examples import binary, learners
 
 import xpc
-from xpc.estimators.weights import importance_scale
+from xpc.model.weights import importance_scale
 
 X, TEST = np.split(binary(1200, 30), [200])
 CELLS = np.array(list(itertools.product(range(2), range(3), range(4))))

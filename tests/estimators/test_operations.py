@@ -6,13 +6,21 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
-from examples import binary, clustered, learners, people, random_circuit, random_rows, with_gaps
+from examples import (
+    binary,
+    clustered,
+    given_model,
+    learners,
+    people,
+    random_circuit,
+    random_rows,
+    with_gaps,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xpc
 from xpc.errors import InputError
-from xpc.estimators.given import given_model
 from xpc.queries import marginal_map, product
 
 SIZES = [2, 3, 2, 4, 2]

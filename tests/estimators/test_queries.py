@@ -5,13 +5,20 @@ import itertools
 import numpy as np
 import oracle
 import pytest
-from examples import binary, clustered, learners, random_circuit, random_rows, with_gaps
+from examples import (
+    binary,
+    clustered,
+    given_model,
+    learners,
+    random_circuit,
+    random_rows,
+    with_gaps,
+)
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import xpc
 from xpc import col
-from xpc.columns.schema import Schema
 
 SIZES = [2, 3, 2, 4, 2]
 LEARNED = {name: model.fit(clustered(300, SIZES)) for name, model in learners().items()}
@@ -19,7 +26,7 @@ LEARNED = {name: model.fit(clustered(300, SIZES)) for name, model in learners().
 
 def hand_built(seed, **options):
     circuit = random_circuit(seed, columns=5, **options)
-    return xpc.ChowLiuTree()._adopt(Schema.of_codes(circuit.structure.cardinalities), circuit)
+    return given_model(circuit)
 
 
 seeds = st.integers(0, 10**6)

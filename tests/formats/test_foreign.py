@@ -8,11 +8,11 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
+from examples import given_model
 
 import xpc
 from xpc.circuit.vtree import Vtree
 from xpc.errors import InputError
-from xpc.estimators.given import given_model
 
 JPC = f"""c a comment
 

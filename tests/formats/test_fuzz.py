@@ -10,10 +10,10 @@ import examples
 import numpy as np
 import pandas as pd
 import pytest
+from examples import given_model
 
 import xpc
 from xpc.circuit.vtree import Vtree
-from xpc.estimators.given import given_model
 from xpc.formats import model_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::xpc.errors.XPCWarning")

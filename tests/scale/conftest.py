@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from xpc.estimators import chunked
 from xpc.io.files import text, typed
+from xpc.model import survey
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ def small_blocks(monkeypatch):
     """Makes a few thousand rows as hard as millions."""
     monkeypatch.setattr(text, "BLOCK_BYTES", 24_000)
     monkeypatch.setattr(typed, "BLOCK_CELLS", 700 * 32)
-    monkeypatch.setattr(chunked, "SAMPLE_ROWS", 1000)
+    monkeypatch.setattr(survey, "SAMPLE_ROWS", 1000)
 
 
 @pytest.fixture

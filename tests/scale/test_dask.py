@@ -73,7 +73,7 @@ def test_arrays_of_unknown_length_with_weights():
     lazy, kept = da.from_array(rows, (900, -1)), da.arange(5000, chunks=900) >= 1000
     lazy_weights = da.from_array(weights, 900)[kept]
     model = xpc.XPC(random_state=0).fit(lazy[kept], sample_weight=lazy_weights)
-    assert model._schema.columns is None
+    assert model._model.schema.columns is None
     expected = model.refit(rows[1000:], weights[1000:])
     np.testing.assert_array_equal(model.circuit_.counts, expected.circuit_.counts)
     with pytest.raises(xpc.XPCError, match="same 6 partitions"):

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 import xpc
-from xpc.estimators import chunked
+from xpc.model import survey
 
 
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("sample_rows", [1000, 5000])
 def test_a_frame_files_and_dask_agree(command, orders, tmp_path, monkeypatch, sample_rows):
-    monkeypatch.setattr(chunked, "SAMPLE_ROWS", sample_rows)
+    monkeypatch.setattr(survey, "SAMPLE_ROWS", sample_rows)
     monkeypatch.chdir(tmp_path)
     model, rows = xpc.XPC(random_state=0).fit(orders), dd.from_pandas(orders, 7)
     model.save("m.xpc")
@@ -23,5 +23,5 @@ def test_a_frame_files_and_dask_agree(command, orders, tmp_path, monkeypatch, sa
         assert command("fit", source, "--refit", "m.xpc", "-o", "b.xpc")[0] == 0
         results.append((xpc.load("a.xpc"), xpc.load("b.xpc")))
     for fitted, refitted in results:
-        assert fitted._schema.same_codes(model._schema)
+        assert fitted._model.schema.same_codes(model._model.schema)
         np.testing.assert_array_equal(refitted.circuit_.counts, model.circuit_.counts)

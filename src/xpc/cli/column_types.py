@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from xpc.cli.tables import Reader, find_column, with_flags
+from xpc.cli.common import workers
+from xpc.cli.tables import Reader, find_column, table_of, with_flags
 from xpc.errors import InputError
 
 
@@ -29,10 +30,11 @@ class ColumnTypes:
         patterns: Sequence[str],
         output: Path | None,
         weights: str | None = None,
-        in_memory: bool = False,
     ) -> Any:
         """The table that a learner is to fit, which is told the types."""
-        table = reader.open(learner, patterns, output, weights, self.categorical or (), in_memory)
+        table = table_of(
+            reader.files(patterns, output, self.categorical or (), workers(learner.n_jobs)), weights
+        )
         flags = vars(self).items()
         types = {
             find_column(table.files, name): kind for kind, names in flags for name in names or ()

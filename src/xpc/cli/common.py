@@ -2,6 +2,7 @@
 
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,32 +32,50 @@ Given = Annotated[
 Jobs = Annotated[int | None, typer.Option(help="Threads; every core by default.")]
 
 
-def open_model(path: Path, jobs: int | None = None) -> Any:
-    """A saved model, set to show progress on a terminal."""
-    if not hasattr(model := xpc.load(path), "circuit_"):
+def read_model(path: Path, jobs: int | None = None) -> Any:
+    """A `SavedModel`, set to show progress on a terminal. It needs no scikit-learn."""
+    from xpc.formats.loading import read_saved
+
+    if not hasattr(saved := read_saved(path), "model"):
         raise InputError(f"{path} holds a vtree, not a model")
-    return model.set_params(n_jobs=jobs, verbose=sys.stderr.isatty())
+    settings = {
+        "handle_unknown": saved.options.get("handle_unknown", "rare"),
+        "workers": workers(jobs),
+    }
+    return replace(saved, model=replace(saved.model, **settings))
+
+
+def open_model(path: Path, jobs: int | None = None) -> Any:
+    """The `TableModel` in a file."""
+    return read_model(path, jobs).model
+
+
+def open_estimator(path: Path, jobs: int | None = None) -> Any:
+    """The estimator in a file, set to show progress on a terminal."""
+    if not hasattr(estimator := xpc.load(path), "circuit_"):
+        raise InputError(f"{path} holds a vtree, not a model")
+    return estimator.set_params(n_jobs=jobs, verbose=sys.stderr.isatty())
 
 
 def model_and_data(
-    source: list[str], output: Path | None, jobs: int | None, needs_data: bool = True
-) -> tuple[Any, list[str]]:
-    """The model, if the first path names one, and the other paths."""
+    source: list[str], output: Path | None, needs_data: bool = True
+) -> tuple[Path | None, list[str]]:
+    """The model's file, if the first path names one, and the other paths."""
     from xpc.formats.model_file import is_model_file
 
     check_output(output, *source)
     if is_model_file(source[0]):
         if needs_data and len(source) == 1:
             raise InputError(f"{source[0]} is a model; name the table after it")
-        return open_model(Path(source[0]), jobs), source[1:]
+        return Path(source[0]), source[1:]
     return None, source
 
 
-def workers(model: Any) -> Any:
-    """The threads, progress bars and cluster that a model works with."""
+def workers(jobs: int | None) -> Any:
+    """The threads, progress bars and cluster to work with."""
     from xpc import _options
 
-    return _options.workers(model.n_jobs, model.verbose)
+    return _options.workers(jobs, sys.stderr.isatty())
 
 
 def about(*paths: Any) -> Any:
@@ -79,7 +98,7 @@ def check_output(output: Path | None, *inputs: Any) -> None:
 
 def model_column(model: Any, typed: str) -> Any:
     """The label of the model's column that a user typed: its name in any case, or its position."""
-    schema, typed = model._schema, typed.strip()
+    schema, typed = model.schema, typed.strip()
     is_position = typed.isdecimal() and typed not in schema.input_names
     return schema.names[schema.index(int(typed) if is_position else typed)]
 
@@ -104,8 +123,6 @@ def note(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def member_lines(model: Any) -> list[str]:
+def member_lines(members: Any) -> list[str]:
     """What AutoCircuit chose."""
-    return [
-        f"{m['weight']:4.0%}  {m['members']} x {m['kind']}" for m in getattr(model, "members_", ())
-    ]
+    return [f"{m['weight']:4.0%}  {m['members']} x {m['kind']}" for m in members or ()]

@@ -15,6 +15,7 @@ from xpc.cli.common import (
     about,
     model_and_data,
     note,
+    open_estimator,
     unused_name,
     workers,
 )
@@ -57,14 +58,16 @@ def coreset(
     jobs: Jobs = None,
 ) -> None:
     """Write a few rows that stand in for a table, with a column for `xpc fit --weights`."""
+    from xpc.estimators.queries import model_of
     from xpc.io.files.table import without_weights
 
     count = _size(size, method := method.lower())
-    model, data = model_and_data(files, output, jobs)
+    path, data = model_and_data(files, output)
     in_memory = method not in (*_WITHOUT_MODEL, "match")  # The others choose among all rows.
-    if is_given := model is not None:
+    if is_given := path is not None:
         types.refuse("a model")
-        table = reader.open(model, data, output, weights, None, in_memory)
+        model = open_estimator(path, jobs)
+        table = reader.open(model_of(model), data, output, weights, in_memory)
     elif method in _WITHOUT_MODEL:
         options: Any = {"n_jobs": jobs, "verbose": sys.stderr.isatty(), "random_state": seed}
         model = xpc.AutoCircuit(effort="fast", weight_type="importance", **options)
@@ -74,12 +77,12 @@ def coreset(
     with about(*data):
         rows, own = table, None
         if in_memory:
-            rows, own = without_weights(table.files.read(workers(model)), table.weight_column)
+            rows, own = without_weights(table.files.read(workers(jobs)), table.weight_column)
         if not is_given:
             model.fit(table)
         options = {"sample_weight": own, "random_state": seed, "time_limit": time_limit}
         core = xpc.coreset(model, rows, count, method=method, **options)
-    name = _write(table, core, output, workers(model))
+    name = _write(table, core, output, workers(jobs))
     summary = f"Kept {len(core):,} of {table.measure():,} rows, with weights in column {name!r}."
     if is_given:
         summary += f" Relative error {core.relative_error:.3g}"

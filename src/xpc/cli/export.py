@@ -15,5 +15,7 @@ def export(
     ],
 ) -> None:
     """Write a model's circuit for another tool, in the format of the suffix."""
+    from xpc.formats import foreign
+
     check_output(output, model)
-    open_model(model).export(output)
+    foreign.export(open_model(model), output)

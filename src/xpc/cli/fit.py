@@ -17,7 +17,8 @@ from xpc.cli.common import (
     check_output,
     member_lines,
     note,
-    open_model,
+    open_estimator,
+    workers,
     working_clock,
 )
 from xpc.cli.tables import (
@@ -25,6 +26,7 @@ from xpc.cli.tables import (
     find_column,
     may_use_cluster,
     reads_tables,
+    table_of,
 )
 from xpc.errors import InputError
 
@@ -119,6 +121,8 @@ def fit(
 ) -> None:
     """Learn a model of a table, and save it."""
     arguments = dict(locals())
+    from xpc.estimators.queries import model_of
+
     check_output(output, valid)
     if refit is None:
         estimator = _estimator(model or Learner.auto, arguments)
@@ -128,13 +132,13 @@ def fit(
         given = {name for name, value in arguments.items() if value is not None}
         if foreign := given - _REFIT_FLAGS - {"data"}:
             raise InputError(f"{_flag(min(foreign))} does not go with --refit")
-        estimator = open_model(refit, jobs)
-        table = reader.open(estimator, data, output, weights)
+        estimator = open_estimator(refit, jobs)
+        table = reader.open(model_of(estimator), data, output, weights)
     choosing = {}
     if valid is not None and refit is None and model in _VALIDATING:
         styles = table.files.styles.items()
         texts = [table.files.labels[at] for at, style in styles if style.type == "string"]
-        choosing["X_val"] = reader.open(estimator, [valid], output, text_columns=texts)
+        choosing["X_val"] = table_of(reader.files([valid], output, texts, workers(jobs)))
     started = working_clock()
     with about(*data):
         if refit is None:
@@ -148,10 +152,12 @@ def fit(
         f"Fitted {type(estimator).__name__} to {table.measure():,} rows of "
         f"{table.width:,} columns in {working_clock() - started:.2f} s."
     )
-    for line in member_lines(estimator):
+    for line in member_lines(getattr(estimator, "members_", None)):
         note(f"  {line}")
     if valid is not None:
-        held_out = choosing["X_val"] if choosing else reader.open(estimator, [valid], output)
+        held_out = (
+            choosing["X_val"] if choosing else reader.open(model_of(estimator), [valid], output)
+        )
         with about(valid):
             note(f"Mean log-likelihood of {valid}: {estimator.score(held_out):.4f}")
     estimator.set_params(verbose=False, n_jobs=None).save(output)

@@ -1,12 +1,21 @@
 """The commands that look at a model."""
 
 import json
+import math
 from itertools import groupby
 from typing import Annotated, Any
 
 import typer
 
-from xpc.cli.common import Given, Json, ModelFile, member_lines, model_column, open_model
+from xpc.cli.common import (
+    Given,
+    Json,
+    ModelFile,
+    member_lines,
+    model_column,
+    open_model,
+    read_model,
+)
 from xpc.errors import InputError
 
 _PROPERTIES = ("smooth", "decomposable", "deterministic", "structured")
@@ -15,29 +24,30 @@ _PAIRS, _MOST_PAIRED = 5, 64
 
 def info(model: ModelFile, as_json: Json = False) -> None:
     """Show a model's options, size and properties, and what it learned."""
-    from xpc.estimators.stored_options import options_to_json
-
-    fitted = open_model(model).set_params(verbose=False)
-    circuit, columns = fitted.circuit_, fitted._schema.describe()
-    options = options_to_json(fitted.get_params())
+    saved = read_model(model)
+    fitted, options, members = saved.model, saved.options, saved.learned.get("members")
+    circuit, columns = fitted.circuit, fitted.schema.describe()
     properties = {name: getattr(circuit, f"is_{name}") for name in _PROPERTIES}
     if as_json:
-        facts: dict[str, object] = {"model": type(fitted).__name__, "options": options}
+        facts: dict[str, object] = {"model": saved.estimator, "options": options}
         facts |= {"n_nodes": circuit.n_nodes, "n_edges": circuit.n_edges}
         facts |= {f"is_{name}": holds for name, holds in properties.items()}
-        facts["rules"] = fitted.rules_
-        print(
-            json.dumps(facts | {"members": getattr(fitted, "members_", None), "columns": columns})
-        )
+        facts["rules"] = fitted.rules.texts()
+        print(json.dumps(facts | {"members": members, "columns": columns}))
         return
-    print(f"Model       {' '.join(repr(fitted).rpartition('  # ')[0].split())}")
-    if not hasattr(fitted, "_given"):
-        print(f"Rows        {fitted._rows_learned():,}")
+    shown = (
+        f"{key}={value!r}"
+        for key, value in options.items()
+        if value is not None and key != "verbose"
+    )
+    print(f"Model       {saved.estimator}({', '.join(shown)})")
+    if fitted.rows:
+        print(f"Rows        {fitted.rows:,}")
     print(f"Size        {circuit.n_nodes:,} nodes, {circuit.n_edges:,} edges")
     print("Properties  " + ", ".join(p if holds else f"not {p}" for p, holds in properties.items()))
     learned = {
-        "Members": member_lines(fitted),
-        "Rules": fitted.rules_,
+        "Members": member_lines(members),
+        "Rules": fitted.rules.texts(),
         "Related": _strongest_pairs(fitted),
     }
     for heading, own in learned.items():
@@ -71,10 +81,10 @@ def _strongest_pairs(model: Any) -> list[str]:
 
     from xpc.queries.pairwise import mutual_informations
 
-    names, circuit = model._schema.names, model.circuit_
+    names, circuit = model.learned.names, model.circuit
     if len(names) > _MOST_PAIRED or not (circuit.is_smooth and circuit.is_decomposable):
         return []
-    (a, b), matrix = np.triu_indices(len(names), 1), mutual_informations(circuit, model._workers())
+    (a, b), matrix = np.triu_indices(len(names), 1), mutual_informations(circuit, model.workers)
     pairs = np.argsort(-matrix[a, b], kind="stable")[:_PAIRS]
     return [
         f"{names[i]} and {names[j]}: {matrix[i, j]:.2f} nats"
@@ -104,14 +114,16 @@ def query(
         raise InputError("give one of EVENT, --distribution COLUMN and --mean COLUMN")
     if event is not None and by:
         raise InputError("--by goes with --distribution or --mean")
+    from xpc.model import events
+
     fitted = open_model(model)
     if event is not None:
-        probability = fitted.probability(event, given)
+        probability = math.exp(events.log_probability(fitted, event, given))
         print(json.dumps({"probability": probability}) if as_json else f"{probability:.10g}")
         return
-    ask = fitted.expectation if distribution is None else fitted.distribution
+    ask = events.expectation if distribution is None else events.distribution
     groups = [model_column(fitted, name) for name in by] if by else None
-    found = ask(model_column(fitted, distribution or mean or ""), given, by=groups)
+    found = ask(fitted, model_column(fitted, distribution or mean or ""), given, by=groups)
     if not hasattr(found, "index"):
         print(
             json.dumps({"mean": found}, default=str)

@@ -16,7 +16,7 @@ from xpc.cli.common import (
     about,
     check_output,
     note,
-    open_model,
+    open_estimator,
     unused_name,
     workers,
 )
@@ -43,6 +43,7 @@ def outliers(
     import numpy as np
 
     from xpc.errors import gathered_warnings
+    from xpc.estimators.queries import model_of
     from xpc.io.files.spelling import rewrite
 
     check_output(output, model)
@@ -52,10 +53,10 @@ def outliers(
         table = types.open(learner, reader, data, output)
     else:
         types.refuse("--model")
-        table = reader.open(fitted := open_model(model, jobs), data, output)
+        table = reader.open(model_of(fitted := open_estimator(model, jobs)), data, output)
     with about(*data):
         detector.fit(table) if model is None else detector._fit_around(fitted, table)
-    team = workers(learner)
+    team = workers(jobs)
     detector.estimator_.set_params(n_jobs=table.threads_per_step(team), verbose=False)
 
     def strangest(chunk: Any) -> Any:

@@ -13,7 +13,7 @@ from xpc.cli.common import (
     Seed,
     about,
     check_output,
-    open_model,
+    open_estimator,
     workers,
 )
 from xpc.cli.tables import Reader, reads_tables
@@ -43,7 +43,8 @@ def plot(
     jobs: Jobs = None,
 ) -> None:
     """Draw a model, or its fit to a table. A large table is sampled."""
-    from xpc.estimators.chunked import sample_rows
+    from xpc.estimators.queries import model_of
+    from xpc.model.survey import sample_rows
 
     needs_data, suffix = kind not in ("circuit", "dependencies"), output.suffix[1:].lower()
     if needs_data and data is None:
@@ -57,9 +58,9 @@ def plot(
     check_output(output, model, data)
     draw = getattr(xpc.plot, "coreset_error" if kind == "coreset" else kind)
     options = {"circuit": {"max_depth": max_depth}, "coreset": {"random_state": seed}}.get(kind, {})
-    fitted = open_model(model, jobs)
-    files = [] if data is None else [reader.open(fitted, [data], output)]
-    tables = [sample_rows(table, workers(fitted)) for table in files]
+    fitted = open_estimator(model, jobs)
+    files = [] if data is None else [reader.open(model_of(fitted), [data], output)]
+    tables = [sample_rows(table, workers(jobs)) for table in files]
     with about(data or model):
         figure = draw(fitted, *tables, **options)
     with atomic_write(output) as stream:

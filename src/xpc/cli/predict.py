@@ -1,5 +1,6 @@
 """`xpc predict`."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
@@ -13,7 +14,6 @@ from xpc.cli.common import (
     model_column,
     open_model,
     unused_name,
-    workers,
 )
 from xpc.cli.tables import Reader, may_use_cluster, reads_tables
 from xpc.errors import InputError
@@ -37,15 +37,12 @@ def predict(
 ) -> None:
     """Add a column's prediction to each row: the mean, or the likeliest value and its chance."""
     from xpc.io.files.spelling import rewrite
+    from xpc.model import predictions
     from xpc.queries.quantiles import check_levels
 
     check_output(output, model)
     fitted = open_model(model, jobs)
-    table, team, name = (
-        reader.open(fitted, data, output),
-        workers(fitted),
-        model_column(fitted, target),
-    )
+    table, name = reader.open(fitted, data, output), model_column(fitted, target)
     try:
         levels: Any = (
             [] if quantiles is None else check_levels(list(map(float, quantiles.split(","))))
@@ -54,16 +51,16 @@ def predict(
         raise InputError(
             f"--quantiles takes numbers from 0 to 1, such as 0.05,0.95; got {quantiles!r}"
         ) from None
-    fitted = fitted.set_params(n_jobs=table.threads_per_step(team), verbose=False)._reading(partial)
+    local, j = replace(fitted, is_partial=partial).chunks(table)[1], fitted.schema.index(name)
 
     def add(chunk: Any) -> Any:
-        guess, chance = fitted._predict(chunk.data, name)
+        guess, chance = predictions.predict(local, chunk.data, j)
         added = {f"predicted {name}": guess} | ({} if chance is None else {"probability": chance})
         if len(levels):
-            found = fitted.predict_quantiles(chunk.data, name, levels).T
+            found = predictions.quantiles(local, chunk.data, j, levels).T
             added |= {f"{name} {100 * q:g}%": own for q, own in zip(levels, found, strict=True)}
         return chunk.data.assign(
             **{unused_name(n, table.files.labels, "xpc"): v for n, v in added.items()}
         )
 
-    rewrite(table, add, str(output or "-"), team)
+    rewrite(table, add, str(output or "-"), fitted.workers)

@@ -24,7 +24,6 @@ from xpc.cli.common import (
     model_and_data,
     note,
     open_model,
-    workers,
 )
 from xpc.cli.tables import Reader, may_use_cluster, reads_tables
 from xpc.errors import InputError
@@ -41,6 +40,8 @@ def score(
     jobs: Jobs = None,
 ) -> None:
     """Print the mean log-likelihood of a table. With -o, write each row's (-o - prints them)."""
+    from xpc.model.scores import mean_score, score_samples
+
     check_output(output, model)
     fitted = open_model(model, jobs)
     table = reader.open(fitted, data, output)
@@ -51,9 +52,9 @@ def score(
         return {"log_likelihood": scores}
 
     if output is None:
-        mean = fitted.score(table)
+        mean = mean_score(fitted, table)
     else:
-        _write(map(counted, fitted.score_samples(table)), output)
+        _write(map(counted, score_samples(fitted, table)), output)
         mean = sum(totals) / table.measure()
     summary = f"Mean log-likelihood of {table.measure():,} rows: {mean:.4f}"
     if as_json:
@@ -72,8 +73,10 @@ def sample(
     jobs: Jobs = None,
 ) -> None:
     """Draw new rows."""
+    from xpc.model import draws
+
     check_output(output, model)
-    _write([open_model(model, jobs).sample(count, given, seed)], output)
+    _write([draws.sample(open_model(model, jobs), count, given, seed)], output)
 
 
 @may_use_cluster
@@ -89,27 +92,29 @@ def synthesize(
         int | None, typer.Option("--rows", "-n", min=1, help="How many; as learned by default.")
     ] = None,
     given: Given = None,
-    rules: Annotated[bool, typer.Option(help="Keep the rules that held in training.")] = True,
+    rules: Annotated[bool, typer.Option(help="Refuse a condition against the rules.")] = True,
     output: Output = None,
     seed: Seed = None,
     jobs: Jobs = None,
 ) -> None:
     """Write a table that can stand in for the real one, with its gaps and rules."""
-    fitted, data = model_and_data(source, output, jobs, needs_data=False)
-    table = None
-    if fitted is None:
+    from xpc.model.synthesis import synthetic_chunks
+
+    (path, data), table = model_and_data(source, output, needs_data=False), None
+    if path is None:
         fitted, table = _learn(data, reader, types, output, seed, jobs)
     elif data:
         raise InputError(f"give a model or a table, not both: {source[0]} is a model")
     else:
         types.refuse("a model")
-        if names := [fitted._schema.input_names[at] for at in fitted._schema.identifiers]:
+        schema = (fitted := open_model(path, jobs)).schema
+        if names := [repr(schema.input_names[at]) for at in schema.identifiers]:
             note(
-                f"Stand-ins replace the identifiers {', '.join(map(repr, names))}. To keep one, fit"
-                " the model with --categorical COLUMN."
+                f"Stand-ins replace the identifiers {', '.join(names)}. To keep one, fit the model"
+                " with --categorical COLUMN."
             )
-    _write(fitted._synthetic_chunks(count, given, rules, seed), output, table and table.files)
-    for rule in fitted._synthetic_rules() if rules else ():
+    _write(synthetic_chunks(fitted, count, given, rules, seed), output, table and table.files)
+    for rule in fitted.rules.texts() if rules else ():
         note(f"Kept the rule {rule}")
 
 
@@ -126,27 +131,30 @@ def impute(
     reader: Reader,
     types: ColumnTypes,
     strategy: Annotated[str, typer.Option(help="best (mode or mean), median, or sample.")] = "best",
+    everywhere: Annotated[
+        bool, typer.Option("--everywhere", help="Also fill the cells that do not apply.")
+    ] = False,
     output: Output = None,
     seed: Seed = None,
     jobs: Jobs = None,
 ) -> None:
     """Write a table with its missing cells filled, and the others as they were."""
     from xpc.io.files.spelling import rewrite
+    from xpc.model import fills
 
-    fitted, data = model_and_data(source, output, jobs)
-    if fitted is None:
+    path, data = model_and_data(source, output)
+    if path is None:
         fitted, table = _learn(data, reader, types, output, seed, jobs)
     else:
         types.refuse("a model")
-        table = reader.open(fitted, data, output)
-    team, how = workers(fitted), strategy.lower()
-    fitted.set_params(n_jobs=table.threads_per_step(team), verbose=False)
+        table = reader.open(fitted := open_model(path, jobs), data, output)
+    local = fitted.chunks(table)[1]
 
     def fill(chunk: Any) -> Any:
-        own_seed = [seed, chunk.start] if chunk.start and seed is not None else seed
-        return fitted.impute(chunk.data, how, own_seed)
+        state = [seed, chunk.start] if chunk.start and seed is not None else seed
+        return fills.impute(local, chunk.data, strategy.lower(), state, everywhere)
 
-    rewrite(table, fill, str(output or "-"), team)
+    rewrite(table, fill, str(output or "-"), fitted.workers)
 
 
 def _learn(
@@ -158,10 +166,12 @@ def _learn(
     jobs: int | None,
 ) -> tuple[Any, Any]:
     """The default learner fitted to the files, and their table."""
+    from xpc.estimators.queries import model_of
+
     model = xpc.AutoCircuit(random_state=seed, n_jobs=jobs, verbose=sys.stderr.isatty())
     table = types.open(model, reader, data, output)
     with about(*data):
-        return model.fit(table), table
+        return model_of(model.fit(table)), table
 
 
 def _write(tables: Iterable[Any], output: Path | None, like: Any = None) -> None:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli.common import check_output, workers
+from xpc.cli.common import check_output
 
 
 def _file_option(text: str, *names: str) -> Any:
@@ -42,15 +42,11 @@ class Reader:
         patterns: Sequence[str],
         output: Path | None,
         weights: str | None = None,
-        text_columns: Sequence[Any] | None = None,
         in_memory: bool = False,
     ) -> Any:
-        """The rows of the files. By default, those columns are text that are so in the model."""
-        from xpc.io.files.table import FileTable
-
-        texts = model._schema.text_columns if text_columns is None else text_columns
-        files = self.files(patterns, output, texts, workers(model), in_memory)
-        return FileTable(files, None if weights is None else find_column(files, weights))
+        """The rows of the files for a model. Those columns are text that are so in it."""
+        files = self.files(patterns, output, model.schema.text_columns, model.workers, in_memory)
+        return table_of(files, weights)
 
     def files(
         self,
@@ -113,6 +109,13 @@ def with_flags(
     gathered.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
     gathered.__annotations__ = {p.name: p.annotation for p in [*own, *flags]}
     return gathered
+
+
+def table_of(files: Any, weights: str | None = None) -> Any:
+    """The rows of scanned files, with the column of weights that a user typed."""
+    from xpc.io.files.table import FileTable
+
+    return FileTable(files, None if weights is None else find_column(files, weights))
 
 
 def find_column(files: Any, name: str) -> Any:

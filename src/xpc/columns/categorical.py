@@ -11,7 +11,6 @@ from xpc.columns import stored
 from xpc.columns.axis import Axis
 from xpc.columns.column import (
     COMPARISONS,
-    UNKNOWN,
     Column,
     Label,
     Nesting,
@@ -87,10 +86,16 @@ class CategoricalColumn(Column):
         is_binary = is_pair and self.values.tolist() == self.codes.tolist() == [0, 1]
         return "binary" if is_binary else "categorical"
 
-    def encode(self, cells: Factorised) -> tuple[np.ndarray, np.ndarray]:
+    def positions(self, cells: Factorised) -> np.ndarray:
         found = self._find(cells)
-        known = found >= 0
-        return np.where(known, self.codes[found], UNKNOWN), known * np.log(self.shares[found])
+        return np.where(found < 0, np.nan, found)
+
+    def values_at(self, positions: np.ndarray) -> np.ndarray:
+        return self.values[np.nan_to_num(positions).astype(np.intp)]
+
+    def encode(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        found = positions.astype(np.intp)
+        return self.codes[found], np.log(self.shares)[found]
 
     def _find(self, cells: Factorised) -> np.ndarray:
         """The position in `values` of each distinct value, or -1."""
@@ -131,19 +136,19 @@ class CategoricalColumn(Column):
         chances, values = probabilities * self.shares[top], self.values[top]
         modes = np.argmax(chances, axis=1)
         if values.dtype.kind not in "iuf" or len(values) <= _FEW_NUMBERS:
-            return values[modes]
+            return top[modes]
         nearest = np.abs(values - (probabilities @ values)[:, None]).argmin(axis=1)
         is_likely = chances[np.arange(len(modes)), nearest] >= _LIKELY_MEAN * chances.max(axis=1)
-        return values[np.where(is_likely, nearest, modes)]
+        return top[np.where(is_likely, nearest, modes)]
 
     def draw(
         self, codes: np.ndarray, rng: np.random.Generator, selection: Any = None
     ) -> np.ndarray:
-        return self.values[pick(self.codes, self._masses(selection), codes, rng)]
+        return pick(self.codes, self._masses(selection), codes, rng)
 
     def modes(self) -> tuple[np.ndarray, np.ndarray]:
         top = greatest(self.codes, self.shares)
-        return self.values[top], np.log(self.shares[top])
+        return top, np.log(self.shares[top])
 
     def entropies(self) -> np.ndarray:
         return np.bincount(self.codes, -self.shares * np.log(self.shares))
@@ -151,8 +156,11 @@ class CategoricalColumn(Column):
     def means(self, selection: Any = None) -> np.ndarray:
         if self.values.dtype == object:
             raise InputError(f"Column {self.name!r} holds text, which has no mean.")
-        numbers = self._axis.positions(self.values) + self._axis.origin
+        numbers = self.numbers_at(np.arange(len(self.values)))
         return weighted_means(self.codes, self._masses(selection), numbers, self.cardinality)
+
+    def numbers_at(self, positions: np.ndarray) -> np.ndarray:
+        return self._axis.positions(self.values_at(positions)) + self._axis.origin
 
     def from_mean(self, mean: float) -> Any:
         return self._axis.from_mean(mean)
@@ -233,6 +241,9 @@ class Subset(Selection):
     @property
     def is_empty(self) -> bool:
         return not self.chosen.any()
+
+    def contains(self, positions: np.ndarray) -> np.ndarray:
+        return np.append(self.chosen, False)[np.fmax(positions, -1).astype(np.intp)]
 
     def shares(self, density: bool = False) -> np.ndarray:
         return np.bincount(self.column.codes, self.column.shares * self.chosen)

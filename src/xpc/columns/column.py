@@ -9,7 +9,6 @@ import numpy as np
 from xpc.errors import InputError
 from xpc.io.values import Factorised, Label, about_column, factorise_items
 
-UNKNOWN = -2  # the code of a value that the column does not have
 COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 
 
@@ -42,6 +41,10 @@ class Selection(ABC):
     @property
     @abstractmethod
     def is_empty(self) -> bool: ...
+
+    @abstractmethod
+    def contains(self, positions: np.ndarray) -> np.ndarray:
+        """Whether each position is selected. NaN is not."""
 
     @abstractmethod
     def shares(self, density: bool = False) -> np.ndarray:
@@ -81,13 +84,35 @@ class Column(ABC):
         """Where the codes of `fine` lie."""
         return Nesting(np.arange(self.cardinality), np.ones(self.cardinality))
 
+    @abstractmethod
     def positions(self, cells: Factorised) -> np.ndarray:
-        """Each distinct value's place on the column's axis; NaN if it has no axis."""
-        return np.full(len(cells.distinct), np.nan)
+        """Each distinct value as a float, so that one matrix can hold a table.
+
+        That of a label is its place among the values, or NaN if it has none. That of a number or
+        a time is its place on the axis.
+        """
 
     @abstractmethod
-    def encode(self, cells: Factorised) -> tuple[np.ndarray, np.ndarray]:
-        """For each distinct value: its code or UNKNOWN, and its log share or density there."""
+    def values_at(self, positions: np.ndarray) -> np.ndarray:
+        """The inverse of `positions`. NaN gives any value."""
+
+    @abstractmethod
+    def encode(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each position: its code, and its log share or density there."""
+
+    def codes_at(self, positions: np.ndarray) -> np.ndarray:
+        """The code of each position; -1 for NaN."""
+        is_known = ~np.isnan(positions)
+        return np.where(is_known, self.encode(np.where(is_known, positions, 0))[0], -1)
+
+    @property
+    def sentinels(self) -> np.ndarray:
+        """The positions of the numbers that stand for a state, and are no quantity."""
+        return np.empty(0)
+
+    def is_possible(self, positions: np.ndarray) -> np.ndarray:
+        """Whether the column can hold each position."""
+        return ~np.isnan(positions)
 
     @abstractmethod
     def categories(self) -> np.ndarray:
@@ -99,17 +124,17 @@ class Column(ABC):
 
     @abstractmethod
     def best(self, probabilities: np.ndarray) -> np.ndarray:
-        """For each row of code probabilities, the mode of categories or the mean of numbers."""
+        """For each row of code probabilities, the position of the mode, or of the mean."""
 
     @abstractmethod
     def draw(
         self, codes: np.ndarray, rng: np.random.Generator, selection: Any = None
     ) -> np.ndarray:
-        """A random value within each code, and within the selection."""
+        """A random position within each code, and within the selection."""
 
     @abstractmethod
     def modes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The most likely value within each code, and its log share or density."""
+        """The likeliest position within each code, and its log share or density."""
 
     def spike_heights(self) -> np.ndarray:
         """For each code, what turns the log of a point mass into a log density; 0 for others."""
@@ -122,6 +147,10 @@ class Column(ABC):
     @abstractmethod
     def means(self, selection: Any = None) -> np.ndarray:
         """The float mean within each code, given the selection; 0 where that is impossible."""
+
+    @abstractmethod
+    def numbers_at(self, positions: np.ndarray) -> np.ndarray:
+        """Each position as a float in the units of `means()`."""
 
     @abstractmethod
     def from_mean(self, mean: float) -> Any:

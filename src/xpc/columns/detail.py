@@ -34,7 +34,7 @@ def with_detail(schema: Schema, rows: Rows, weights: np.ndarray | None) -> Schem
     for j, tally, gain in zip(numeric, tallies, gains, strict=True):
         column = columns[j]
         assert isinstance(column, NumericColumn)
-        lattice = find_lattice(column.bins, column.axis.whole, tally, gain)
+        lattice = find_lattice(column.bins, column.weights, tally, gain)
         if (column := replace(column, lattice=lattice)).is_nested:
             columns[j] = column
     is_finer = any(column.fine is not column for column in columns)

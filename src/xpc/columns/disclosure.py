@@ -36,8 +36,11 @@ class Disclosure:
         if self.bounds is not None:
             is_high = positions[rows] > self.bounds[1] / 2 + self.bounds[2] / 2
             start, end = self.bounds[np.where(is_high, [[2], [3]], [[0], [1]])]
-            moved[rows] = start + rng.random(len(rows)) * (end - start)
-            moved[rows] = np.rint(moved[rows]) if column.axis.whole else moved[rows]
+            half = 0.5 * column.axis.whole
+            start, end = (np.ceil(start), np.floor(end)) if half else (start, end)
+            found = column.weights.place(start - half, end + half, rng.random(len(rows)))
+            found = column.nearest(found) if not column.weights.is_even else found
+            moved[rows] = (np.rint(found) if half else found).clip(*self.bounds[[0, -1]])
         elif len(common := np.setdiff1d(np.arange(len(column.values)), self.rare)):
             moved[rows] = common[np.searchsorted(common[1:] + common[:-1], 2 * positions[rows])]
         return moved
@@ -67,9 +70,9 @@ def find_disclosure(
     """
     is_rare = holders < LEAST_HOLDERS
     if isinstance(column, NumericColumn):
-        positions, usual = column.axis.positions(values), column.bins.usual
+        positions = column.axis.positions(values)
         # A wild value has a mass of its own, and would be drawn exactly.
-        is_rare &= (positions < usual[0]) | (positions > usual[1])
+        is_rare &= np.isin(positions, column.bins.far_points)
         bounds = _bounds(positions[~is_rare], ends[:, ~is_rare], column.axis.whole)
         return Disclosure(positions[is_rare], bounds)
     if column.kind == "binary" or not is_rare.any():  # both values are possible in any table

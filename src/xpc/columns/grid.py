@@ -56,8 +56,6 @@ class Grid(NamedTuple):
 
     @classmethod
     def from_json(cls, record: Any) -> "Grid":
-        if "grid" not in record:
-            return UNIT
         multiple, decimals = stored.array_field(record, "grid", np.int64, 2).tolist()
         stored.require(1 <= multiple < 2**51 and 0 <= decimals <= _MOST_DECIMALS, "'grid'")
         return cls(multiple, decimals)

@@ -3,22 +3,20 @@
 import warnings
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from xpc._parallel import SERIAL, Workers
 from xpc.columns.categorical import MAX_CATEGORIES, CategoricalColumn
 from xpc.columns.census import Census
 from xpc.columns.column import Column, Label
-from xpc.columns.disclosure import Disclosure, find_disclosure
+from xpc.columns.disclosure import Disclosure
 from xpc.columns.entities import Entities
+from xpc.columns.fitting import ColumnFitter, tally
 from xpc.columns.identifiers import find_identifiers
 from xpc.columns.left_out import describe_left_out
-from xpc.columns.numeric import NumericColumn
 from xpc.columns.schema import Schema
 from xpc.errors import InputError, XPCWarning
 from xpc.io.containers import Table
@@ -27,18 +25,11 @@ from xpc.io.names import Names
 from xpc.io.values import (
     Factorised,
     about_column,
-    as_numbers,
-    as_times,
-    is_whole,
     listing,
-    narrow,
-    require_finite,
 )
 from xpc.kernels.graph import MAX_COLUMNS
 from xpc.kernels.packing import MISSING, Rows, pack_codes
 
-_MAX_LABEL_CODES = 64
-_MAX_DECLARED_CODES = 256
 _THREADED_ROWS = 50_000
 _TYPES = ("categorical", "numeric", "identifier", "ignore")
 _IDENTIFIERS = "identifiers or free text"
@@ -105,8 +96,7 @@ def infer_schema(
     if rows is not None:
         return schema_of(positions, None, {}), rows
     entities = Entities.of(table.factorised(at).index for at in entity_columns)
-    # Whole weights are repeats. Others say nothing of how often a value occurs.
-    are_repeats = weights is None or is_whole(weights)
+    fitter = ColumnFitter(max_bins, weights, entities)
 
     def infer(position: int) -> tuple[Column, np.ndarray, Disclosure | None] | str:
         """The column, its codes and what to hide of it; or the reason to leave it out."""
@@ -114,26 +104,14 @@ def infer_schema(
             return _IDENTIFIERS
         with about_column(labels[position]):
             cells, declared = table.factorised(position), types.get(position)
-            known, counts = seen, _ = _tally(cells, weights, declared)
+            known = seen, _ = tally(cells, weights, declared)
             if census is not None:
-                known, counts = _tally(
-                    *census.factorised(table, position, cells, weights), declared
-                )
-            if reason := _reason_to_leave_out(table, position, known, declared, census):
+                known = tally(*census.factorised(table, position, cells, weights), declared)
+            if reason := _reason_to_leave_out(table, position, known[0], declared, census):
                 return reason
-            holders = counts if are_repeats and not entities else _holders(seen, known, entities)
-            evidence = holders.clip(0.5) if entities.is_steady(seen.index) else counts
-            shared = holders if entities else None
-            column = _fit_column(
-                labels[position], known, counts, declared, max_bins, evidence, shared
-            )
-            ends = np.array([holders, holders])
-            if entities:
-                ends = _among(known, seen, entities.ends(seen.index, len(seen.distinct)))
-            disclosure = None
-            if declared != "categorical":
-                disclosure = find_disclosure(column, known.distinct, counts, holders, ends)
-            return column, seen.spread(column.encode(seen)[0].astype(np.int16), MISSING), disclosure
+            column, disclosure = fitter.fit(labels[position], seen, *known, declared)
+            codes = column.codes_at(column.positions(seen)).astype(np.int16)
+            return column, seen.spread(codes, MISSING), disclosure
 
     columns, disclosures = dict[int, Column](), dict[int, Disclosure]()
     codes, reasons = [], dict[str, list[Label]]()
@@ -209,56 +187,6 @@ def _has_empty(rows: Rows, weights: np.ndarray | None) -> bool:
     return bool(np.bitwise_and.reduce(gaps, axis=0).any())
 
 
-def _tally(
-    cells: Factorised, weights: np.ndarray | None, declared: str | None
-) -> tuple[Factorised, np.ndarray]:
-    """The cells with only the values that have weight, in order, and the weight of each."""
-    counts = cells.counts(weights)
-    kept = np.flatnonzero(counts)
-    values = cells.distinct[kept]
-    if values.dtype == object and len(kept) < len(counts):
-        values = narrow(values)[0]
-    if declared == "numeric" and values.dtype.kind not in "Mm":
-        values = _read_quantities(values)
-    require_finite(values)
-    ordered = cells.ordered and declared != "numeric"
-    if ordered:
-        ranks = np.arange(len(values))
-    elif values.dtype == object:
-        items = sorted(set(values), key=lambda item: (isinstance(item, str), item))
-        rank_of = {item: rank for rank, item in enumerate(items)}
-        values, ranks = np.fromiter(items, object), np.array([rank_of[v] for v in values], int)
-    else:
-        values, ranks = np.unique(values, return_inverse=True)
-    moved = np.full(len(counts), -1)
-    moved[kept] = ranks
-    seen = replace(cells, distinct=values, index=cells.spread(moved, -1), ordered=ordered)
-    return seen, np.bincount(ranks, counts[kept]).astype(float)
-
-
-def _read_quantities(values: np.ndarray) -> np.ndarray:
-    """Values that were declared numeric, as numbers or else as dates."""
-    with suppress(InputError):
-        numbers = as_numbers(values)
-        return numbers.astype(np.int64) if numbers.dtype == bool else numbers
-    times = as_times(values, None, "M", None)
-    return as_numbers(values) if np.isnat(times).any() else times
-
-
-def _holders(seen: Factorised, known: Factorised, entities: Entities) -> np.ndarray:
-    """The entities, or else the rows, that hold each known value. Only those seen can count."""
-    count = len(seen.distinct)
-    return _among(known, seen, entities.holders(seen.index, count)).astype(float)
-
-
-def _among(known: Factorised, seen: Factorised, counts: np.ndarray) -> np.ndarray:
-    """From counts of the values in a sample to counts of those in its census."""
-    if known is seen:
-        return counts
-    found = pd.Index(seen.distinct).get_indexer(known.distinct)
-    return np.where(found < 0, 0, counts[..., found]) if counts.size else 0 * found
-
-
 def _reason_to_leave_out(
     table: Table, position: int, known: Factorised, declared: str | None, census: Census | None
 ) -> str | None:
@@ -275,32 +203,6 @@ def _reason_to_leave_out(
     if not declared and is_text and (len(values) > MAX_CATEGORIES or is_cut_short):
         return f"over {MAX_CATEGORIES:,} labels"
     return None
-
-
-def _fit_column(
-    name: Label,
-    seen: Factorised,
-    counts: np.ndarray,
-    declared: str | None,
-    max_bins: int,
-    evidence: np.ndarray,
-    holders: np.ndarray | None,
-) -> Column:
-    """Bins follow the `evidence`, which counts an entity once where it keeps its value."""
-    values, kind = seen.distinct, seen.distinct.dtype.kind
-    is_binary = kind in "biuf" and len(values) <= 2 and set(values.tolist()) <= {0, 1}
-    is_reversed = seen.ordered and values.tolist() == [1, 0]
-    if not len(values) or (is_binary and not is_reversed and declared != "numeric"):
-        return CategoricalColumn.plain(name, np.array([0, 1], values.dtype))
-    if declared != "numeric":
-        if declared or seen.declared or kind == "O":
-            codes = _MAX_DECLARED_CODES if declared else _MAX_LABEL_CODES
-            return CategoricalColumn.fit(name, values, counts, seen, codes)
-        # Where numbers seldom repeat, new rows will hold others, which need a density.
-        is_few = len(values) <= min(max_bins, max(10, evidence.sum() / 3))
-        if is_few and (kind in "iu" or (kind == "f" and is_whole(values))):
-            return CategoricalColumn.fit(name, values, counts, seen, max_bins)
-    return NumericColumn.fit(name, values, evidence, seen.zone, max_bins, holders)
 
 
 def _report(left_out: dict[str, list[Label]], columns: list[Column]) -> None:

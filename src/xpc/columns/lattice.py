@@ -17,6 +17,7 @@ from scipy.special import ndtr, ndtri
 from xpc.columns import stored
 from xpc.columns.axis import FARTHEST
 from xpc.columns.binning import Bins
+from xpc.columns.grid_weights import GridWeights
 
 MAX_STEPS, MAX_ATOMS = 8192, 256
 # Steps in a standard deviation, and how many times its neighbours' rows make a step a lump.
@@ -85,8 +86,8 @@ class Lattice:
 class _Marginal:
     """A column's rows as even stretches and points, some of which become atoms."""
 
-    def __init__(self, bins: Bins, whole: bool, code_rows: np.ndarray) -> None:
-        self.bins, self.whole = bins, whole
+    def __init__(self, bins: Bins, weights: GridWeights, code_rows: np.ndarray) -> None:
+        self.bins, self.weights, self.whole = bins, weights, (whole := weights.whole)
         lows, highs = (np.append(ends, bins.spikes) for ends in (bins.edges[:-1], bins.edges[1:]))
         owners = np.append(bins.owners[1:-1], bins.spike_codes)
         rows = code_rows[owners] * np.append(bins.shares[1:-1], bins.spike_shares)
@@ -111,7 +112,9 @@ class _Marginal:
         kept, count, edges = self.kept, len(self.bins.edges) - 1, self.bins.edges
         spikes, jumps = self.bins.spikes, np.append(0, np.cumsum(kept[count:]))
         x = np.sort(np.concatenate([edges, spikes, spikes]))
-        below = np.interp(x, edges, np.append(0, np.cumsum(kept[:count])))
+        below = np.interp(
+            self.weights.below(x), self.weights.below(edges), np.append(0, np.cumsum(kept[:count]))
+        )
         passed = np.searchsorted(spikes, x) + (np.diff(x, prepend=-np.inf) == 0) * np.isin(
             x, spikes
         )
@@ -127,12 +130,13 @@ class _Marginal:
         scores = ndtri((np.interp(bounds, x, below) + 0.5) / (total + 1))
         places = np.append(0, np.cumsum(np.rint(np.diff(scores) * fineness).clip(1)))
         ranks = ndtr(np.interp(np.arange(places[-1]), places, scores)) * (total + 1) - 0.5
-        edges = np.interp(np.delete(ranks, places[:-1].astype(int)), below, x)
+        edges = np.interp(np.delete(ranks, places[:-1].astype(int)), below, self.weights.below(x))
+        edges = edges if self.weights.is_even else self.weights.inverse(edges, x[0], x[-1])
         edges = np.floor(edges) + 0.5 if self.whole else _shortened(edges)
         edges = np.union1d(edges.clip(bounds[0], bounds[-1]), bounds)
         for _ in range(_MERGING_ROUNDS + 1):
             ends = edges if self.whole else np.nextafter(edges, -np.inf)
-            rows = np.diff(np.interp(ends, x, below))
+            rows = np.diff(np.interp(self.weights.below(ends), self.weights.below(x), below))
             edges, before = _without_slivers(edges, rows, np.isin(edges, bounds)), edges
         is_held = rows > 1e-9
         return np.append(before[0], before[1:][is_held]), rows[is_held]
@@ -155,13 +159,15 @@ class _Marginal:
         return edges, rows
 
 
-def find_lattice(bins: Bins, whole: bool, code_rows: np.ndarray, gain: float) -> Lattice | None:
+def find_lattice(
+    bins: Bins, weights: GridWeights, code_rows: np.ndarray, gain: float
+) -> Lattice | None:
     """The cheapest lattice, if one repays the `gain` in nats that other numbers offer."""
     if np.abs(bins.usual).max() > FARTHEST / 1e4:
         return None
     least, best = _LOST_OFF_LATTICE * gain + _TOLERATED, None
     for fineness, ratio in _DESIGNS:
-        marginal = _Marginal(bins, whole, code_rows)
+        marginal = _Marginal(bins, weights, code_rows)
         edges, rows = marginal.without_lumps(fineness, ratio)
         if len(rows) >= _FEWEST_STEPS and (cost := _cost(rows, code_rows.sum(), gain)) < least:
             least, best = (
@@ -170,7 +176,7 @@ def find_lattice(bins: Bins, whole: bool, code_rows: np.ndarray, gain: float) ->
             )
         if least < _TOLERATED / 4:
             break
-    return best and _padded(*best, bins, whole)
+    return best and _padded(*best, bins, weights.whole)
 
 
 def _cost(rows: np.ndarray, total: float, gain: float) -> float:

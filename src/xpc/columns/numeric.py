@@ -13,7 +13,8 @@ import numpy as np
 
 from xpc.columns import stored
 from xpc.columns.axis import FARTHEST, Axis
-from xpc.columns.binning import Bins, find_bins
+from xpc.columns.binning import Bins, find_bins, find_sentinels, find_spikes
+from xpc.columns.calendar import CLOSED
 from xpc.columns.column import (
     COMPARISONS,
     Column,
@@ -26,9 +27,12 @@ from xpc.columns.column import (
 )
 from xpc.columns.entities import LEAST_HOLDERS
 from xpc.columns.grid import UNIT
+from xpc.columns.grid_weights import GridWeights
 from xpc.columns.lattice import Lattice
 from xpc.columns.ranges import Parts, Ranges
 from xpc.io.values import Factorised, as_objects, require_finite
+
+_MIDDLE = 0.499  # of a weight: exactly half may fall between two open days
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,7 @@ class NumericColumn(Column):
     name: Label
     axis: Axis
     bins: Bins
+    weights: GridWeights
     zone: str | None = None
     lattice: Lattice | None = None
 
@@ -48,13 +53,28 @@ class NumericColumn(Column):
         zone: str | None,
         max_bins: int,
         holders: np.ndarray | None = None,
+        sentinels: Any = slice(0),
     ) -> "NumericColumn":
-        """`holders` are the entities that hold each value, if those have several rows."""
+        """`holders` are the entities that hold each value, if those have several rows.
+
+        `sentinels` picks the values that are known to stand for a state.
+        """
         axis = Axis.fit(values, zone).on_grid(values)
         x, index = np.unique(axis.positions(values), return_inverse=True)
         is_shared = holders is None or np.bincount(index, holders) >= LEAST_HOLDERS
-        bins = find_bins(x, np.bincount(index, counts), axis.whole, max_bins, is_shared)
-        return cls(name, axis, bins, zone)
+        counts = np.bincount(index, counts)
+        numbers = np.abs(x) + 0.5 if axis.unit else axis.grid.numbers(x)  # times have no odd digits
+        is_sentinel = find_sentinels(x, counts, numbers, is_shared) | np.isin(
+            x, axis.positions(values[sentinels])
+        )
+        weights = GridWeights.find(axis, x[~is_sentinel], counts[~is_sentinel])
+        if len(weights.periods) > 1:  # spikes tell round figures better, if they all repeat
+            hours = GridWeights(True, calendar=weights.calendar)
+            is_plain = ~(is_sentinel | (find_spikes(x, counts, hours) & is_shared))
+            is_needed = len(GridWeights.find(axis, x[is_plain], counts[is_plain]).periods) > 1
+            weights = weights if is_needed else hours
+        bins = find_bins(x, counts, weights, max_bins, is_shared, is_sentinel)
+        return cls(name, axis, bins, weights, zone)
 
     @property
     def cardinality(self) -> int:
@@ -80,13 +100,16 @@ class NumericColumn(Column):
             return np.floor(x) if self.axis.unit else np.rint(x)
         return x
 
-    def encode(self, cells: Factorised) -> tuple[np.ndarray, np.ndarray]:
-        return self.encode_positions(self.positions(cells))
+    def values_at(self, positions: np.ndarray) -> np.ndarray:
+        return self.axis.values(np.where(np.isnan(positions), self._ordinary[0], positions))
 
-    def encode_positions(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """As `encode`."""
-        codes, logs = self._locate(x)
+    def encode(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        codes, logs = self._locate(positions)
         return codes, logs - np.log(self.axis.grid.step)
+
+    @property
+    def sentinels(self) -> np.ndarray:
+        return self.bins.sentinels
 
     def _snap(self, x: np.ndarray) -> np.ndarray:
         """Move to a spike what differs from it only as a float32 or printed copy would."""
@@ -101,13 +124,20 @@ class NumericColumn(Column):
     def _log_densities(self) -> np.ndarray:
         """Of each piece, and of each tail where it starts."""
         bins = self.bins
-        widths = np.concatenate([bins.scales[:1] / 2, np.diff(bins.edges), bins.scales[1:] / 2])
+        widths = np.concatenate([bins.scales[:1] / 2, self._widths, bins.scales[1:] / 2])
         return np.log(bins.shares) - np.log(widths)
+
+    @cached_property
+    def _widths(self) -> np.ndarray:
+        return self.weights.between(self.bins.edges[:-1], self.bins.edges[1:])
 
     def _locate(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         bins = self.bins
         pieces = np.searchsorted(bins.edges, x, side="right") - (x == bins.edges[-1])
         codes, logs = bins.owners[pieces], self._log_densities[pieces]
+        if not self.weights.is_even:
+            is_inside = (pieces > 0) & (pieces < len(bins.edges))
+            logs[is_inside] += np.log(self.weights.at(x[is_inside]))
         for side, outside in ((0, x < bins.edges[0]), (-1, x > bins.edges[-1])):
             if not outside.any():
                 continue
@@ -154,14 +184,62 @@ class NumericColumn(Column):
         return self.bins.centres
 
     def best(self, probabilities: np.ndarray) -> np.ndarray:
-        return self.nearest(probabilities @ self.centres)
+        return self.likeliest_or_mean(probabilities @ self.fill_functions)
+
+    @cached_property
+    def fill_functions(self) -> np.ndarray:
+        """`fill_terms` for each code. A sentinel that shares its code counts as ordinary."""
+        centres, (codes, logs) = self.centres.copy(), self._locate(self.sentinels)
+        centres[codes[logs > -0.1]] = self.sentinels[logs > -0.1]
+        return self.fill_terms(centres)
+
+    def fill_terms(self, x: np.ndarray) -> np.ndarray:
+        """For each position: its place if it is ordinary, and whether it is each sentinel."""
+        is_sentinel = np.equal.outer(x, self.sentinels)
+        return np.column_stack([(x - self._middle) * ~is_sentinel.any(axis=1), is_sentinel])
+
+    def mean_of(self, expectations: np.ndarray) -> np.ndarray:
+        """The mean position, for expectations of `fill_terms`."""
+        return expectations @ np.append(1, self.sentinels - self._middle) + self._middle
+
+    @cached_property
+    def _middle(self) -> float:
+        """Positions count from here in a mean, so that its error is relative to the spread."""
+        return float(np.median(self.bins.centres).clip(*self.bins.usual))
+
+    def likeliest_or_mean(self, expectations: np.ndarray, is_computed: bool = False) -> np.ndarray:
+        """The fills for expectations of `fill_terms`: the likeliest state, and no blend."""
+        chances = expectations[:, 1:]
+        ordinary = (1 - chances.sum(axis=1)).clip(1e-12)
+        means = expectations[:, 0] / ordinary + self._middle
+        if is_computed:  # which may lie beyond the range seen
+            means = np.rint(means) if self.axis.whole else means
+        else:
+            means = self.nearest(means.clip(*self._ordinary))
+        states = np.column_stack([ordinary, chances]).argmax(axis=1)
+        return np.where(states == 0, means, np.append(0, self.sentinels)[states])
 
     def nearest(self, x: np.ndarray) -> np.ndarray:
-        """The values on the grid and in the range seen that are nearest to these positions."""
-        return self.axis.values(np.rint(self._clip(x)) if self.axis.whole else self._clip(x))
+        """The positions nearest to these that are on the grid, and like those that were seen."""
+        x = self.within_seen(np.rint(x) if self.axis.whole else x)
+        usual = self.weights.usual_near(x.clip(*self._ordinary), *self._ordinary)
+        return np.where(np.isin(x, self.bins.far_points), x, usual)
 
-    def _clip(self, x: np.ndarray) -> np.ndarray:
-        return np.clip(x, *self.axis.positions(self.axis.extent))
+    @cached_property
+    def _ordinary(self) -> np.ndarray:
+        """The least and the greatest value that is neither wild nor a sentinel."""
+        half = 0.5 * self.axis.whole
+        return np.add(self.bins.usual, [half, -half]).clip(*self.axis.positions(self.axis.extent))
+
+    def within_seen(self, x: np.ndarray) -> np.ndarray:
+        """Positions beyond the ordinary values move to the end of these, but for far points."""
+        return np.where(np.isin(x, self.bins.far_points), x, x.clip(*self._ordinary))
+
+    def is_possible(self, positions: np.ndarray) -> np.ndarray:
+        is_possible = (positions >= self.bins.bounds[0]) & (positions <= self.bins.bounds[1])
+        if self.weights.calendar:
+            is_possible &= self.weights.calendar.at(positions) > 1e3 * CLOSED
+        return is_possible | np.isin(positions, self.bins.far_points)
 
     @property
     def _edges(self) -> np.ndarray:
@@ -183,7 +261,9 @@ class NumericColumn(Column):
         reach[tail] = bins.scales[side] + np.abs(near[tail] - bins.edges[side])
         parts = Parts(bins.owners[pieces], fractions, near, far, np.where(lower, -reach, reach))
         fractions[tail] = (bins.scales[side] / reach[tail]) ** 2 * (1 - parts.ratios()[tail] ** 2)
-        fractions[~tail] = (high - low)[~tail] / np.diff(bins.edges)[pieces[~tail] - 1]
+        fractions[~tail] = (
+            self.weights.between(low[~tail], high[~tail]) / self._widths[pieces[~tail] - 1]
+        )
         parts = parts._replace(masses=fractions * bins.shares[pieces])
 
         points = bins.spikes[selection.contains(bins.spikes)]
@@ -199,18 +279,19 @@ class NumericColumn(Column):
         parts = self.parts(selection)
         chosen = pick(parts.owners, parts.masses, codes, rng)
         parts, uniform = Parts(*(part[chosen] for part in parts)), rng.random(len(codes))
-        stretch = np.where(parts.reach == 0, parts.far - parts.near, 0) * uniform
+        x = self.weights.place(
+            parts.near, np.where(parts.reach == 0, parts.far, parts.near), uniform
+        )
         with np.errstate(over="ignore"):
             beyond = parts.reach * ((1 - uniform * (1 - parts.ratios() ** 2)) ** -0.5 - 1)
-            x = np.clip(parts.near + stretch + beyond, -FARTHEST, FARTHEST)
+            x = np.where((parts.reach == 0) & (parts.near < parts.far), x, parts.near + beyond)
+            x = np.clip(x, -FARTHEST, FARTHEST)
         if self.axis.whole:
             ends = np.sort([parts.near, parts.far], axis=0)
             x = np.where(ends[0] < ends[1], np.clip(np.rint(x), ends[0] + 0.5, ends[1] - 0.5), x)
         # A draw from a tail moves to the end of the range seen, unless that is not selected.
-        seen = self._clip(x)
-        if selection is None:
-            return self.axis.values(seen)
-        return selection.exactly(np.where(selection.contains(seen), seen, x))
+        seen = self.within_seen(x)
+        return seen if selection is None else np.where(selection.contains(seen), seen, x)
 
     def spike_heights(self) -> np.ndarray:
         # A spike is at least as narrow as the narrowest bin.
@@ -223,6 +304,11 @@ class NumericColumn(Column):
         bins = self.bins
         x = (bins.edges[:-1] + bins.edges[1:]) / 2
         x = np.where(np.isin(x, bins.spikes), (x + bins.edges[1:]) / 2, x)
+        x = (
+            x
+            if self.weights.is_even
+            else self.weights.place(bins.edges[:-1], bins.edges[1:], _MIDDLE)
+        )
         if self.axis.whole:
             x = np.concatenate([np.rint(x), bins.edges[[0, -1]] + [-0.5, 0.5]])
             owners, logs = self._locate(x)
@@ -230,7 +316,7 @@ class NumericColumn(Column):
             x, owners = np.append(x, bins.spikes), np.append(bins.owners[1:-1], bins.spike_codes)
             logs = np.append(self._log_densities[1:-1], np.log(bins.spike_shares))
         top = greatest(owners, logs)
-        return self.axis.values(x[top]), logs[top] - np.log(self.axis.grid.step)
+        return x[top], logs[top] - np.log(self.axis.grid.step)
 
     def entropies(self) -> np.ndarray:
         bins = self.bins
@@ -248,8 +334,17 @@ class NumericColumn(Column):
 
     def means(self, selection: Any = None) -> np.ndarray:
         parts = self.parts(selection)
-        x = self.axis.grid.numbers(parts.means(self.axis.whole)) + float(self.axis.origin)
+        x = self.numbers_at(self._part_means(parts))
         return weighted_means(parts.owners, parts.masses, x, self.cardinality)
+
+    def _part_means(self, parts: Parts) -> np.ndarray:
+        x, is_inner = parts.means(self.axis.whole), parts.reach == 0
+        x[is_inner] = self.weights.means(parts.near[is_inner], parts.far[is_inner])
+        is_beyond = (x < self.bins.bounds[0]) | (x > self.bins.bounds[1])
+        return np.where(is_beyond, self.within_seen(x), x)
+
+    def numbers_at(self, positions: np.ndarray) -> np.ndarray:
+        return self.axis.grid.numbers(positions) + float(self.axis.origin)
 
     def from_mean(self, mean: float) -> Any:
         return self.axis.from_mean(mean)
@@ -263,6 +358,27 @@ class NumericColumn(Column):
         )
 
     def _select(self, op: str, cells: Factorised) -> Selection:
+        return self.bounded(self._compare(op, cells))
+
+    def bounded(self, chosen: Ranges) -> Ranges:
+        """What a Gaussian spills over a bound counts as the outermost value, as in draws."""
+        for is_upper, (bound, end) in enumerate(zip(self.bins.bounds, self._ordinary, strict=True)):
+            if abs(bound) < FARTHEST:
+                at, sides = [is_upper and self.axis.whole], [not is_upper, is_upper]
+                beyond = Ranges(self, np.array([bound]), np.array(at, bool), np.array(sides, bool))
+                inside = ~beyond | self._points(self.bins.far_points)
+                chosen = ~(~chosen & inside) if chosen.contains(np.array(end)) else chosen & inside
+        return chosen
+
+    def _points(self, x: np.ndarray) -> Ranges:
+        """The selection of sorted positions."""
+        if not self.axis.whole:
+            return Ranges(self, x, np.ones(len(x), bool), np.zeros(len(x) + 1, bool))
+        cuts = np.union1d(x - 0.5, x + 0.5)
+        at = np.isin(cuts, x - 0.5)
+        return Ranges(self, cuts, at, np.append(False, at))
+
+    def _compare(self, op: str, cells: Factorised) -> Ranges:
         values = self.axis.read(cells)
         x, firsts = np.unique(self._snap(self.axis.positions(values)), return_index=True)
         if op in COMPARISONS:
@@ -276,14 +392,12 @@ class NumericColumn(Column):
         if not self.axis.whole or is_between:
             at, between = np.ones(len(x), bool), np.zeros(len(x) + 1, bool)
             return Ranges(self, x, at, between, dict(zip(x, values[firsts], strict=True)))
-        x = x[(x == np.rint(x)) & (np.abs(x) < 2**52)]
-        cuts = np.union1d(x - 0.5, x + 0.5)
-        at = np.isin(cuts, x - 0.5)
-        return Ranges(self, cuts, at, np.append(False, at))
+        return self._points(x[(x == np.rint(x)) & (np.abs(x) < 2**52)])
 
     def to_json(self) -> dict[str, Any]:
         lattice = None if self.lattice is None else self.lattice.to_json()
-        return {"type": "numeric", **self.axis.to_json(), **self.bins.to_json(), "lattice": lattice}
+        parts = self.axis.to_json() | self.bins.to_json() | self.weights.to_json()
+        return {"type": "numeric", **parts, "lattice": lattice}
 
     @classmethod
     def from_json(cls, name: Label, record: Any) -> "NumericColumn":
@@ -291,7 +405,7 @@ class NumericColumn(Column):
         bins = Bins.from_json(record, axis.whole)
         least, most = axis.positions(axis.extent)
         stored.require(bins.edges[0] <= least <= most <= bins.edges[-1], "'extent'")
-        column = cls(name, axis, bins, axis.zone)
+        column = cls(name, axis, bins, GridWeights.from_json(record, axis), axis.zone)
         if (lattice := stored.field(record, "lattice", dict, type(None))) is None:
             return column
         column = replace(column, lattice=Lattice.from_json(lattice, axis.whole))
@@ -312,7 +426,9 @@ class FineNumbers(NumericColumn):
     lattice: Lattice
 
     def __init__(self, coarse: NumericColumn) -> None:
-        super().__init__(coarse.name, coarse.axis, coarse.bins, coarse.zone, coarse.lattice)
+        super().__init__(
+            coarse.name, coarse.axis, coarse.bins, coarse.weights, coarse.zone, coarse.lattice
+        )
 
     @property
     def cardinality(self) -> int:
@@ -350,7 +466,7 @@ class FineNumbers(NumericColumn):
     def centres(self) -> np.ndarray:
         parts = self.parts(None)
         means = weighted_means(
-            parts.owners, parts.masses, parts.means(self.axis.whole), self.cardinality
+            parts.owners, parts.masses, self._part_means(parts), self.cardinality
         )
         return means.clip(*self.bins.usual)
 
@@ -358,11 +474,13 @@ class FineNumbers(NumericColumn):
         # A step of a tail is narrow enough to count as even, and the rest has next to no mass.
         parts = self.parts(None)
         x = parts.means(False)
-        logs = self.encode_positions(np.rint(x) if self.axis.whole else x)[1]
+        logs = self.encode(np.rint(x) if self.axis.whole else x)[1]
         return np.bincount(parts.owners, -parts.masses * logs, self.cardinality)
 
     def modes(self) -> tuple[np.ndarray, np.ndarray]:
         parts = self.parts(None)
-        x = parts.means(self.axis.whole)[greatest(parts.owners, parts.masses)]
+        x, is_inner = parts.means(self.axis.whole), parts.reach == 0
+        x[is_inner] = self.weights.place(parts.near[is_inner], parts.far[is_inner], _MIDDLE)
+        x = x[greatest(parts.owners, parts.masses)]
         x = np.rint(x) if self.axis.whole else x
-        return self.axis.values(x), self.encode_positions(x)[1]
+        return x, self.encode(x)[1]

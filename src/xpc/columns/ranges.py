@@ -56,18 +56,14 @@ class Ranges(Selection):
     # The values that were named at some cuts, where a float may not hold them.
     named: dict[float, Any] = field(default_factory=dict)
 
-    def exactly(self, x: np.ndarray) -> np.ndarray:
-        """The values at selected positions."""
-        values = self.column.axis.values(x)
-        for position, value in self.named.items() if self.column.axis.origin else ():
-            values[x == position] = value
-        return values
-
     def just_above(self, x: np.ndarray) -> np.ndarray:
         return self.between[np.searchsorted(self.cuts, x, side="right")]
 
-    def contains(self, x: np.ndarray) -> np.ndarray:
-        return np.where(np.isin(x, self.cuts), np.isin(x, self.cuts[self.at]), self.just_above(x))
+    def contains(self, positions: np.ndarray) -> np.ndarray:
+        found = np.searchsorted(self.cuts, positions, side="right")
+        is_cut = np.append(np.nan, self.cuts)[found] == positions
+        is_selected = np.where(is_cut, np.append(False, self.at)[found], self.between[found])
+        return is_selected & ~np.isnan(positions)
 
     def __and__(self, other: "Ranges") -> "Ranges":
         cuts = np.union1d(self.cuts, other.cuts)

@@ -2,17 +2,17 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpc._parallel import SERIAL, Workers
 from xpc.columns import stored
 from xpc.columns.categorical import CategoricalColumn
-from xpc.columns.column import UNKNOWN, Column, Label, Selection
+from xpc.columns.column import Column, Label, Selection
 from xpc.columns.disclosure import Disclosure
 from xpc.columns.entities import Entities
 from xpc.columns.left_out import LeftOut
@@ -33,6 +33,11 @@ _ROWS_OF_A_GIVEN_CIRCUIT = 1e6  # assumed, for the score of an unknown value
 class Encoded:
     rows: Rows
     log_offsets: np.ndarray | None  # (rows,) to add to the circuit's scores; None if all are 0
+
+
+class Cells(NamedTuple):
+    positions: np.ndarray  # (columns, rows); NaN where a cell is missing or its label is unknown
+    log_offsets: np.ndarray  # (rows,) what unknown labels take from the scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,9 +140,6 @@ class Schema:
     def storage(self, j: int) -> Storage:
         return self.storages[j if len(self.storages) > 1 else 0]
 
-    def _values(self, j: int, array: np.ndarray) -> Values:
-        return Values(array, self.column(j).zone, self.storage(j).objects)
-
     def same_codes(self, other: "Schema") -> bool:
         """Whether each code stands for the same values, in the same proportions, in both."""
         is_named = not any(isinstance(s.input_names, range) for s in (self, other))
@@ -175,45 +177,80 @@ class Schema:
         self, X: Any, handle_unknown: str, *, hide: int | None = None, workers: Workers = SERIAL
     ) -> Encoded:
         """The codes of X. Modelled column `hide` is unobserved, whatever X holds there."""
-        if handle_unknown not in ("rare", "missing", "error"):
-            choices = '"rare", "missing" or "error"'
-            raise InputError(f"handle_unknown must be {choices}, not {handle_unknown!r}.")
         table = as_table(X)
         sources = self.sources(table, hide)
+        _check_handling(handle_unknown)
         if self.is_binary and (sources is self.positions or min(sources) >= 0):
             rows = table.pack_binary(sources, workers)
             if rows is not None:
                 return Encoded(rows if hide is None else _hide_bit(rows, hide), None)
+        offsets = np.zeros(table.shape[0])
+        return self._pack(self._columns(table, handle_unknown, hide, offsets), offsets)
 
-        codes = np.full((len(sources), table.shape[0]), MISSING, np.int16)
-        offsets, unknown = np.zeros(table.shape[0]), {}
-        fine = codes.copy() if self.has_detail else codes
-        places = np.full(codes.shape if self.has_detail else (0, 0), np.nan)
-        penalty = -math.log(_UNKNOWN_RARITY) - math.log1p(self.row_count)
-        for j, source in enumerate(sources):
+    def read(self, X: Any, handle_unknown: str, hide: int | None = None) -> Cells:
+        """As `encode`, but the positions of the cells."""
+        table = as_table(X)
+        _check_handling(handle_unknown)
+        if self.is_binary:
+            encoded = self.encode(table, handle_unknown, hide=hide)
+            codes, offsets = encoded.rows.codes().T, encoded.log_offsets
+            return Cells(
+                np.where(codes < 0, np.nan, codes),
+                np.zeros(table.shape[0]) if offsets is None else offsets,
+            )
+        positions, offsets = (
+            np.full((len(self.names), table.shape[0]), np.nan),
+            np.zeros(table.shape[0]),
+        )
+        for j, distinct, index in self._columns(table, handle_unknown, hide, offsets):
+            positions[j] = np.append(distinct, np.nan)[index]
+        return Cells(positions, offsets)
+
+    def pack(self, positions: np.ndarray) -> Encoded:
+        """The codes of (columns, rows) positions."""
+        if self.is_binary:
+            return Encoded(pack_codes(np.fmax(positions, MISSING).T, self.cardinalities), None)
+        columns = ((j, column, slice(-1)) for j, column in enumerate(positions))
+        return self._pack(columns, np.zeros(positions.shape[1]))
+
+    def _columns(
+        self, table: Table, handle_unknown: str, hide: int | None, offsets: np.ndarray
+    ) -> Iterator[tuple[int, np.ndarray, Any]]:
+        """Each column's distinct positions and their index. Unknown values add to `offsets`."""
+        unknown, penalty = {}, math.log(_UNKNOWN_RARITY) + math.log1p(self.row_count)
+        for j, source in enumerate(self.sources(table, hide)):
             if j == hide or source < 0:
                 continue
             with about_column(self.names[j]):
                 cells = table.factorised(source)
-                column = self.fine.column(j)
-                if self.has_detail and isinstance(column, NumericColumn):
-                    places[j] = cells.spread(positions := column.positions(cells), np.nan)
-                    own, logs = column.encode_positions(positions)
-                else:
-                    own, logs = column.encode(cells)
-            if (is_new := own == UNKNOWN).any():
+                distinct = self.column(j).positions(cells)
+            if (is_new := np.isnan(distinct)).any():
                 unknown[self.names[j]] = as_objects(cells.distinct[is_new], cells.zone).tolist()
-                own[is_new], logs[is_new] = MISSING, penalty if handle_unknown == "rare" else 0.0
-            fine[j] = cells.spread(own, MISSING)
-            if self.has_detail:
-                coarse, shares, _ = self.column(j).nesting
-                codes[j] = cells.spread(np.where(is_new, MISSING, coarse[own]), MISSING)
-                logs += np.where(is_new, 0, np.log(shares[own]))
-            if logs.any():
-                offsets += cells.spread(logs, 0.0)
+                offsets -= cells.spread(is_new, False) * (penalty * (handle_unknown == "rare"))
+            yield j, distinct, cells.index
         if unknown:
             _report_unknown(unknown, handle_unknown)
-        detail = Detail(frozen(fine.T), frozen(places.T)) if self.has_detail else None
+
+    def _pack(self, columns: Iterable[tuple[int, np.ndarray, Any]], offsets: np.ndarray) -> Encoded:
+        codes = np.full((len(self.names), len(offsets)), MISSING, np.int16)
+        fine = codes.copy() if self.has_detail else codes
+        positions = np.full(codes.shape if self.has_detail else (0, 0), np.nan)
+        for j, distinct, index in columns:
+            column, known = self.fine.column(j), np.flatnonzero(~np.isnan(distinct))
+            # One more entry stands for the missing cells, whose index is -1.
+            found, logs = np.full(len(distinct) + 1, MISSING), np.zeros(len(distinct) + 1)
+            found[known], logs[known] = column.encode(distinct[known])
+            fine[j] = found[index]
+            if self.has_detail:
+                coarse, shares, _ = self.column(j).nesting
+                logs[known] += np.log(shares[found[known]])
+                found[known] = coarse[found[known]]
+                codes[j] = found[index]
+                if isinstance(column, NumericColumn):
+                    positions[j] = np.append(distinct, np.nan)[index]
+            if logs.any():
+                offsets += logs[index]
+        detail = Detail(frozen(fine.T), frozen(positions.T)) if self.has_detail else None
         rows = pack_codes(codes.T, self.cardinalities, detail)
         return Encoded(rows, offsets if offsets.any() else None)
 
@@ -251,53 +288,45 @@ class Schema:
             )
         return sources
 
-    def decode(
+    def draw(
         self,
         codes: np.ndarray,
         rng: np.random.Generator,
-        *,
-        within: Mapping[int, Sequence[tuple[Any, Selection]]] | None = None,
-    ) -> Any:
-        """A table like the training one, with values drawn within the (rows, columns) codes.
+        selections: Mapping[int, Selection] | None = None,
+    ) -> np.ndarray:
+        """The (columns, rows) positions of values drawn within (rows, columns) fine codes."""
+        if self.is_binary:
+            return codes.T.astype(float)
+        columns = enumerate(zip(self.fine.all_columns, codes.T.copy(), strict=True))
+        return np.array(
+            [c.draw(some, rng, (selections or {}).get(j)) for j, (c, some) in columns], float
+        )
 
-        `within` lists, for a column, sets of rows whose values must lie in a selection.
-        """
-        width = len(self.input_names)
-        is_full_array = self.container == "numpy" and len(self.positions) == width
-        if self.is_binary and is_full_array and np.dtype(self.storages[0].name).kind in "biuf":
-            return codes.astype(self.storages[0].name)
-        columns = {}
-        for j, name in enumerate(self.names):
-            column, own = self.column(j), np.ascontiguousarray(codes[:, j])
-            values = column.draw(own, rng)
-            for rows, selection in (within or {}).get(j, ()):
-                values[rows] = column.draw(own[rows], rng, selection)
-            columns[name] = self._values(j, values)
-        try:
-            return CONTAINERS[self.container].build(columns, self.storages, width)
-        except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
-            raise InputError(f"The values drawn do not fit the model's dtypes: {error}") from None
+    def values(self, j: int, positions: np.ndarray, only: Any = True) -> Values:
+        """A column on its way out."""
+        column = self.column(j)
+        return Values(column.values_at(positions), column.zone, self.storage(j).objects, only)
 
-    def fill(self, X: Any, rows: np.ndarray, values: Mapping[int, np.ndarray] | np.ndarray) -> Any:
-        """A copy of X in which the missing cells of `rows` take `values`.
+    def fill(self, X: Any, rows: np.ndarray, positions: Mapping[int, np.ndarray]) -> Any:
+        """A copy of X in which the missing cells of `rows` take these positions, but for NaN."""
+        table, filled = as_table(X), {}
+        for j, source in enumerate(self.sources(table)):
+            if j in positions and source >= 0:
+                spread = np.full(table.shape[0], np.nan)
+                spread[rows] = positions[j]
+                filled[source] = self.values(j, spread, ~np.isnan(spread))
+        return table.filled(filled)
 
-        These are given by modelled column or, if all are binary, as one matrix of codes.
-        """
-        table = as_table(X)
-        sources = self.sources(table)
-        if isinstance(values, np.ndarray):
-            data = table.data
-            if (
-                isinstance(data, np.ndarray)
-                and data.dtype.kind == "f"
-                and data.shape[1] == len(sources)
-            ):
-                return _fill_bits(data, rows, values)
-            values = {j: self.column(j).categories()[codes] for j, codes in enumerate(values.T)}
-        spread = np.zeros(table.shape[0], np.intp)
-        spread[rows] = np.arange(len(rows))
-        present = (j for j in values if sources[j] >= 0)
-        return table.filled({sources[j]: self._values(j, values[j][spread]) for j in present})
+    def fill_bits(self, X: Any, rows: np.ndarray, codes: np.ndarray) -> Any:
+        """As `fill`, for the (rows, columns) codes of a binary table."""
+        data = as_table(X).data
+        if (
+            isinstance(data, np.ndarray)
+            and data.dtype.kind == "f"
+            and data.shape[1] == codes.shape[1]
+        ):
+            return _fill_bits(data, rows, codes)
+        return self.fill(X, rows, dict(enumerate(codes.T)))
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -309,7 +338,11 @@ class Schema:
             "rows": self.row_count,
             "detail": self.has_detail,
             "left_out": [{"position": at, **c.to_json()} for at, c in self.left_out.items()],
-            "disclosures": [{"column": j, **d.to_json()} for j, d in self.disclosures.items()],
+            "disclosures": [
+                {"column": j, **d.to_json()}
+                for j, d in self.disclosures.items()
+                if j < len(self.names)
+            ],
         }
 
     @classmethod
@@ -336,7 +369,7 @@ class Schema:
         records, columns = stored.field(record, "columns", list, type(None)), None
         if records is not None:
             stored.require(len(records) == len(positions), "number of columns")
-            columns = tuple(map(_column_from_json, (names[at] for at in positions), records))
+            columns = tuple(map(column_from_json, (names[at] for at in positions), records))
         modelled = numbers if len(positions) == len(labels) else tuple(positions)
         has_detail = bool(stored.field(record, "detail", bool, type(None)))
         schema = cls(names, modelled, columns, container, storages, float(row_count), has_detail)
@@ -379,6 +412,12 @@ def _hide_bit(rows: Rows, j: int) -> Rows:
     return Rows(frozen(rows.bits & ~bit), frozen(gaps | bit), rows.cardinalities)
 
 
+def _check_handling(handle_unknown: str) -> None:
+    if handle_unknown not in ("rare", "missing", "error"):
+        choices = '"rare", "missing" or "error"'
+        raise InputError(f"handle_unknown must be {choices}, not {handle_unknown!r}.")
+
+
 def _report_unknown(unknown: dict[Label, list[Any]], handle_unknown: str) -> None:
     found = [f"column {name!r} has {listing(values, 3)}" for name, values in unknown.items()]
     if len(found) > 10:
@@ -390,7 +429,7 @@ def _report_unknown(unknown: dict[Label, list[Any]], handle_unknown: str) -> Non
     warn(f"{message} They count as {outcome}.", stacklevel=4)
 
 
-def _column_from_json(name: Label, record: Any) -> Column:
+def column_from_json(name: Label, record: Any) -> Column:
     kind = stored.field(record, "type", str)
     stored.require(kind in ("categorical", "numeric"), "column type")
     return (NumericColumn if kind == "numeric" else CategoricalColumn).from_json(name, record)

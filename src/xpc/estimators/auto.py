@@ -5,10 +5,11 @@ from typing import Any, Self
 from xpc import _options
 from xpc.circuit.circuit import Circuit
 from xpc.columns import stored
-from xpc.columns.schema import Schema
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.learn.auto import EFFORTS, learn_auto
 from xpc.learn.training import Training
+from xpc.model.learning import validation_rows
+from xpc.rules.rule_set import RuleSet
 
 
 class AutoCircuit(CircuitModel):
@@ -26,6 +27,8 @@ class AutoCircuit(CircuitModel):
     members_ : list of dict
         For each kind of member that was kept: its "kind", number of "members" and "weight".
     """
+
+    _finds_indicators = True
 
     def __init__(
         self,
@@ -46,8 +49,12 @@ class AutoCircuit(CircuitModel):
         effort = EFFORTS[_options.choice("effort", self.effort, EFFORTS)]
         rng, workers = _options.generator(self.random_state), self._workers()
 
-        def learn(schema: Schema, training: Training) -> Circuit:
-            valid = None if X_val is None else self._validation(schema, X_val)
+        def learn(rules: RuleSet, training: Training) -> Circuit:
+            valid = (
+                None
+                if X_val is None
+                else validation_rows(rules, X_val, self.handle_unknown, workers)
+            )
             circuit, self.members_ = learn_auto(training, valid, effort, rng, workers)
             return circuit
 

@@ -5,11 +5,11 @@ from typing import Any
 from xpc import _options
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
-from xpc.columns.schema import Schema
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.learn.full_table import learn_empirical
 from xpc.learn.random_circuit import MAX_DEPTH, learn_random_circuit
 from xpc.learn.training import Training
+from xpc.rules.rule_set import RuleSet
 
 
 class RandomCircuit(CircuitModel):
@@ -41,7 +41,7 @@ class RandomCircuit(CircuitModel):
     ) -> None:
         self._keep(locals())
 
-    def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
+    def _learn(self, training: Training, rules: RuleSet, workers: Workers) -> Circuit:
         return learn_random_circuit(
             training,
             _options.whole_number("max_depth", self.max_depth, 0, MAX_DEPTH),
@@ -70,5 +70,5 @@ class EmpiricalCircuit(CircuitModel):
     ) -> None:
         self._keep(locals())
 
-    def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
-        return learn_empirical(training).circuit(schema.cardinalities)
+    def _learn(self, training: Training, rules: RuleSet, workers: Workers) -> Circuit:
+        return learn_empirical(training).circuit(training.rows.cardinalities)

@@ -1,6 +1,5 @@
 """Coresets of a table under a fitted model, at once or from a stream."""
 
-import copy
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +13,10 @@ from xpc.coresets.uniform import uniform
 from xpc.errors import InputError
 from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel
-from xpc.estimators.chunked import sample_size
+from xpc.estimators.queries import model_of
 from xpc.io.partitioned import Chunk, InMemory, Partitioned
+from xpc.model.survey import sample_size
+from xpc.model.table_model import TableModel
 
 MAX_POOL_CELLS = 2**30
 _CANDIDATES_PER_ROW = 4
@@ -42,30 +43,26 @@ def coreset(
     and the paper's "greedy", "milp" (for `time_limit` seconds), "random" and "random_weights".
     "auto" is "balance" for an `AutoCircuit`, and otherwise "match".
     """
-    method = _settled(_options.choice("method", method, ("auto", *METHODS)), _require_model(model))
+    fitted = model_of(model)
+    method = _settled(_options.choice("method", method, ("auto", *METHODS)), model)
     seconds = _options.number("time_limit", time_limit, 0, 1e9)
     rng = _options.generator(random_state)
     if method == "exact" and size is not None:
         raise InputError("method='exact' takes as many rows as it needs; leave out the size")
-    table, local = model._chunks(X, sample_weight)
+    table, local = fitted.chunks(X, sample_weight)
     share = _share_of_candidates(table, _row_count(size, table.measure(), method), method)
     draws = share, method == "match", int(rng.integers(2**63)) if share < 1 else 0
-    workers = model._workers()
     pool = table.fold(
-        lambda chunk: _gather(local, chunk, *draws), Pool.join, workers, "Gathering candidates"
+        lambda chunk: _gather(local, chunk, *draws),
+        Pool.join,
+        fitted.workers,
+        "Gathering candidates",
     )
     _options.check_total_weight(pool.weight)
     if not pool.holds_all:
         pool = pool._replace(weights=pool.weights * (pool.weight / pool.weights.sum()))
     count = _row_count(size, pool.seen, method)
-    return select(pool, _problem(model, pool), count, rng, method, seconds)
-
-
-def _require_model(model: Any) -> CircuitModel:
-    if not isinstance(model, CircuitModel):
-        raise InputError(f"model must be a fitted xpc model, not {type(model).__name__}")
-    model._fitted_schema()
-    return model
+    return select(pool, _problem(fitted, pool), count, rng, method, seconds)
 
 
 def _settled(method: str, model: CircuitModel) -> str:
@@ -76,15 +73,15 @@ def _settled(method: str, model: CircuitModel) -> str:
     return "balance" if is_for_new_models or not has_matchable_edges(model.circuit_) else "match"
 
 
-def _problem(model: CircuitModel, pool: Pool) -> Problem:
-    schema = model._schema
+def _problem(model: TableModel, pool: Pool) -> Problem:
+    schema = model.learned
     is_number = schema.cardinalities > _FEW_VALUES
     is_number[is_number] = [schema.column(int(j)).is_ordered for j in np.flatnonzero(is_number)]
-    return pool.problem(model.circuit_, is_number, model._workers())
+    return pool.problem(model.circuit, is_number, model.workers)
 
 
-def _gather(model: CircuitModel, chunk: Chunk, *draws: Any) -> Pool:
-    return gather(chunk, model._encode(chunk.data).rows, model.circuit_, model._workers(), *draws)
+def _gather(model: TableModel, chunk: Chunk, *draws: Any) -> Pool:
+    return gather(chunk, model.encode(chunk.data).rows, model.circuit, model.workers, *draws)
 
 
 def _row_count(size: Any, rows: int, method: str) -> int:
@@ -122,8 +119,7 @@ class StreamingCoreset:
     def __init__(
         self, model: CircuitModel, size: int, *, method: str = "auto", random_state: Any = None
     ) -> None:
-        # The caller may go on fitting their model; the counts belong to this circuit.
-        self._model = copy.copy(_require_model(model))
+        self._model = model_of(model)
         self._method = _settled(_options.choice("method", method, ("auto", *_STREAM_SLACK)), model)
         self.size = _options.whole_number("size", size, 1)
         self._seed = int(_options.generator(random_state).integers(2**63))

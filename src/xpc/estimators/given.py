@@ -1,15 +1,16 @@
 """Models whose circuit is given: by hand, by another tool's file, or by an operation."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 from xpc.circuit import by_hand
 from xpc.circuit.building import build
-from xpc.circuit.circuit import Circuit
 from xpc.circuit.normal_columns import follow_normals
 from xpc.columns import stored
-from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.estimators.base import CircuitModel
+from xpc.model.table_model import TableModel
+from xpc.rules.rule_set import RuleSet
 
 
 class GivenCircuit(CircuitModel):
@@ -24,7 +25,7 @@ class GivenCircuit(CircuitModel):
     """
 
     log_normaliser_: float
-    _given: tuple[Schema, Circuit]
+    _given: TableModel
 
     def __init__(
         self, *, handle_unknown: str = "rare", n_jobs: int | None = None, verbose: bool = False
@@ -35,19 +36,20 @@ class GivenCircuit(CircuitModel):
         """Refit the given circuit to the rows of `X`, forgetting earlier fits; `y` is not used."""
         refitted = self._start().refit(X, sample_weight)
         self._was_given_y = y is not None
-        return self._adopt(refitted._schema, refitted.circuit_)
+        return self._adopt(refitted._model)
 
     def _start(self) -> Self:
         """The model as it was given."""
         if not hasattr(self, "_given"):
             raise InputError("there is no circuit to fit; get one from xpc.from_nodes or xpc.load")
-        return self.__sklearn_clone__()._adopt(*self._given)
+        return self.__sklearn_clone__()._adopt(self._given)
 
-    def _adopt(self, schema: Schema, circuit: Circuit) -> Self:
-        schema, circuit = follow_normals(schema, circuit)
-        self.__dict__.setdefault("_given", (schema, circuit))
+    def _adopt(self, model: TableModel) -> Self:
+        schema, circuit = follow_normals(model.learned, model.circuit)
+        model = replace(model, rules=model.rules.with_learned(schema), circuit=circuit)
         self.__dict__.pop("log_normaliser_", None)
-        return super()._adopt(schema, circuit)
+        super()._adopt(model).__dict__.setdefault("_given", self._model)
+        return self
 
     def _learned(self) -> dict[str, Any]:
         return {"log_normaliser": self.log_normaliser_} if hasattr(self, "log_normaliser_") else {}
@@ -64,15 +66,11 @@ class GivenCircuit(CircuitModel):
         return twin
 
 
-def given_model(circuit: Circuit) -> GivenCircuit:
-    """The model of a circuit whose values are its codes."""
-    return GivenCircuit()._adopt(Schema.of_codes(circuit.structure.cardinalities), circuit)
-
-
 def from_nodes(root: by_hand.AnyNode) -> GivenCircuit:
     """The fitted model of a circuit written by hand, or taken from `to_nodes`. Nodes may be shared.
 
     Columns are all positions, from 0 and without gaps, or all names, which are ordered as they
     first appear. A circuit that is not smooth or not decomposable is built, but answers no query.
     """
-    return GivenCircuit()._adopt(*build(root))
+    schema, circuit = build(root)
+    return GivenCircuit()._adopt(TableModel(RuleSet(schema), circuit).with_circuit(circuit))

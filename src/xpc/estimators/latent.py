@@ -7,7 +7,6 @@ import numpy as np
 from xpc import _options
 from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
-from xpc.columns.schema import Schema
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.estimators.xpcs import DEFAULT_REGION_BINS
 from xpc.kernels.graph import MAX_STATES
@@ -16,6 +15,8 @@ from xpc.learn.batch_em import learn_by_batches
 from xpc.learn.hidden_trees import start_hidden_tree
 from xpc.learn.region_dags import start_region_dag
 from xpc.learn.training import Training
+from xpc.model.learning import validation_rows
+from xpc.rules.rule_set import RuleSet
 
 MAX_BLOCKS, MAX_PARTITIONS, MAX_PASSES = 32, 8, 10_000
 
@@ -36,8 +37,12 @@ class _LatentLearner(CircuitModel):
         def start(training: Training) -> Circuit:
             return self._start(training, states, rng, workers.quiet())
 
-        def learn(schema: Schema, training: Training) -> Circuit:
-            valid = None if X_val is None else self._validation(schema, X_val)
+        def learn(rules: RuleSet, training: Training) -> Circuit:
+            valid = (
+                None
+                if X_val is None
+                else validation_rows(rules, X_val, self.handle_unknown, workers)
+            )
             return learn_by_batches(training, valid, start, passes, rng, workers)
 
         return self._fit(X, y, sample_weight, learn)

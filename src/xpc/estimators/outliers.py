@@ -11,10 +11,9 @@ from sklearn.base import OutlierMixin
 from xpc import _options
 from xpc.circuit.evaluate import log_likelihoods
 from xpc.columns.detail import with_detail
-from xpc.errors import InputError, XPCWarning, gathered_warnings
+from xpc.errors import XPCWarning, gathered_warnings
 from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel, record_columns
-from xpc.estimators.chunked import sample_rows
 from xpc.estimators.pipeline import Wrapper
 from xpc.estimators.xpcs import ChowLiuTree
 from xpc.io.frames import as_table
@@ -23,8 +22,12 @@ from xpc.io.subsets import take_rows
 from xpc.io.values import as_objects
 from xpc.learn.auto import EFFORTS, learn_auto
 from xpc.learn.base_tree import learn_independent
-from xpc.tasks.outliers.judge import Judge
-from xpc.tasks.outliers.remoteness import Remoteness, coordinates
+from xpc.model.learning import training_of
+from xpc.model.scores import score_samples
+from xpc.model.survey import sample_rows
+from xpc.model.table_model import TableModel
+from xpc.tasks.outliers.judge import Judge, points_of
+from xpc.tasks.outliers.remoteness import Remoteness
 from xpc.tasks.outliers.surprises import Seen
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 2e7  # to learn from
@@ -74,14 +77,13 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
         with warnings.catch_warnings(action="ignore", category=XPCWarning):
             tree = ChowLiuTree(alpha=1, **shared).fit(X)
             if self._by_density:
-                is_aside = _is_top(-_comparable_scores(tree, X), share or _REMOTEST)
+                is_aside = _is_top(-_comparable_scores(tree._fitted(), X), share or _REMOTEST)
             else:
-                seen = Seen.of(tree.impute(X), tree._schema, "missing")
-                points = coordinates(tree._schema, seen.rows, seen.positions)
+                points = points_of(first := tree._fitted(), X, Seen.of(X, first))
                 is_aside = _is_top(
-                    Remoteness(tree._schema, points, rng).distances(points), _REMOTEST
+                    Remoteness(first.learned, points, rng).distances(points), _REMOTEST
                 )
-                is_aside |= _is_top(_held_out_surprises(X, tree, rng), _MOST_SURPRISING)
+                is_aside |= _is_top(_held_out_surprises(X, first, rng), _MOST_SURPRISING)
         # A slight weight keeps their categories known.
         estimator.fit(X, sample_weight=np.where(is_aside, _SET_ASIDE, 1))
         return self._judge_by(estimator, X, rng)
@@ -98,9 +100,9 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
 
     def _judge_by(self, model: CircuitModel, X: Any, rng: np.random.Generator) -> Self:
         self.estimator_ = model
-        record_columns(self, model._schema.input_names)
-        quiet = copy.copy(model).set_params(verbose=False)
-        self._judge = Judge(model.circuit_, model._schema, quiet.impute, X, rng, model._workers())
+        record_columns(self, model._model.schema.input_names)
+        quiet = copy.copy(model).set_params(verbose=False)._fitted()
+        self._judge = Judge(model._fitted(), X, rng)
         scores, self.offset_ = -self._judge.of_training, -float(self._judge.fence)
         if self._by_density:
             low, middle = np.quantile(scores := _comparable_scores(quiet, X), [0.25, 0.5])
@@ -115,14 +117,14 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
         The median training row has 0, and about one in a hundred has less than -1. With another
         learner than `AutoCircuit` it is the log-density, with a spike as a narrow bin.
         """
-        table, model = self._model()._chunks(X)
+        table, model = self._learner()._fitted().chunks(X)
 
         def score(chunk: Any) -> np.ndarray:
             if self._by_density:
                 return _comparable_scores(model, chunk.data)
-            return -self._judge.strangeness(chunk.data, _seen(model, chunk.data))
+            return -self._judge.strangeness(chunk.data, Seen.of(chunk.data, model))
 
-        return table.map_numbers(score, self._model()._workers())
+        return table.map_numbers(score, self._learner()._workers())
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each row's score above the threshold; negative for an outlier."""
@@ -142,9 +144,10 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
         return self._explain(X, everywhere=False)
 
     def _explain(self, X: Any, everywhere: bool) -> pd.DataFrame:
-        model = self._model()
+        learner = self._learner()
+        model = learner._fitted()
         judge, table = self._judge, as_table(X)
-        seen = _seen(model, X)
+        seen = Seen.of(X, model)
         with gathered_warnings():
             is_outlier = np.ones(len(seen.rows), bool) if everywhere else self.predict(X) < 0
         rows = np.flatnonzero(is_outlier | judge.suspects(seen))
@@ -153,15 +156,15 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
         at, columns = np.nonzero((surprises >= _STRANGE_NATS) | (is_worst & is_outlier[rows, None]))
         order = np.lexsort([-surprises[at, columns], at])
         at, columns = at[order], columns[order]
-        values, sources = np.full((4, len(at)), None), model._schema.sources(table)
+        values, sources = np.full((4, len(at)), None), model.schema.sources(table)
         for j in np.unique(columns).tolist():
-            own, column = columns == j, model._schema.column(j)
+            own, column = columns == j, model.schema.column(j)
             chosen = take_rows(table.data, rows[at[own]])
             cells = as_table(chosen).factorised(sources[j])
             values[0, own] = as_objects(cells.distinct, cells.zone)[cells.index]
             with gathered_warnings():
-                values[1 : 4 if column.is_ordered else 2, own] = _expected(model, chosen, j)
-        names = np.fromiter(model._schema.names, object)[columns]
+                values[1 : 4 if column.is_ordered else 2, own] = _expected(learner, chosen, j)
+        names = np.fromiter(model.schema.names, object)[columns]
         found = {
             "row": rows[at],
             "column": names,
@@ -175,14 +178,13 @@ def _is_top(scores: np.ndarray, share: float) -> np.ndarray:
     return scores > np.quantile(scores, 1 - share)
 
 
-def _held_out_surprises(X: Any, tree: ChowLiuTree, rng: np.random.Generator) -> np.ndarray:
+def _held_out_surprises(X: Any, tree: TableModel, rng: np.random.Generator) -> np.ndarray:
     """How much less likely each row is than its cells apart, under a model of the other half."""
-    schema, workers = tree._schema, tree._workers()
-    schema = with_detail(schema, schema.encode(X, "missing").rows, None)
-    rows = schema.encode(X, "missing").rows
+    schema, workers = with_detail(tree.learned, tree.encode(X).rows, None), tree.workers
+    rows = tree.rules.with_learned(schema).encode(X, "missing", workers).rows
     found, halves = np.zeros(len(rows)), np.array_split(rng.permutation(len(rows)), 2)
     for own, other in (halves, halves[::-1]) if len(rows) >= _ROWS_TO_HALVE else ():
-        training = tree._training(schema, rows.take(other), None)
+        training = training_of(schema, rows.take(other), None)
         circuit = learn_auto(training, None, _FIRST_LOOK, rng, workers.quiet())[0]
         apart = learn_independent(training).circuit(schema.cardinalities)
         found[own] = np.subtract(
@@ -193,17 +195,12 @@ def _held_out_surprises(X: Any, tree: ChowLiuTree, rng: np.random.Generator) -> 
 
 def _expected(model: CircuitModel, X: Any, j: int) -> np.ndarray:
     """The median, low and high of a column given each row, or only its likeliest label."""
-    column, name = model._schema.column(j), model._schema.names[j]
+    column = model._model.schema.column(j)
+    name = column.name
     if not column.is_ordered:
         return model.categories(name)[model.predict_proba(X, name).argmax(axis=1)][None]
     found = model.predict_quantiles(X, name, (0.5, 0.05, 0.95)).T
     return found if column.zone else as_objects(found.ravel(), None).reshape(found.shape)
-
-
-def _seen(model: CircuitModel, X: Any) -> Seen:
-    if not len((seen := Seen.of(X, model._schema, model.handle_unknown)).rows):
-        raise InputError("X has no rows")
-    return seen
 
 
 def _some_rows(X: Any, model: CircuitModel, rng: np.random.Generator) -> Any:
@@ -213,13 +210,13 @@ def _some_rows(X: Any, model: CircuitModel, rng: np.random.Generator) -> Any:
     return X if count <= most else take_rows(X, np.sort(rng.choice(count, most, False)))
 
 
-def _comparable_scores(model: CircuitModel, X: Any) -> np.ndarray:
+def _comparable_scores(model: TableModel, X: Any) -> np.ndarray:
     """A point mass beside densities would rank rows by the units of their columns."""
-    scores, schema = model.score_samples(X), model._schema
+    scores, schema = score_samples(model, X), model.learned
     columns = range(0 if schema.is_binary else len(schema.names))
     heights = {j: own for j in columns if (own := schema.column(j).spike_heights()).any()}
     if heights:
         with warnings.catch_warnings(action="ignore", category=XPCWarning):
-            codes = model._encode(X).rows.codes()
+            codes = model.encode(X).rows.codes()
         scores += sum(np.append(own, 0)[codes[:, j]] for j, own in heights.items())
     return scores

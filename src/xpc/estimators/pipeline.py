@@ -17,20 +17,21 @@ from sklearn.utils.validation import column_or_1d
 
 from xpc import _options
 from xpc.columns.inference import require_cells
-from xpc.columns.numeric import NumericColumn
 from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel, accept_any_table, record_columns
-from xpc.estimators.fitted import NotFittedError
 from xpc.estimators.given import GivenCircuit
-from xpc.estimators.row_queries import DEFAULT_QUANTILES, STRATEGIES
+from xpc.estimators.queries import NotFittedError
 from xpc.io.containers import Table
 from xpc.io.frames import as_table
 from xpc.io.names import Names
 from xpc.io.subsets import select_columns, with_column
 from xpc.io.values import Label
 from xpc.kernels.graph import MAX_STATES
+from xpc.model import predictions
+from xpc.model.fills import STRATEGIES
+from xpc.model.predictions import DEFAULT_QUANTILES
 
 _TARGET = "xpc target"
 
@@ -64,9 +65,9 @@ class Wrapper(BaseEstimator):
 
     def _fit_rows(self, X: Any, sample_weight: Any) -> None:
         self.estimator_ = self._new_estimator().fit(X, sample_weight=sample_weight)
-        record_columns(self, self.estimator_._schema.input_names)
+        record_columns(self, self.estimator_._model.schema.input_names)
 
-    def _model(self) -> CircuitModel:
+    def _learner(self) -> CircuitModel:
         if not hasattr(self, "estimator_"):
             raise NotFittedError.of(self)
         return self.estimator_
@@ -105,13 +106,15 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Wrapper):
 
     def transform(self, X: Any) -> Any:
         """A copy of `X` without gaps, with just the training columns, in their training order."""
-        model = self._model()
-        filled = model.impute(X, self.strategy, self.random_state)
+        model = self._learner()
+        filled = model.impute(X, self.strategy, self.random_state, everywhere=True)
         if not hasattr(filled, "columns"):
             return filled
         is_lazy = hasattr(filled, "__dask_graph__")
         header = filled._meta if is_lazy else filled
-        select = partial(select_columns, sources=_training_columns(model._schema, as_table(header)))
+        select = partial(
+            select_columns, sources=_training_columns(model._model.schema, as_table(header))
+        )
         return filled.map_partitions(select, meta=select(header)) if is_lazy else select(filled)
 
 
@@ -125,7 +128,7 @@ class _Predictor(Wrapper):
         table, estimator = as_table(X), self._new_estimator()
         if isinstance(estimator, GivenCircuit):
             classes = int(target.max()) + 1 if kind == "categorical" else 0
-            self._target = _column_for_labels(estimator._start()._schema, table, classes)
+            self._target = _column_for_labels(estimator._start()._model.schema, table, classes)
         else:
             self._target = table.shape[1] if isinstance(table.labels, range) else _TARGET
             estimator.set_params(
@@ -137,7 +140,7 @@ class _Predictor(Wrapper):
 
     def _joined(self, X: Any) -> Any:
         """X with a column in the target's place."""
-        names, table = self._model()._schema.input_names, as_table(X)
+        names, table = self._learner()._model.schema.input_names, as_table(X)
         is_named = not isinstance(table.labels, range) and not isinstance(names, range)
         if not is_named and table.shape[1] != self.n_features_in_:
             raise InputError(
@@ -164,18 +167,12 @@ class CircuitRegressor(RegressorMixin, _Predictor):
 
     def predict(self, X: Any) -> np.ndarray:
         """The mean of the target given each row."""
-        model, joined = self._model(), self._joined(X)
-        j = model._schema.index(self._target)
-        means = model._schema.fine.column(j).means()
-        if isinstance(column := model._schema.fine.column(j), NumericColumn):
-            means = column.axis.grid.numbers(column.centres) + column.axis.origin
-        middle = np.median(means)
-        question = (means - middle)[:, None], lambda found: found[:, 0] + middle
-        return model._answers(model._encode(joined, hide=j).rows, {j: question})[j]
+        model = self._learner()._fitted()
+        return predictions.means(model, self._joined(X), model.schema.index(self._target))
 
     def predict_quantiles(self, X: Any, quantiles: Any = DEFAULT_QUANTILES) -> np.ndarray:
         """The (rows, quantiles) values of the target given each row."""
-        return self._model().predict_quantiles(self._joined(X), self._target, quantiles)
+        return self._learner().predict_quantiles(self._joined(X), self._target, quantiles)
 
 
 class CircuitClassifier(ClassifierMixin, _Predictor):
@@ -197,7 +194,7 @@ class CircuitClassifier(ClassifierMixin, _Predictor):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The posterior of each of `classes_`."""
-        model = self._model()
+        model = self._learner()
         found = model.predict_proba(self._joined(X), self._target)
         # A class of zero weight has no code, and a lone class is one value of a binary column.
         shares = np.zeros((len(found), max(found.shape[1], len(self.classes_))))

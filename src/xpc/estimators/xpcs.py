@@ -12,7 +12,6 @@ from xpc._parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.fragments import mix
 from xpc.columns import stored
-from xpc.columns.schema import Schema
 from xpc.errors import InputError, NotTractableError, XPCWarning
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.kernels.regions import Growth
@@ -20,6 +19,8 @@ from xpc.learn.gaps import learn_with_gaps
 from xpc.learn.training import Training
 from xpc.learn.trees import learn_tree
 from xpc.learn.xpcs import MAX_CONJUNCTION_LENGTH, MAX_REGIONS, Skeleton, XPCOptions, learn_xpcs
+from xpc.model.learning import relearned, training_rows
+from xpc.rules.rule_set import RuleSet
 
 DEFAULT_LEAF_ROWS = 128
 # A region has few rows for tables that grow with the square of the bins.
@@ -62,8 +63,10 @@ class ChowLiuTree(CircuitModel):
     ) -> None:
         self._keep(locals())
 
-    def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
-        return learn_tree(training, _options.smoothing(self.alpha)).circuit(schema.cardinalities)
+    def _learn(self, training: Training, rules: RuleSet, workers: Workers) -> Circuit:
+        return learn_tree(training, _options.smoothing(self.alpha)).circuit(
+            training.rows.cardinalities
+        )
 
 
 class _RegionLearner(CircuitModel):
@@ -77,26 +80,21 @@ class _RegionLearner(CircuitModel):
 
         `kl_divergence` can compare the two if they are deterministic.
         """
-        schema, workers = self._fitted_schema(), self._workers()
+        model, workers = self._fitted(), self._workers()
         if self._skeleton is None:
             raise NotTractableError("the model has no vtree to share: fit it with structured=True")
-        ordering, recipe = self._skeleton.ordering, _recipe(self, schema)
+        ordering, recipe = self._skeleton.ordering, _recipe(self, model.rules)
         growth = recipe.growth if ordering else recipe.growth._replace(max_regions=1)
         recipe = replace(recipe, growth=growth, ordering=ordering, skeleton=self._skeleton)
-        model, training = (
-            copy.copy(self),
-            self._training(schema, *self._weighted_rows(X, sample_weight)),
-        )
-        circuit = learn_with_gaps(
-            training, lambda rows: model._grow(rows, recipe, workers), workers
-        )
-        return model._adopt(schema, circuit)._without_rules_broken_by(X)
+        twin, training = copy.copy(self), training_rows(model, X, sample_weight)
+        circuit = learn_with_gaps(training, lambda rows: twin._grow(rows, recipe, workers), workers)
+        return twin._adopt(relearned(model, circuit, X))
 
     def _wants_leaves(self) -> bool:
         return _options.choice("leaves", self.leaves, ("trees", "gaussian")) == "gaussian"
 
-    def _learn(self, training: Training, schema: Schema, workers: Workers) -> Circuit:
-        return self._grow(training, _recipe(self, schema), workers)
+    def _learn(self, training: Training, rules: RuleSet, workers: Workers) -> Circuit:
+        return self._grow(training, _recipe(self, rules), workers)
 
     def _grow(self, training: Training, recipe: XPCOptions, workers: Workers) -> Circuit:
         raise NotImplementedError
@@ -107,7 +105,7 @@ class _RegionLearner(CircuitModel):
     def _restore_learned(self, record: dict[str, Any]) -> None:
         if not record:
             return
-        sizes = self._schema.cardinalities
+        sizes = self._model.learned.cardinalities
         ordering = stored.array_field(record, "ordering", np.int64).tolist()
         stored.require(len(set(ordering) & set(range(len(sizes)))) == len(ordering), "'ordering'")
         tree = stored.field(record, "tree", list)
@@ -250,7 +248,7 @@ class EXPC(_RegionLearner):
         return mix(members, shares).circuit(sizes, is_ensemble=True)
 
 
-def _recipe(options: Any, schema: Schema) -> XPCOptions:
+def _recipe(options: Any, rules: RuleSet) -> XPCOptions:
     length = _options.whole_number(
         "conjunction_length", options.conjunction_length, 1, MAX_CONJUNCTION_LENGTH
     )
@@ -272,12 +270,12 @@ def _recipe(options: Any, schema: Schema) -> XPCOptions:
         _options.smoothing(options.alpha),
         _options.switch("deterministic", options.deterministic),
         structured,
-        _ordering(options.ordering, structured, schema),
+        _ordering(options.ordering, structured, rules),
         _options.number("shrinkage", options.shrinkage, 0, 1e12),
     )
 
 
-def _ordering(ordering: Any, structured: bool, schema: Schema) -> str | list[int]:
+def _ordering(ordering: Any, structured: bool, rules: RuleSet) -> str | list[int]:
     if isinstance(ordering, str) or not np.iterable(ordering):
         if (
             _options.choice("ordering, if not a list,", ordering, ("auto", "greedy", "random"))
@@ -285,9 +283,12 @@ def _ordering(ordering: Any, structured: bool, schema: Schema) -> str | list[int
         ):
             return str(ordering)
         return "greedy" if structured else "random"
-    columns = [schema.index(column) for column in ordering]
+    columns = [rules.schema.index(column) for column in ordering]
     if len(set(columns)) < len(columns):
         raise InputError("ordering names a column more than once")
-    if not any(schema.cardinalities[columns] > 1):
+    # A computed column stands for those that it follows from.
+    sources = dict.fromkeys(source for j in columns for source in sorted(rules.sources([j])))
+    columns = [rules.circuit_column[j] for j in sources]
+    if not any(rules.learned_schema.cardinalities[columns] > 1):
         raise InputError("ordering needs a column that has more than one value")
     return columns

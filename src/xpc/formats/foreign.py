@@ -9,13 +9,17 @@ from xpc.circuit.scalar import require_tables
 from xpc.circuit.vtree import Vtree
 from xpc.columns.column import Column
 from xpc.columns.schema import Schema
-from xpc.errors import InputError, XPCWarning
+from xpc.errors import InputError, XPCWarning, warn
 from xpc.formats.deeprob_json import read_json, write_json
 from xpc.formats.dot import write_dot
 from xpc.formats.jpc import read_jpc, write_jpc
 from xpc.formats.psdd import read_psdd, write_psdd
 from xpc.formats.vtree_file import read_vtree, write_vtree
 from xpc.io.values import listing
+from xpc.learn.binned import learn_binned
+from xpc.model.learning import ordered_columns
+from xpc.model.operations import bare_circuit
+from xpc.model.table_model import TableModel
 
 READERS: dict[str, Callable[[bytes], Circuit | Vtree]] = {
     ".jpc": read_jpc,
@@ -26,7 +30,20 @@ READERS: dict[str, Callable[[bytes], Circuit | Vtree]] = {
 WRITERS = {".jpc": write_jpc, ".json": write_json, ".psdd": write_psdd, ".vtree": write_vtree}
 
 
-def write_foreign(circuit: Circuit, schema: Schema, path: PathLike) -> None:
+def export(model: TableModel, path: PathLike) -> None:
+    """Write a model's circuit for another tool, in the format of the suffix."""
+    circuit = bare_circuit(model)
+    if circuit.leaves and format_suffix(path) in (".jpc", ".json"):
+        warn(
+            f"{path} cannot hold Gaussian leaves, so it gets trees over the bins, learned from"
+            " the model's own draws; its answers are near the model's, not equal",
+            stacklevel=3,
+        )
+        circuit = learn_binned(circuit, ordered_columns(model.learned), model.workers)
+    _write(circuit, model.learned, path)
+
+
+def _write(circuit: Circuit, schema: Schema, path: PathLike) -> None:
     """Write the circuit, atomically, in the format of the suffix."""
     if (suffix := format_suffix(path)) not in (suffixes := [".dot", *WRITERS]):
         raise InputError(

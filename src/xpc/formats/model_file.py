@@ -22,9 +22,14 @@ from xpc.columns import stored
 from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.formats.foreign import READERS
-from xpc.formats.migration import upgrade_header, with_disclosures
+from xpc.formats.migration import upgrade_rules, upgrade_schema
 from xpc.kernels.graph import normalise
 from xpc.kernels.packing import frozen
+from xpc.model.conditional import Conditional
+from xpc.model.missingness import state_counts
+from xpc.model.table_model import TableModel
+from xpc.rules.rule_set import RuleSet
+from xpc.rules.scales import stored_number
 
 VERSION = 3
 MAX_UNPACKED_BYTES = 1 << 31
@@ -41,24 +46,26 @@ class SavedModel:
 
     estimator: str
     options: dict[str, Any]
-    learned: dict[str, Any]  # what the estimator found out, besides the circuit
-    schema: Schema
-    circuit: Circuit
-    synthesis: dict[str, Any] | None  # the rules, gaps and keys of the table
+    learned: dict[str, Any]  # what the estimator found out, besides the model
+    model: TableModel
 
 
-def write_model(model: SavedModel, path: PathLike) -> None:
+def write_model(saved: SavedModel, path: PathLike) -> None:
     """Write the file, atomically."""
-    circuit, structure = model.circuit, model.circuit.structure
+    model, circuit, structure = saved.model, saved.model.circuit, saved.model.circuit.structure
     leaf_arrays = [leaf.to_arrays() for leaf in circuit.leaves]
     header = {
         "format": "xpc",
         "version": VERSION,
-        "estimator": model.estimator,
-        "options": model.options,
-        "learned": model.learned,
+        "estimator": saved.estimator,
+        "options": saved.options,
+        "learned": saved.learned,
         "schema": model.schema.to_json(),
-        "synthesis": model.synthesis,
+        "rules": model.rules.to_json(),
+        "missingness": [{"column": j, **found.to_json()} for j, found in model.missingness.items()],
+        "rows": model.rows,
+        "binding": list(model.binding),
+        "kept_share": model.kept_share,
         "ensemble": circuit.is_ensemble,
         "leaves": [
             {
@@ -132,8 +139,36 @@ def read_model(content: bytes) -> SavedModel:
             f"it has format version {version}, and this xpc reads 1 to {VERSION}; upgrade xpc"
         )
     if version < VERSION:
-        upgrade_header(header)
+        upgrade_schema(header)
     schema = Schema.from_json(stored.field(header, "schema", dict))
+    rules = RuleSet(schema)
+    if version == VERSION:
+        rules = RuleSet.from_json(stored.field(header, "rules", dict), schema)
+    circuit = _read_circuit(header, members, rules.learned_schema)
+    if version < VERSION:
+        rules, circuit = upgrade_rules(header, schema, circuit)
+    rows, binding = (
+        stored.field(header, "rows", int),
+        stored.array_field(header, "binding", np.int64),
+    )
+    stored.require(
+        0 <= rows < 2**63 and np.isin(binding, range(len(rules.constraints))).all(), "model"
+    )
+    missingness, sizes = {}, state_counts(schema).tolist()
+    for record in stored.field(header, "missingness", list):
+        stored.require(0 <= (j := stored.field(record, "column", int)) < len(sizes), "'column'")
+        missingness[j] = Conditional.from_json(record, sizes, 2)
+    kept_share = stored_number(header, "kept_share", 1e-9, 1)
+    model = TableModel(rules, circuit, missingness, rows, tuple(binding.tolist()), kept_share)
+    if version < VERSION:
+        model = model.with_circuit(circuit)
+    names = {"estimator": str, "options": dict, "learned": dict}
+    return SavedModel(
+        *(stored.field(header, key, kind) for key, kind in names.items()), model=model
+    )
+
+
+def _read_circuit(header: dict[str, Any], members: dict[str, bytes], schema: Schema) -> Circuit:
     leaves = _read_leaves(header, members.get("leaves", b""), schema)
     structure = Structure(
         schema.cardinalities,
@@ -149,19 +184,8 @@ def read_model(content: bytes) -> SavedModel:
         probabilities = _implied(structure, counts, prior)
     if np.abs(np.add.reduceat(probabilities, structure.group_start[:-1]) - 1).max(initial=0) > 1e-9:
         raise InputError("a distribution in it does not sum to 1")
-    is_ensemble, options = (
-        stored.field(header, "ensemble", bool),
-        stored.field(header, "options", dict),
-    )
-    circuit = Circuit(structure, probabilities, counts, prior, is_ensemble, leaves)
-    return SavedModel(
-        stored.field(header, "estimator", str),
-        options,
-        stored.field(header, "learned", dict),
-        schema if version == VERSION else with_disclosures(schema, circuit, options),
-        circuit,
-        stored.field(header, "synthesis", dict, type(None)),
-    )
+    is_ensemble = stored.field(header, "ensemble", bool)
+    return Circuit(structure, probabilities, counts, prior, is_ensemble, leaves)
 
 
 def _read_leaves(header: dict[str, Any], content: bytes, schema: Schema) -> list[Leaf]:

@@ -9,8 +9,9 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
 from xpc import _options
+from xpc.estimators.queries import model_of
 from xpc.plot.folding import Item, outline
-from xpc.plot.labels import LITERAL, counted, schema_of
+from xpc.plot.labels import LITERAL, counted
 
 MAX_ROWS = 28
 _FONT_SIZE = 8
@@ -41,7 +42,7 @@ def circuit(model: Any, *, max_depth: int | None = None) -> Figure:
     The likeliest branches are opened first, down to `max_depth` levels or as far as fits a page.
     The rest is folded into boxes.
     """
-    schema, fitted = schema_of(model), model.circuit_
+    schema, fitted = model_of(model).learned, model.circuit_
     if max_depth is not None:
         max_depth = _options.whole_number("max_depth", max_depth, 0, 100)
     placed = _open(outline(fitted, schema, getattr(model, "members_", ())), max_depth)

@@ -11,6 +11,9 @@ from matplotlib.figure import Figure
 from xpc.columns.column import Column
 from xpc.columns.numeric import NumericColumn
 from xpc.errors import InputError
+from xpc.estimators.queries import model_of
+from xpc.model.events import distribution
+from xpc.model.table_model import TableModel
 from xpc.plot.labels import (
     DATA_COLOUR,
     LITERAL,
@@ -18,7 +21,6 @@ from xpc.plot.labels import (
     code_labels,
     column_name,
     counted,
-    schema_of,
 )
 from xpc.queries.pairwise import value_shares, value_starts
 
@@ -31,14 +33,20 @@ def marginals(model: Any, X: Any, *, columns: Sequence[Any] | None = None) -> Fi
 
     A wide table gives one scatter of all values, unless `columns` picks some for panels.
     """
-    schema = schema_of(model)
+    fitted = model_of(model)
+    schema = fitted.schema
     chosen: Sequence[int] = range(len(schema.names))
     if columns is not None:
         chosen = [schema.index(c) for c in ([columns] if np.isscalar(columns) else columns)]
         if not 1 <= len(chosen) <= MAX_PANELS:
             raise InputError(f"columns must name from 1 to {MAX_PANELS}, not {len(chosen)}")
-    codes = model._encode(X).rows.codes()
+    codes = schema.encode(X, fitted.handle_unknown).rows.codes()
     by_column = np.split(value_shares(model.circuit_), value_starts(model.circuit_)[1:-1])
+    if fitted.rules:
+        by_column = [
+            _code_shares(fitted, j) if j in chosen else np.empty(0)
+            for j in range(len(schema.names))
+        ]
     parts = []
     for j in chosen:
         counts = np.bincount(codes[codes[:, j] >= 0, j], minlength=len(by_column[j]))
@@ -59,6 +67,11 @@ def marginals(model: Any, X: Any, *, columns: Sequence[Any] | None = None) -> Fi
         axes.tick_params(labelsize=8)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
+
+
+def _code_shares(model: TableModel, j: int) -> np.ndarray:
+    shares, column = distribution(model, model.schema.names[j]).to_numpy(), model.schema.column(j)
+    return np.bincount(getattr(column, "codes", np.arange(len(shares))), shares)
 
 
 def _is_smooth(column: NumericColumn) -> bool:
@@ -134,7 +147,7 @@ def _scatter(parts: list[tuple[Column, np.ndarray, np.ndarray]]) -> Figure:
 
 def scores(model: Any, X: Any) -> Figure:
     """A histogram of `score_samples`. Rows far below the rest are counted, and not drawn."""
-    schema_of(model)
+    model_of(model)
     every = model.score_samples(X)
     finite = every[np.isfinite(every)]
     if not len(finite):

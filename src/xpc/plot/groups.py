@@ -60,7 +60,7 @@ def _fact(column: Column, own: np.ndarray, overall: np.ndarray) -> str:
     gains = (own - overall)[3:]
     is_atom = gains.max() > abs(own[0] - overall[0])
     x = fine.centres[steps + gains.argmax() if is_atom else round(own[1])]
-    value = as_objects(fine.nearest(np.array([x])), fine.zone)[0]
+    value = as_objects(fine.values_at(fine.nearest(np.array([x]))), fine.zone)[0]
     if is_atom:
         return f"{name}: {value_text(value)} ({own[3 + gains.argmax()]:.0%})"
     value = (

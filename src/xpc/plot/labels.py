@@ -6,22 +6,12 @@ import numpy as np
 
 from xpc.columns.categorical import CategoricalColumn
 from xpc.columns.column import Column
-from xpc.columns.schema import Schema
-from xpc.errors import InputError
-from xpc.estimators.base import CircuitModel
 from xpc.io.values import value_text as long_text
 
 MODEL_COLOUR, DATA_COLOUR = "#d55e00", "#9ecae1"
 # For users' text, in which a dollar sign must not start a formula.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LINE_LENGTH = 26
-
-
-def schema_of(model: Any) -> Schema:
-    """The schema of a fitted model."""
-    if not isinstance(model, CircuitModel):
-        raise InputError(f"the model must be one of xpc's, not a {type(model).__name__}")
-    return model._fitted_schema()
 
 
 def shorten(value: Any, most: int = 24) -> str:

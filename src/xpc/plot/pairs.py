@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 
 from xpc import _options
 from xpc.errors import InputError
-from xpc.plot.labels import LITERAL, MODEL_COLOUR, column_name, schema_of
+from xpc.estimators.queries import model_of
+from xpc.plot.labels import LITERAL, MODEL_COLOUR, column_name
 from xpc.queries.pairwise import mutual_informations
 
 _MAX_COLUMNS = 24
@@ -15,7 +16,7 @@ _MAX_COLUMNS = 24
 
 def dependencies(model: Any, *, max_pairs: int = 20) -> Figure:
     """The pairs of columns with the most mutual information, and a map of their columns."""
-    schema, count = schema_of(model), _options.whole_number("max_pairs", max_pairs, 1, 200)
+    schema, count = model_of(model).learned, _options.whole_number("max_pairs", max_pairs, 1, 200)
     if (width := len(schema.names)) < 2:
         raise InputError("dependencies are between columns, and the model has only one")
     matrix = mutual_informations(model.circuit_, model._workers())

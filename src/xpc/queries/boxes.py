@@ -34,20 +34,23 @@ class Box(NamedTuple):
 
 
 EVERYTHING = Box({})
+# For each column that does not always apply: the column that decides, and where it does.
+Applies = Mapping[int, tuple[int, Selection]]
+_EVERYWHERE: Applies = {}
 
 
-def boxes_of(event: Any, schema: Schema) -> list[Box]:
+def boxes_of(event: Any, schema: Schema, applies: Applies = _EVERYWHERE) -> list[Box]:
     """The boxes of an expression, a dict of columns to values, or text."""
-    return _Resolver(schema).boxes(_as_event(event), True)
+    return _Resolver(schema, applies).boxes(_as_event(event), True)
 
 
-def condition_boxes(given: Any, schema: Schema) -> list[Box]:
+def condition_boxes(given: Any, schema: Schema, applies: Applies = _EVERYWHERE) -> list[Box]:
     """The boxes of a condition, which may hold a continuous column at a point."""
     if given is None:
         return [EVERYTHING]
     boxes = [
         Box(box.selections, frozenset(j for j, s in box.selections.items() if not s.shares().any()))
-        for box in boxes_of(given, schema)
+        for box in boxes_of(given, schema, applies)
     ]
     # Beside a box with fewer points, a box has no mass at all.
     fewest = min((len(box.pinned) for box in boxes), default=0)
@@ -92,8 +95,8 @@ def _as_event(event: Any) -> Event:
 
 
 class _Resolver:
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
+    def __init__(self, schema: Schema, applies: Applies) -> None:
+        self.schema, self.applies = schema, applies
         self.known: dict[tuple[Event, bool], list[Box]] = {}
 
     def boxes(self, event: Event, holds: bool) -> list[Box]:
@@ -110,7 +113,12 @@ class _Resolver:
                 raise InputError("an event compares a column with values, not with another column")
             j = self.schema.index(event.column)
             selection = self.schema.column(j).select(event.operator, event.value)
-            return _single(j, selection if holds else ~selection)
+            found = _single(j, selection if holds else ~selection)
+            if j not in self.applies:
+                return found
+            # No test holds of a cell that does not apply.
+            source, labels = self.applies[j]
+            return overlaps(found, _single(source, labels)) + _single(source, ~labels) * (not holds)
         assert isinstance(event, Join)
         if event.needs_all == holds:
             return reduce(overlaps, (self.boxes(part, holds) for part in event.parts), [EVERYTHING])

@@ -132,7 +132,7 @@ def _scores(circuit: Circuit, fine: np.ndarray, positions: dict[int, np.ndarray]
     """The log-probability of fine codes; in the columns that have positions, the density there."""
     fine, known, scores = fine.copy(), np.full(fine.shape, np.nan), np.zeros(len(fine))
     for j, x in positions.items():
-        (fine[:, j], within), known[:, j] = _steps(circuit, j).encode_positions(x), x
+        (fine[:, j], within), known[:, j] = _steps(circuit, j).encode(x), x
         scores += within
     for j, codes in enumerate(fine.T):
         scores += np.log(circuit.nesting(j).shares)[codes]

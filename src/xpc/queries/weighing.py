@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from scipy.special import logsumexp, softmax, xlogy
+from scipy.special import softmax, xlogy
 
 from xpc._parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit
@@ -47,11 +47,6 @@ def log_masses(circuit: Circuit, boxes: list[Box]) -> np.ndarray:
         leaves = LeafPass(circuit, rows, fine).lines
         scores.append(score_terms(circuit.arrays, whole, rows, factors, leaves))
     return np.concatenate(scores)
-
-
-def log_mass(circuit: Circuit, boxes: list[Box]) -> float:
-    """The log-probability of all the boxes."""
-    return float(logsumexp(log_masses(circuit, boxes))) if boxes else -np.inf
 
 
 def likely_boxes(circuit: Circuit, boxes: list[Box]) -> tuple[list[Box], np.ndarray]:

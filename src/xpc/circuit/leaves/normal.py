@@ -10,8 +10,9 @@ from scipy.special import erfcx, logsumexp, ndtr, ndtri, softmax
 from xpc.circuit.leaves.base import Factors, Leaf, Posterior
 from xpc.circuit.leaves.functions import Functions, Mean
 from xpc.columns.axis import Axis
-from xpc.columns.binning import Bins
+from xpc.columns.binning import NO_BOUNDS, Bins
 from xpc.columns.column import Column, Label
+from xpc.columns.grid_weights import GridWeights
 from xpc.columns.lattice import MAX_STEPS, Lattice
 from xpc.columns.numeric import NumericColumn
 from xpc.columns.ranges import Ranges
@@ -53,10 +54,10 @@ def column_for(name: Label, normals: Sequence[tuple[float, float]]) -> NumericCo
     shares, none = 1 / np.bincount(owners)[owners], np.empty(0)
     bins = Bins(
         bounds, owners, shares, np.full(2, stds.max()), none, none.astype(np.int64), none,
-        bounds[:-1] / 2 + bounds[1:] / 2, bounds[[0, -1]],
+        bounds[:-1] / 2 + bounds[1:] / 2, bounds[[0, -1]], none, none, NO_BOUNDS,
     )  # fmt: skip
     axis = Axis(edges[[0, -1]], False, None, None)
-    return NumericColumn(name, axis, bins, lattice=Lattice(edges, none))
+    return NumericColumn(name, axis, bins, GridWeights(False), lattice=Lattice(edges, none))
 
 
 def _some(edges: np.ndarray, steps: int) -> np.ndarray:
@@ -173,7 +174,7 @@ class _NormalPosterior(Posterior):
         if (has_position := ~np.isnan(self.x)).any():
             # The schema adds its own density within the fine code, so that is taken out here.
             x = self.x[has_position]
-            within = leaf.fine.encode_positions(x)[1]
+            within = leaf.fine.encode(x)[1]
             self.log_likelihoods[has_position] = leaf.log_density(x) - within
         if (has_code_only := (self.fine >= 0) & ~has_position).any():
             with np.errstate(divide="ignore"):
@@ -208,7 +209,7 @@ class _NormalPosterior(Posterior):
 
     def fill(self, rows: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         if rng is None:
-            chosen = self.leaf.fine.encode_positions(np.array([self.leaf.mean]))[0]
+            chosen = self.leaf.fine.encode(np.array([self.leaf.mean]))[0]
         elif self.factor and self._weights @ (self._stretches.falls > _STEEP) > _MOST_STEEP:
             raise NotTractableError(
                 f"the condition on column {self.leaf.fine.name!r} lies too far in the tail of "

@@ -1,14 +1,13 @@
 """One scale for remote rows and for surprising cells."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from xpc._parallel import Workers
-from xpc.circuit.circuit import Circuit
-from xpc.columns.schema import Schema
 from xpc.errors import gathered_warnings
+from xpc.model.fills import impute
+from xpc.model.table_model import TableModel
 from xpc.tasks.outliers.remoteness import Remoteness, coordinates
 from xpc.tasks.outliers.surprises import Seen, Surprises
 
@@ -24,20 +23,12 @@ _FENCE = 3.5
 class Judge:
     """Gives each row's strangeness: 0 for the median training row, and 1 for one in a hundred."""
 
-    def __init__(
-        self,
-        circuit: Circuit,
-        schema: Schema,
-        fill: Callable[[Any], Any],
-        X: Any,
-        rng: np.random.Generator,
-        workers: Workers,
-    ) -> None:
-        """`fill` imputes a table, so that a gap makes no row remote."""
-        self.schema, self.fill, self.workers = schema, fill, workers.quiet()
+    def __init__(self, model: TableModel, X: Any, rng: np.random.Generator) -> None:
+        self.model, schema = replace(model, workers=model.workers.quiet()), model.learned
+        self.workers = self.model.workers
         with gathered_warnings():
-            seen = Seen.of(X, schema, "rare")
-        points, width = self._points(X, seen), len(schema.names)
+            seen = Seen.of(X, replace(self.model, handle_unknown="rare"))
+        points, width = points_of(self.model, X, seen), len(schema.names)
         self.remoteness = Remoteness(schema, points, rng)
         distances = self.remoteness.distances(points)
         self.middle, far = np.quantile(distances, [0.5, 0.99])
@@ -45,9 +36,7 @@ class Judge:
         spread = np.log(np.quantile(distances, 0.75) / self.middle) / 0.6745
         self.fence = max(self.middle * np.expm1(_FENCE * spread) / self.unit, 1.2 * (spread < 1e-3))
 
-        self.surprises = Surprises(
-            circuit, schema, seen.take(rng.permutation(len(points))), self.workers
-        )
+        self.surprises = Surprises(model, seen.take(rng.permutation(len(points))), self.workers)
         self.suspicious = -np.inf if width <= _WIDEST else np.inf
         if width <= _WIDEST and len(points) * width**2 > _SMALL_TABLE:
             self.suspicious = np.quantile(
@@ -61,7 +50,7 @@ class Judge:
     def strangeness(self, X: Any, seen: Seen) -> np.ndarray:
         """Of each row of a table, which is `seen`."""
         return self._combine(
-            self.remoteness.distances(self._points(X, seen)), self._worst_cells(seen)
+            self.remoteness.distances(points_of(self.model, X, seen)), self._worst_cells(seen)
         )
 
     def suspects(self, seen: Seen) -> np.ndarray:
@@ -69,12 +58,6 @@ class Judge:
         if np.isinf(self.suspicious):
             return np.full(len(seen.rows), self.suspicious < 0)
         return self.surprises.of_rows(seen, self.workers) >= self.suspicious
-
-    def _points(self, X: Any, seen: Seen) -> np.ndarray:
-        if seen.rows.gaps is not None:
-            with gathered_warnings():
-                seen = Seen.of(self.fill(X), self.schema, "missing")
-        return coordinates(self.schema, seen.rows, seen.positions)
 
     def _worst_cells(self, seen: Seen) -> np.ndarray:
         worst, suspects = np.zeros(len(seen.rows)), np.flatnonzero(self.suspects(seen))
@@ -85,3 +68,13 @@ class Judge:
     def _combine(self, distances: np.ndarray, worst: np.ndarray) -> np.ndarray:
         of_cells = (worst - self.cell_scale[1]) / (np.diff(self.cell_scale) / 2)
         return (distances - self.middle) / self.unit + of_cells.clip(0)
+
+
+def points_of(model: TableModel, X: Any, seen: Seen) -> np.ndarray:
+    """Rows as points. They are filled first, so that a missing value makes no row remote."""
+    if seen.rows.gaps is not None:
+        with gathered_warnings():
+            seen = Seen.of(
+                impute(model, X, "best", None, True), replace(model, handle_unknown="missing")
+            )
+    return coordinates(model.learned, seen.rows, seen.positions)

@@ -5,51 +5,66 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpc._parallel import Workers
-from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import blocks, log_likelihoods
-from xpc.columns.numeric import NumericColumn
-from xpc.columns.schema import Schema
 from xpc.io.frames import as_table
 from xpc.kernels.packing import MISSING, Detail, Rows, frozen, pack_codes
+from xpc.model.table_model import TableModel
+from xpc.rules.constraints import Order
 
 _CELLS_AT_ONCE = 1 << 21
 _TYPICAL_CELLS = 20_000  # from which each column's usual surprise is taken
 # Codes hide how far out a number lies. Past these quantiles it adds nats, as a power law would.
 _ENDS, _TAIL_POWER = (0.005, 0.995), 4
+_BROKEN_RULE = 4.0  # nats beyond the chance of an exception, for the value that it then has
 _WRONG_SIGN = 8.0  # nats, for a negative number among amounts
 
 
 class Seen(NamedTuple):
-    """Rows, with the positions of their numbers, and a mask of the labels never seen before."""
+    """The circuit's rows, with the positions of their numbers by its columns."""
 
     rows: Rows
     positions: dict[int, np.ndarray]
-    is_unknown: np.ndarray
+    # (rows, table's columns): the surprise of labels never seen before, and of broken rules.
+    faults: np.ndarray
 
     @classmethod
-    def of(cls, X: Any, schema: Schema, handle_unknown: str) -> "Seen":
-        rows, table = schema.encode(X, handle_unknown).rows, as_table(X)
-        positions, is_unknown = {}, np.zeros((len(rows), len(schema.names)), bool)
-        sources, with_gaps = schema.sources(table), rows.columns_with_gaps()
-        is_gap = rows.codes() < 0 if with_gaps else is_unknown
-        for j, column in enumerate(schema.columns or ()):
-            if isinstance(column, NumericColumn):
-                cells = table.factorised(sources[j])
-                positions[j] = cells.spread(column.positions(cells), np.nan)
-        for j in set(with_gaps) - positions.keys() if handle_unknown == "rare" else ():
-            is_unknown[:, j] = is_gap[:, j] & (table.factorised(sources[j]).index >= 0)
-        return cls(rows, positions, is_unknown)
+    def of(cls, X: Any, model: TableModel) -> "Seen":
+        table, rules, schema = as_table(X), model.rules, model.schema
+        faults = np.zeros((table.shape[0], len(schema.names)), np.float32)
+        if model.is_bits and (rows := model.encode(table).rows).gaps is None:
+            return cls(rows, {}, faults)
+        cells, sources = model.read(table).positions, schema.sources(table)
+        for j in np.flatnonzero(np.isnan(cells[: len(sources)]).any(axis=1)).tolist():
+            is_unknown = np.isnan(cells[j]) & (table.factorised(sources[j]).index >= 0)
+            faults[:, j] = (
+                is_unknown * np.log(1000 * schema.row_count) * (model.handle_unknown == "rare")
+            )
+        for rule, is_broken in rules.broken_rules(cells[: len(sources)].copy()).items():
+            j = rule.variables[isinstance(rule, Order)]
+            faults[:, j] = np.maximum(
+                faults[:, j], is_broken * (_BROKEN_RULE - np.log(rule.exceptions))
+            )
+        rules.deduce(cells)
+        numbers = enumerate(rules.learned)
+        return cls(
+            model.pack(cells).rows,
+            {at: cells[j] for at, j in numbers if rules.scales[j].axis},
+            faults,
+        )
 
     def take(self, which: Any) -> "Seen":
-        positions = {j: own[which] for j, own in self.positions.items()}
-        return Seen(self.rows.take(which), positions, self.is_unknown[which])
+        positions = {at: column[which] for at, column in self.positions.items()}
+        return Seen(self.rows.take(which), positions, self.faults[which])
 
 
 class Surprises:
     """A label's is -log P(label | rest). A number's is counted from that of a usual cell."""
 
-    def __init__(self, circuit: Circuit, schema: Schema, seen: Seen, workers: Workers) -> None:
-        self.circuit, self.schema = circuit, schema
+    def __init__(self, model: TableModel, seen: Seen, workers: Workers) -> None:
+        self.circuit, schema, rules = model.circuit, model.learned, model.rules
+        # A latent variable is blamed on the first column that is computed from it.
+        users = {j: rule.target for rule in reversed(rules.equations) for j in rule.inputs}
+        self.blamed = [j if j < len(model.schema.names) else users.get(j) for j in rules.learned]
         self.ends = {j: _ends(own) for j, own in seen.positions.items()}
         self.usual = np.zeros(len(schema.names))
         if self.ends:
@@ -59,16 +74,26 @@ class Surprises:
 
     def of_cells(self, seen: Seen, workers: Workers) -> np.ndarray:
         """The (rows, columns) surprises; 0 for a gap."""
-        return (self._gains(seen.rows, workers) + self._corrections(seen)).clip(0)
+        learned, found = (
+            self._gains(seen.rows, workers) + self._corrections(seen),
+            seen.faults.astype(float),
+        )
+        for at, j in enumerate(self.blamed):
+            if j is not None:
+                found[:, j] = np.maximum(found[:, j], learned[:, at])
+        return found
 
     def of_rows(self, seen: Seen, workers: Workers) -> np.ndarray:
         """A row's surprise as a whole, which takes one pass."""
         scores = log_likelihoods(self.circuit, seen.rows, workers)
-        return (self._corrections(seen) - self._within(seen.rows)).sum(axis=1) - scores
+        return (
+            (self._corrections(seen) - self._within(seen.rows)).sum(axis=1)
+            + seen.faults.sum(axis=1)
+            - scores
+        )
 
     def _corrections(self, seen: Seen) -> np.ndarray:
-        found = seen.is_unknown * np.log(1000 * self.schema.row_count)
-        found -= self._is_spread(seen.rows) * self.usual
+        found = -(self._is_spread(seen.rows) * self.usual)
         for j, (low, high) in self.ends.items():
             with np.errstate(over="ignore"):
                 beyond = np.fmax(0, np.maximum(low - seen.positions[j], seen.positions[j] - high))

@@ -5,37 +5,51 @@ every candidate, for all targets at once; the rest are checked on every row.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from xpc.columns.categorical import MAX_FINE_CODES
 from xpc.columns.entities import LEAST_HOLDERS
-from xpc.tasks.synthesizing.lookups import EXCEPTIONS, Lookup
-from xpc.tasks.synthesizing.scales import Scale
-from xpc.tasks.synthesizing.study import LEAST_ROWS, Study
+from xpc.rules.evidence import NATS, Evidence, may_fail_in
+from xpc.rules.lookups import Lookup
+from xpc.rules.scales import Scale
 
 MAX_PAIRED_COLUMNS, MAX_SMALL_SOURCES, MAX_ENTRIES = 32, 48, 100_000
 _MOST_CHECKS = 200  # of each number of sources, beyond one for each column
 _FEW_PAIRS, _MANY_PAIRS = 24, 512
-_NATS, _NATS_PER_EXCEPTION = 30, 100  # how unlikely a rule must be by chance
+# Labels that nearly fix another are common, and their rare combinations real.
+_EXCEPTIONS, _NATS_PER_EXCEPTION = 0.003, 100
 _CLASHING_PAIRS = 0.02  # that exceptions may cause on the screen
 _VARIED = 0.1  # the chance that two rows differ
 _EXPECTED_CLASHES = 3  # that the screen must have had the chance to see
+_MOST_STEPS = 64  # of a target that is constant over stretches of a number
+_WITH_SOURCES = 0.6  # the share of a target's values that must have their sources beside them
+_UNSEEN = 0.02  # the most rows that may be expected to lack an entry
 
 
-def find_lookups(study: Study, related: list[set[int]]) -> list[Lookup]:
-    """The look-ups, in the order to apply them. None lies within one of the `related` sets."""
-    check = _Checker(study)
-    singles, doubles = _candidates(check.screen, study.scales)
-    limit = _MOST_CHECKS + len(study.scales)
+class _Found(NamedTuple):
+    rows: np.ndarray  # one for each entry
+    groups: np.ndarray  # each row's entry; -1 if a source is missing
+    exceptions: int
+    is_mutual: bool  # the target fixes the sources too
+
+
+def find_lookups(evidence: Evidence) -> None:
+    """Add the look-ups that do not lie within a formula."""
+    check, scales = _Checker(evidence), evidence.scales[: len(evidence.screen)]
+    singles, doubles = _candidates(check.screen, scales)
+    related = [set(rule.variables) for rule in evidence.equations.values()]
+    in_formulas, limit = set[int]().union(*related), _MOST_CHECKS + len(scales)
 
     def is_new(*columns: int) -> bool:
-        return not any(own.issuperset(columns) for own in related)
+        return columns[-1] not in evidence.equations and not any(map({*columns}.issubset, related))
 
     # Columns that fix each other are one column here: the first, or the first of labels.
-    found, twins = dict[tuple[int, ...], Lookup](), set[int]()
-    singles.sort(key=lambda pair: study.scales[pair[0]].column.kind != "categorical")
+    found, twins = dict[tuple[int, ...], _Found](), set[int]()
+    singles.sort(key=lambda pair: scales[pair[0]].column.kind != "categorical")
     for a, b in singles:
         if a not in twins and b not in twins and limit > 0 and is_new(a, b):
             limit -= 1
@@ -43,9 +57,7 @@ def find_lookups(study: Study, related: list[set[int]]) -> list[Lookup]:
                 found[a, b] = lookup
                 twins |= {b} if lookup.is_mutual else set()
     found = {
-        (a, b): own
-        for (a, b), own in found.items()
-        if own.is_mutual or not (b in twins or _has_detour(a, b, found, check))
+        (a, b): lookup for (a, b), lookup in found.items() if lookup.is_mutual or b not in twins
     }
     # A distance that tells its route is still fixed by the route's ends.
     doubles.sort(key=lambda columns: -check.variety(columns[-1]))
@@ -53,20 +65,57 @@ def find_lookups(study: Study, related: list[set[int]]) -> list[Lookup]:
     for a, b, c in doubles:
         if twins & {a, b} or c in fixed or (a, b) in found or (b, a) in found:
             continue
-        if limit > 0 and is_new(a, b, c):
+        if limit > 0 and is_new(a, b, c) and not (scales[a].axis or scales[b].axis):
             limit -= 1
             if lookup := check(a, b, c):
-                found = {key: own for key, own in found.items() if key not in ((c, a), (c, b))}
+                found = {key: other for key, other in found.items() if key not in ((c, a), (c, b))}
                 found[a, b, c], related = lookup, [*related, {a, b, c}]
                 fixed.add(c)
-    return sorted(found.values(), key=lambda own: (-len(own.weights), -len(own.columns)))
+    # Of two sources, the one with fewer values tells the target, as a county does a land.
+    for (*sources, target), lookup in sorted(found.items(), key=lambda item: len(item[1].rows)):
+        if evidence.may_compute(target, sources):
+            _add(evidence, sources, target, lookup, in_formulas)
 
 
-def _has_detour(a: int, b: int, found: dict[tuple[int, ...], Lookup], check: "_Checker") -> bool:
-    """Whether a fixes b by way of a column that has no gaps."""
-    return any(
-        first == a and (via, b) in found and check.index(via).min() >= 0 for first, via in found
-    )
+def _add(
+    evidence: Evidence, sources: list[int], target: int, found: _Found, kept: set[int]
+) -> None:
+    """`kept` are the columns whose positions other rules rest on."""
+    source, groups = sources[0], found.groups
+    order = np.argsort(evidence.positions(source)[found.rows], kind="stable")
+    values, sizes = evidence.positions(target)[found.rows[order]], np.bincount(groups + 1)[1:]
+    holders = evidence.fitter.entities.holders(groups, len(sizes))[order]
+    is_rare = (holders < LEAST_HOLDERS) & (not all(map(evidence.is_public, sources)))
+    is_known, is_closed = ~np.isnan(values), np.sum(sizes == 1) <= _UNSEEN * sizes.sum()
+    is_complete = sizes[order][~is_known].sum() <= _UNSEEN * sizes.sum()
+    is_kept = np.ones(len(order), bool)
+    if evidence.scales[source].axis:
+        is_step = np.diff(values[is_known]) != 0
+        if np.sum(is_step) < min(_MOST_STEPS, len(is_step) / 3):
+            is_kept[:], is_rare[:] = False, False
+            is_kept[is_known] = np.append(True, is_step) | np.append(is_step, True)
+        elif is_closed and is_complete and len(order) <= MAX_FINE_CODES and source not in kept:
+            # A number that fixes another column so roughly is a label, as that of a station is.
+            cells = replace(evidence.cells(source), declared=True)
+            evidence.set_column(
+                source, *evidence.fitter.fit_cells(evidence.scales[source].column.name, cells)
+            )
+        else:
+            return
+    elif not is_complete or (len(sources) > 1 and not is_closed):
+        return
+    # A label that never had the target beside it takes the commonest.
+    values[~is_known] = values[is_known][np.argmax(sizes[order][is_known])]
+    keys = np.array([evidence.positions(j)[found.rows[order]] for j in sources])
+    labels = () if len(sources) > 1 else getattr(evidence.scales[source].column, "values", ())
+    if len(order) < len(labels):  # a census knows more labels than its sample
+        at = pd.Index(keys[0]).get_indexer(every := np.arange(len(labels), dtype=float))
+        keys, values = every[None], values[np.where(at < 0, np.argmax(sizes[order]), at)]
+        is_kept, is_rare, order = np.ones(len(at), bool), is_rare[at] & (at >= 0), order[at]
+    kept.update((*sources, target))
+    rare_shares = (is_rare * sizes[order] / sizes.sum())[is_kept]
+    entries = {"keys": keys[:, is_kept], "values": values[is_kept], "rare_shares": rare_shares}
+    evidence.add(Lookup, target, sources, found.exceptions, sizes.sum(), **entries)
 
 
 def _candidates(
@@ -134,49 +183,47 @@ def _agreeing_rows(screen: np.ndarray, wanted: np.ndarray) -> Iterator[tuple[int
 class _Checker:
     """Checks candidates on the screen, and then on every row."""
 
-    def __init__(self, study: Study) -> None:
-        self.study, self._indexes = study, dict[int, np.ndarray]()
-        self.screen = np.array([pd.factorize(own)[0] for own in study.screen], np.int16)
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self._indexes = evidence, dict[int, np.ndarray]()
+        self.screen = np.array([pd.factorize(column)[0] for column in evidence.screen], np.int16)
 
     def index(self, j: int) -> np.ndarray:
-        """A number for each cell's value; -1 for a gap."""
+        """A number for each cell's value; -1 where it is missing."""
         if j not in self._indexes:
-            self._indexes[j] = pd.factorize(self.study.places(j))[0]
+            self._indexes[j] = pd.factorize(self.evidence.positions(j))[0]
         return self._indexes[j]
 
     def variety(self, j: int) -> int:
         return int(self.screen[j].max())
 
-    def __call__(self, *columns: int) -> Lookup | None:
+    def __call__(self, *columns: int) -> _Found | None:
         if not _implied(list(self.screen[list(columns)].astype(np.intp)), _CLASHING_PAIRS / 2):
             return None
-        if not (result := _implied(indexes := list(map(self.index, columns)), EXCEPTIONS)):
+        if not (result := _implied(indexes := list(map(self.index, columns)), _EXCEPTIONS)):
             return None
         (groups, implied, exceptions), target = result, indexes[-1]
         agrees = (groups >= 0) & (target >= 0) & (target == implied[groups])
-        is_public = all(map(self.study.is_public, columns[:-1]))
-        is_counted = agrees & (is_public or self.study.is_evidence(*columns))
+        is_asked = (groups >= 0) & (target >= 0)
+        if self.evidence.failures(is_asked & ~agrees) > 2 * may_fail_in(agrees.sum(), _EXCEPTIONS):
+            return None
+        if is_asked.sum() < _WITH_SOURCES * np.sum(target >= 0):
+            return None
+        is_public = all(map(self.evidence.is_public, columns[:-1]))
+        is_counted = agrees & (is_public or self.evidence.counts(*columns))
         counts = np.bincount(groups[is_counted], minlength=len(implied))
         # A table with an entry for most rows would be a copy of them, and would miss new rows.
-        least = max(LEAST_ROWS * (2 * len(columns) - 3), len(implied))
-        if (counts - 1).clip(0).sum() < least or len(implied) > MAX_ENTRIES:
+        if (counts - 1).clip(0).sum() < len(implied) or len(implied) > MAX_ENTRIES:
             return None
         rows = np.empty(len(implied) + 1, np.intp)
         rows[groups], rows[groups[agrees]] = np.arange(len(groups)), np.flatnonzero(agrees)
         rows = rows[:-1]
         # Each source of two must add to what the other tells.
-        rivals = [own[rows] for own in indexes[:-1]] if len(columns) > 2 else [0 * rows]
+        rivals = [index[rows] for index in indexes[:-1]] if len(columns) > 2 else [0 * rows]
         surprise = min(_surprise(rival, implied, counts) for rival in rivals)
-        if surprise < _NATS + _NATS_PER_EXCEPTION * exceptions:
+        if surprise < NATS * (len(columns) - 1) + _NATS_PER_EXCEPTION * exceptions:
             return None
-        is_mutual = len(np.unique(implied[implied >= 0])) == len(implied)
-        columns = (*sorted(columns[:-1], key=lambda j: -self.variety(j)), columns[-1])
-        weights = np.bincount(groups + 1, self.study.weights)[1:]
-        entries = np.array([self.study.places(j)[rows] for j in columns])
-        weights = (weights / weights.max()).round(7).clip(1e-7)
-        holders = self.study.entities.holders(groups, len(implied))
-        return Lookup(
-            columns, entries, weights, is_mutual, (holders < LEAST_HOLDERS) & (not is_public)
+        return _Found(
+            rows, groups, exceptions, len(np.unique(implied[implied >= 0])) == len(implied)
         )
 
 
@@ -202,7 +249,7 @@ def _implied(indexes: list[np.ndarray], share: float) -> tuple[np.ndarray, np.nd
         np.maximum.at(most, owners, counts)
         is_usual = counts == most[owners]
         implied[owners[is_usual]], exceptions = target[is_usual], len(target) - most.sum()
-    return (groups, implied, int(exceptions)) if exceptions <= share * repeats else None
+    return (groups, implied, int(exceptions)) if exceptions <= may_fail_in(repeats, share) else None
 
 
 def _surprise(rival: np.ndarray, implied: np.ndarray, counts: np.ndarray) -> float:

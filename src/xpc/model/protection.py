@@ -10,34 +10,62 @@ from xpc.columns.categorical import CategoricalColumn, Subset
 from xpc.columns.entities import LEAST_HOLDERS
 from xpc.columns.numeric import NumericColumn
 from xpc.columns.ranges import Ranges
-from xpc.columns.schema import Schema
 from xpc.errors import InputError, warn
-from xpc.io.containers import Storage
+from xpc.io.containers import Storage, Values
 from xpc.io.values import listing
+from xpc.model.conditions import Condition
+from xpc.model.table_model import TableModel
 from xpc.queries.boxes import Box
-from xpc.tasks.synthesizing.draft import FREE, Draft
-from xpc.tasks.synthesizing.lookups import Lookup
+from xpc.rules.equations import Equation
+from xpc.rules.lookups import Lookup
 
 # Rows with a rare label are drawn again, up to this share. More would lose a kind of row.
 _REDRAWN_SHARE = 0.1
-_LEAST_SHOWN = 0.5  # of a look-up's rows, for its common entries to stand for all
 
 
 class Protection:
     """A rare value with an order moves to one nearby. A rare label goes, or gets a stand-in."""
 
-    def __init__(self, schema: Schema, rng: np.random.Generator) -> None:
-        self.schema, self.hidden, self.stand_ins = schema, dict(schema.disclosures), {}
-        redrawn = 0.0
+    def __init__(self, model: TableModel, rng: np.random.Generator) -> None:
+        rules, self.rng = model.rules, rng
+        self.schema, self.stand_ins = model.schema, dict[int, np.ndarray]()
+        # What a look-up gives is as public as its entry.
+        self.hidden = {
+            j: found
+            for j, found in self.schema.disclosures.items()
+            if not isinstance(rule := rules.computing.get(j), Lookup)
+            or (rule.rare_shares.any() and not rules.scales[j].axis)
+        }
+        self.disclosures, redrawn = dict(self.hidden), 0.0
         for j, found in sorted(self.hidden.items(), key=lambda item: item[1].rare_share):
-            column = schema.column(j)
+            column = rules.columns[j]
             if not isinstance(column, CategoricalColumn) or column.values.dtype != object:
                 continue
             redrawn += found.rare_share * (not column.is_ordered)
             if found.rare_share > 0.5 or (redrawn > _REDRAWN_SHARE and not column.is_ordered):
                 labels, rare = column.values.copy(), self.hidden.pop(j).rare.astype(int)
-                labels[rng.permutation(rare)] = _new_labels(labels, len(rare), schema.storage(j))
+                labels[rng.permutation(rare)] = _new_labels(
+                    labels, len(rare), self.schema.storage(j)
+                )
                 self.stand_ins[j] = labels
+        equations = tuple(self._with_made_up_entries(rule, model) for rule in rules.equations)
+        self.model = (
+            replace(model, rules=replace(rules, equations=equations)) if equations else model
+        )
+
+    def _with_made_up_entries(self, rule: Equation, model: TableModel) -> Equation:
+        """Rare entries that are too many to leave out get other numbers of the same bins."""
+        if not isinstance(rule, Lookup) or rule.rare_shares.sum() <= _REDRAWN_SHARE:
+            return rule
+        column, is_rare, values = (
+            model.rules.columns[rule.target],
+            rule.rare_shares > 0,
+            rule.values.copy(),
+        )
+        if isinstance(column, NumericColumn):
+            drawn = column.draw(column.codes_at(values[is_rare]), self.rng)
+            values[is_rare] = self.schema.disclosures[rule.target].moved(column, drawn, self.rng)
+        return replace(rule, values=values, rare_shares=0 * rule.rare_shares)
 
     def warn(self) -> None:
         if names := [self.schema.names[j] for j in sorted(self.stand_ins)]:
@@ -45,30 +73,8 @@ class Protection:
                 f"Labels that fewer than {LEAST_HOLDERS} entities hold get stand-ins in"
                 f" {listing(names, 10)}. If they are public, fit with column_types="
                 f'{{{names[0]!r}: "categorical"}} (--categorical).',
-                stacklevel=4,
+                stacklevel=5,
             )
-
-    def rules(self, rules: tuple[Any, ...]) -> tuple[Any, ...]:
-        """The rules, without the rare entries of look-ups, or the look-ups that have few others."""
-        kept = []
-        for rule in rules:
-            if isinstance(rule, Lookup):
-                is_dropped = self._rare_entries(rule)
-                if rule.weights @ ~is_dropped < _LEAST_SHOWN * rule.weights.sum():
-                    continue
-                rule = rule.without(is_dropped)
-            kept.append(rule)
-        return tuple(kept)
-
-    def _rare_entries(self, rule: Lookup) -> np.ndarray:
-        (source, *others), is_rare = rule.columns, rule.is_rare
-        is_label = isinstance(self.schema.column(others[0]), CategoricalColumn)
-        if source in self.stand_ins and len(others) == 1 and is_label:
-            # A stand-in beside a label that may be shown tells of no one.
-            is_rare = is_rare & ~self.schema.disclosures[source].hides(rule.entries[0])
-        for j, entries in zip(rule.columns, rule.entries, strict=True):
-            is_rare = is_rare | (j in self.hidden and self.hidden[j].hides(entries))
-        return is_rare
 
     def narrowed(self, boxes: list[Box]) -> list[Box]:
         """The boxes of a condition, within the values that may be shown."""
@@ -77,7 +83,7 @@ class Protection:
             selections = {j: chosen & self._shown(j) for j, chosen in box.selections.items()}
             if not any(chosen.is_empty for chosen in selections.values()):
                 kept.append(box._replace(selections=selections))
-        if not kept:
+        if boxes and not kept:
             raise InputError(
                 f"the condition asks for values that fewer than {LEAST_HOLDERS} entities hold,"
                 " which a synthetic table does not show. If a column's labels are public, fit with"
@@ -86,7 +92,7 @@ class Protection:
         return kept
 
     def _shown(self, j: int) -> Any:
-        column, found = self.schema.column(j), self.schema.disclosures.get(j)
+        column, found = self.schema.column(j), self.disclosures.get(j)
         if isinstance(column, CategoricalColumn):
             rare = () if found is None else found.rare
             return Subset(column, ~np.isin(np.arange(len(column.values)), rare))
@@ -98,30 +104,38 @@ class Protection:
         between = np.concatenate([[False], ~found.hides(cuts[:-1] / 2 + cuts[1:] / 2), [False]])
         return Ranges(column, cuts, between[1:] if half else ~found.hides(cuts), between)
 
-    def move(self, draft: Draft) -> None:
-        for j, found in self.hidden.items():
-            if (column := self.schema.column(j)).is_ordered and draft.firmness[j] == FREE:
-                draft.places[j] = found.moved(column, draft.places[j], draft.rng)
-
-    def exposes(self, draft: Draft) -> np.ndarray:
-        """A mask of the rows that show a value which they may not."""
-        rows = np.zeros(len(draft.failed), bool)
-        for j, found in self.hidden.items():
-            rows |= found.hides(draft[j])
-        return rows
+    def protect(self, cells: np.ndarray, condition: Condition) -> np.ndarray:
+        """Move what can be moved. Returns a mask of the rows that still show too much."""
+        rules, is_moved = self.model.rules, np.zeros(cells.shape, bool)
+        for j in (self.hidden.keys() & rules.learned) - rules.sources(condition.whole.selections):
+            if rules.columns[j].is_ordered:
+                moved = self.hidden[j].moved(rules.columns[j], cells[j], self.rng)
+                is_moved[j], cells[j] = moved != cells[j], moved
+        for equation in rules.equations:
+            is_moved[equation.target] = is_moved[list(equation.inputs)].any(axis=0)
+            cells[equation.target, is_moved[equation.target]] = np.nan
+        rules.compute(cells, self.rng)
+        shown = rules.shown(cells)
+        exposed = [found.hides(shown[j]) for j, found in self.hidden.items()]
+        for rule in rules.equations:
+            if isinstance(rule, Lookup) and rule.rare_shares.any():
+                exposed.append(rule.rare_shares[rule.entries(cells, rules.scales)] > 0)
+        return np.any([np.zeros(cells.shape[1], bool), *exposed], axis=0)
 
     def relabelled(
-        self, j: int, places: np.ndarray, values: np.ndarray, storage: Storage
-    ) -> tuple[np.ndarray, Storage]:
+        self, j: int, positions: np.ndarray, values: Values, storage: Storage
+    ) -> tuple[Values, Storage]:
         """A column with its stand-ins, in a dtype that lists no rare label."""
+        column = self.schema.column(j)
         if j in self.stand_ins:
-            values = self.stand_ins[j][np.nan_to_num(places).astype(int)]
-        if storage.categories is None or j not in self.schema.disclosures:
+            values = values._replace(array=self.stand_ins[j][np.nan_to_num(positions).astype(int)])
+        if (
+            storage.categories is None
+            or j not in self.disclosures
+            or not isinstance(column, CategoricalColumn)
+        ):
             return values, storage
-        column: Any = self.schema.column(j)
-        rare = self.schema.disclosures[j].rare.astype(int)
-        if isinstance(column, NumericColumn):
-            return values, storage
+        rare = self.disclosures[j].rare.astype(int)
         shown = storage.categories[~np.isin(storage.categories, column.values[rare])]
         if j in self.stand_ins:
             shown = np.append(shown, np.sort(self.stand_ins[j][rare]))

@@ -1,19 +1,70 @@
-"""Where a table has gaps: for each column, their chance given other columns and earlier gaps."""
+"""Where a table has missing values: for each column, their chance given other columns.
+
+A column's state is 0 where it is missing, or else one more than its code. Identifiers come after
+the modelled columns, and have one code.
+"""
+
+from collections.abc import Mapping
 
 import numpy as np
 
 from xpc._parallel import one_blas_thread
-from xpc.tasks.synthesizing.conditional import Conditional
+from xpc.columns.schema import Schema
+from xpc.io.containers import Table
+from xpc.kernels.packing import Rows
+from xpc.model.conditional import Conditional
 
 # The cells that all searches together may read, and the limits of one search.
 _SEARCHED_CELLS, _FEWEST_ROWS, _MOST_ROWS = 1_000_000, 200, 3000
+_TALLIED_CELLS, _MOST_TALLIED_ROWS = 5_000_000, 50_000
 _MOST_PAIRS, _FEWEST_CANDIDATES = 10_000, 16
 _SCREENED_ROWS, _MOST_SCREENED, _LEAST_GAPS, _STANDARD_ERRORS = 600, 2000, 25, 4.5
 
 
-def learn_gaps(
-    states: np.ndarray, sizes: np.ndarray, weights: np.ndarray
+def state_counts(schema: Schema) -> np.ndarray:
+    return np.append(schema.cardinalities + 1, np.full(len(schema.identifiers), 2))
+
+
+def learn_missingness(
+    schema: Schema, table: Table, rows: Rows, weights: np.ndarray | None
 ) -> dict[int, Conditional]:
+    """From a table and its codes."""
+    has_values = [table.factorised(at).index >= 0 for at in schema.identifiers]
+    if rows.gaps is None and np.all(has_values):
+        return {}
+    used = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
+    if len(used) > (most := min(_MOST_TALLIED_ROWS, _TALLIED_CELLS // len(schema.names))):
+        used = np.random.default_rng(0).choice(used, most, replace=False)
+    states = np.vstack(
+        [rows.coarse().take(used).codes().T + 1, *(mask[used] for mask in has_values)]
+    )
+    return _learn(
+        states, state_counts(schema), np.ones(len(used)) if weights is None else weights[used]
+    )
+
+
+def draw_missing(
+    missingness: Mapping[int, Conditional],
+    schema: Schema,
+    cells: np.ndarray,
+    is_kept: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """A (columns and identifiers, rows) mask of the cells to leave empty. Unknown ones are."""
+    width, count = len(schema.names), cells.shape[1]
+    is_missing = np.vstack(
+        [np.isnan(cells[:width]), np.zeros((len(schema.identifiers), count), bool)]
+    )
+
+    def states(j: int) -> np.ndarray:
+        return ~is_missing[j] * (schema.column(j).codes_at(cells[j]) + 1 if j < width else 1)
+
+    for j, conditional in missingness.items():
+        is_missing[j] |= (conditional.draw(states, count, rng) > 0) & (j >= width or ~is_kept[j])
+    return is_missing
+
+
+def _learn(states: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> dict[int, Conditional]:
     """By column, in an order in which each depends only on the gaps of earlier ones."""
     gapped = np.flatnonzero(states.min(axis=1) == 0).tolist()
     width = min(len(states), max(_MOST_PAIRS // max(len(gapped), 1), _FEWEST_CANDIDATES))

@@ -1,0 +1,1 @@
+"""`TableModel`, and a module for each of its jobs."""

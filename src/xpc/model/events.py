@@ -1,0 +1,214 @@
+"""Questions about a model's distribution: probabilities, summaries and information."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import entr, logsumexp, softmax
+
+from xpc.circuit.leaves.functions import Functions, Mean
+from xpc.circuit.normal_columns import require_same_but_steps
+from xpc.columns.categorical import CategoricalColumn
+from xpc.columns.numeric import NumericColumn
+from xpc.errors import InputError
+from xpc.model.conditions import Condition
+from xpc.model.table_model import DRAWS, TableModel
+from xpc.queries import information, weighing
+from xpc.queries.boxes import EVERYTHING, Box, boxes_of, overlaps
+from xpc.rules.formulas import Formula
+
+MAX_GROUPS = 2000
+
+
+def _log_masses(model: TableModel, conditions: list[Condition]) -> np.ndarray:
+    if all(condition.is_exact for condition in conditions):  # many boxes share a pass
+        return weighing.log_masses(model.circuit, [condition.box for condition in conditions])
+    return np.array([condition.log_mass for condition in conditions])
+
+
+def _log_mass(model: TableModel, boxes: list[Box], present: Iterable[int] = ()) -> float:
+    conditions = [Condition.of(model, box, present) for box in boxes]
+    return float(logsumexp(_log_masses(model, conditions))) if boxes else -np.inf
+
+
+def likely_conditions(
+    model: TableModel, boxes: list[Box], present: Iterable[int] = ()
+) -> tuple[list[Condition], np.ndarray]:
+    """The possible boxes of a condition, and the probability of each given the condition."""
+    conditions = [Condition.of(model, box, present) for box in boxes]
+    masses = _log_masses(model, conditions)
+    weighing.require_possible(masses.max(initial=-np.inf))
+    possible = np.flatnonzero(masses > -np.inf)
+    return [conditions[at] for at in possible], softmax(masses[possible])
+
+
+def log_probability(model: TableModel, event: Any, given: Any = None) -> float:
+    boxes, condition = boxes_of(event, model.schema, model.rules.applies), model.given(given)
+    below = 0.0 if given is None else _log_mass(model, condition)
+    weighing.require_possible(below)
+    return min(0.0, _log_mass(model, overlaps(condition, boxes)) - below)
+
+
+def expectation(model: TableModel, column: Any, given: Any = None, by: Any = None) -> Any:
+    """The mean of a column where it applies; with `by`, a series."""
+    j, boxes = model.schema.index(column), model.given(given)
+    fine: Any = model.schema.fine.column(j)
+    means = fine.means()  # which refuses text
+
+    def mean(condition: Condition) -> float:
+        if condition.is_exact and (at := model.rules.circuit_column.get(j)) is not None:
+            selection = condition.box.selections.get(at)
+            asked = Mean(model.circuit.nesting(at), fine.means(selection) if selection else means)
+            return np.divide(*weighing.expectations(model.circuit, condition.box, {at: asked})[at])
+        cells, weights, _ = condition.weighted([j])
+        is_known = ~np.isnan(cells[j])
+        return np.average(fine.numbers_at(cells[j, is_known]), weights=weights[is_known])
+
+    if by is None:
+        return fine.from_mean(float(_average(model, boxes, j, mean)))
+    groups, index = _groups(model, boxes, j, by)
+    found = [fine.from_mean(float(_average(model, group, j, mean))) for group in groups]
+    return pd.Series(found, index, name=fine.name)
+
+
+def distribution(model: TableModel, column: Any, given: Any = None, by: Any = None) -> Any:
+    """The probability of each of a column's values or bins where it applies; with `by`, a frame."""
+    j, boxes = model.schema.index(column), model.given(given)
+    fine, index = model.schema.fine.column(j), _index(model, j)
+
+    def shares(condition: Condition) -> np.ndarray:
+        if not condition.is_exact or (at := model.rules.circuit_column.get(j)) is None:
+            cells, weights, _ = condition.weighted([j])
+            found = np.bincount(_categories(model, j, cells) + 1, weights, len(index) + 1)[1:]
+            return found / found.sum()
+        nesting = model.circuit.nesting(at)
+        asked = Functions.of_codes(nesting) if nesting.steps else Functions(nesting)
+        found = weighing.expectations(model.circuit, condition.box, {at: asked})[at]
+        if not isinstance(fine, CategoricalColumn):
+            return found
+        # Labels that share a code share its probability, as far as the box allows them.
+        within = fine.shares * getattr(condition.box.selections.get(at), "chosen", 1)
+        return within * (found / np.maximum(np.bincount(fine.codes, within), 1e-300))[fine.codes]
+
+    if by is None:
+        return pd.Series(_average(model, boxes, j, shares), index, name="probability")
+    groups, labels = _groups(model, boxes, j, by)
+    return pd.DataFrame([_average(model, group, j, shares) for group in groups], labels, index)
+
+
+def _categories(model: TableModel, j: int, cells: np.ndarray) -> np.ndarray:
+    """The place of each cell among its column's values or bins; -1 if it is unknown."""
+    if isinstance(column := model.schema.column(j), NumericColumn):
+        return column.codes_at(cells[j])
+    return np.fmax(cells[j], -1).astype(np.intp)
+
+
+def _average(
+    model: TableModel, boxes: list[Box], j: int, answer: Callable[[Condition], Any]
+) -> Any:
+    conditions, weights = likely_conditions(model, boxes, [j])
+    return weights @ np.array(list(map(answer, conditions)))
+
+
+def _index(model: TableModel, j: int) -> pd.Index:
+    column = model.schema.column(j)
+    return pd.Index(column.categories(), name=column.name, tupleize_cols=False)
+
+
+def _groups(
+    model: TableModel, boxes: list[Box], j: int, by: Any
+) -> tuple[list[list[Box]], pd.Index]:
+    """The boxes of each group that is possible, and the groups' labels."""
+    chosen = [model.schema.index(name) for name in (by if isinstance(by, list | tuple) else [by])]
+    indexes = [_index(model, at) for at in chosen]
+    if not 0 < len(set(chosen)) == len(chosen) or math.prod(map(len, indexes)) > MAX_GROUPS:
+        raise InputError(f"by must name different columns that make 1 to {MAX_GROUPS:,} groups")
+    likely_conditions(model, boxes, [j])
+    selections = (
+        [(at, model.schema.column(at).select_category(value)) for value in range(len(index))]
+        for at, index in zip(chosen, indexes, strict=True)
+    )
+    groups = [overlaps(boxes, [Box(dict(group))]) for group in itertools.product(*selections)]
+    kept = [at for at, group in enumerate(groups) if _log_mass(model, group, [j]) > -np.inf]
+    index = indexes[0] if len(indexes) == 1 else pd.MultiIndex.from_product(indexes)
+    return [groups[at] for at in kept], index[kept]
+
+
+def mutual_information(model: TableModel, a: Any, b: Any, given: Any = None) -> float:
+    """Of two columns where both apply, in nats."""
+    pair, at = (model.schema.index(a), model.schema.index(b)), model.rules.circuit_column
+    if pair[0] == pair[1]:
+        raise InputError(f"mutual_information needs two different columns; both are {a!r}")
+    conditions, chances = likely_conditions(model, model.given(given), pair)
+    if all(condition.is_exact for condition in conditions) and at.keys() >= {*pair}:
+        boxes = [condition.box for condition in conditions]
+        return weighing.mutual_information(model.circuit, boxes, *(at[j] for j in pair))
+    joint = np.zeros([len(_index(model, j)) + 1 for j in pair])
+    for condition, chance in zip(conditions, chances, strict=True):
+        cells, weights, _ = condition.weighted(pair)
+        np.add.at(joint, tuple(_categories(model, j, cells) for j in pair), chance * weights)
+    entropies = [entr(p).sum() for p in (joint.sum(axis=0), joint.sum(axis=1), joint)]
+    return max(0.0, float(entropies[0] + entropies[1] - entropies[2]))
+
+
+def entropy(model: TableModel) -> float:
+    """In nats; differential for continuous columns. A cell counts even where it does not apply."""
+    circuit, schema = model.circuit, model.learned
+    nats = information.entropy(circuit)
+    if not schema.is_binary:
+        columns = enumerate(schema.fine.all_columns)
+        asked = {at: Functions(circuit.nesting(at), c.entropies()[:, None]) for at, c in columns}
+        nats += float(np.sum(list(weighing.expectations(circuit, EVERYTHING, asked).values())))
+    if model.binding:
+        nats = _restricted(model, nats, lambda cells: -model.circuit_scores(cells))
+        nats += math.log(model.kept_share)
+    # Scores give a computed cell the density of its step, and a latent variable none.
+    scales = model.rules.scales if model.rules.equations else []
+    nats -= sum(scale.log_width for scale in scales[len(model.schema.names) :])
+    for rule in model.rules.equations:
+        nats += scales[rule.target].log_width
+        nats += rule.entropy_of_noise(scales) if isinstance(rule, Formula) else 0
+    return nats
+
+
+def kl_divergence(model: TableModel, other: TableModel) -> float:
+    require_same_rules(model, other)
+    require_same_but_steps(model.learned, other.learned, model.circuit, other.circuit)
+    nats = information.kl_divergence(model.circuit, other.circuit)
+    if not (model.binding or other.binding):
+        return nats
+    nats = _restricted(
+        model, nats, lambda cells: model.circuit_scores(cells) - other.circuit_scores(cells)
+    )
+    return max(0.0, nats + math.log(other.kept_share / model.kept_share))
+
+
+def _restricted(
+    model: TableModel, mean: float, function: Callable[[np.ndarray], np.ndarray]
+) -> float:
+    """A function's mean over the rows that keep the constraints, from that over all rows."""
+    if (cells := model.assignments(model.rules.learned)) is not None:
+        weights = np.exp(model.circuit_scores(cells))
+    else:
+        cells, weights = (
+            model.draw(EVERYTHING, DRAWS, np.random.default_rng(0)),
+            np.full(DRAWS, 1 / DRAWS),
+        )
+    is_broken = model.rules.breaches(cells, model.binding_constraints).any(axis=0) & (weights > 0)
+    lost = weights[is_broken] @ function(cells[:, is_broken]) if is_broken.any() else 0
+    return float((mean - lost) / model.kept_share)
+
+
+def require_same_rules(model: TableModel, other: TableModel) -> None:
+    """Refuse two models whose circuits stand for different things."""
+    first, second = (
+        [rule.texts(m.rules.scales) for rule in m.rules.equations] for m in (model, other)
+    )
+    if first != second or model.rules.learned != other.rules.learned:
+        raise InputError(
+            "the models differ in their columns, or in those that rules compute; make the second "
+            "with first.refit(X) or first.fit_on_vtree(X)"
+        )

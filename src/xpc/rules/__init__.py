@@ -1,0 +1,1 @@
+"""The relations among a table's columns: how they are found, and how they are kept."""

@@ -1,1 +1,0 @@
-"""The parts of `synthesize`: rules, gaps and keys, learned beside a circuit and drawn after it."""
