@@ -19,9 +19,9 @@ from common import (
 
 import xpc
 from xpc.circuit.leaves.components import RowPosterior
-from xpc.kernels.lanes import LANES, aligned, splat, total
-from xpc.kernels.pairs import load_words, splat_word
-from xpc.kernels.vectors import popcounts, store
+from xpc.kernels.rows.pairs import load_words, splat_word
+from xpc.kernels.vector.lanes import LANES, aligned, splat, total
+from xpc.kernels.vector.vectors import popcounts, store
 
 WIDE = "book", "tmovie", "cwebkb", "cr52", "c20ng", "bbc", "ad"
 

@@ -19,7 +19,7 @@ from common import (
 from deeprob.spn.algorithms.inference import log_likelihood
 
 import xpc
-from xpc.kernels.graph import PRODUCT, TREE
+from xpc.kernels.circuit.graph import PRODUCT, TREE
 
 
 def tree_count(model):

@@ -6,11 +6,11 @@ import pandas as pd
 import xpc
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.structure import Structure
-from xpc.columns.schema import Schema
 from xpc.estimators.given import GivenCircuit
-from xpc.kernels.graph import PRODUCT, SUM, TREE
+from xpc.kernels.circuit.graph import PRODUCT, SUM, TREE
 from xpc.model.table_model import TableModel
 from xpc.rules.rule_set import RuleSet
+from xpc.schema.schema import Schema
 
 VARIANTS = [
     {"deterministic": deterministic, "structured": structured}
@@ -144,3 +144,26 @@ def given_model(circuit, schema=None):
     """The model of a circuit, by default one whose values are its codes."""
     rules = RuleSet(schema or Schema.of_codes(circuit.structure.cardinalities))
     return GivenCircuit()._adopt(TableModel(rules, circuit))
+
+
+def staff(n=1500):
+    """A table with a key, a look-up, an order, a sum, and cells that do not apply."""
+    rng = np.random.default_rng(0)
+    status = rng.choice(["active", "retired", "quit"], n, p=[0.6, 0.1, 0.3])
+    hired = pd.Timestamp("2010-01-01") + pd.to_timedelta(rng.integers(3000, size=n), "D")
+    left = hired + pd.to_timedelta(rng.integers(30, 90, n), "D")
+    base, bonus = rng.normal(3000, 500, n).round(2), rng.exponential(300, n).round(2)
+    office = rng.integers(40, size=n)
+    return pd.DataFrame(
+        {
+            "id": [f"C-{row:05}" for row in range(1, n + 1)],
+            "status": status,
+            "hired": hired,
+            "left_on": left.where(status != "active"),
+            "office": rng.permutation(900)[office],
+            "land": [f"L{at % 8}" for at in office],
+            "base": base,
+            "bonus": np.where(rng.random(n) < 0.1, np.nan, bonus),
+            "total": (base + bonus).round(2),
+        }
+    )

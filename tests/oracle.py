@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from xpc.kernels.graph import PRODUCT, SUM
+from xpc.kernels.circuit.graph import PRODUCT, SUM
 
 
 def assignments(cardinalities):

@@ -13,7 +13,7 @@ import typer
 
 import xpc
 from xpc.cli import app
-from xpc.tasks.comparing.report import Comparison
+from xpc.comparison.report import Comparison
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

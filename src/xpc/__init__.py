@@ -7,8 +7,9 @@ from xpc.errors import NotTractableError, XPCError, XPCWarning
 
 if TYPE_CHECKING:
     from xpc import datasets, plot
-    from xpc._cluster import cluster
+    from xpc._runtime.cluster import cluster
     from xpc.circuit.by_hand import Categorical, Gaussian, Product, Sum
+    from xpc.comparison.compare import compare
     from xpc.coresets.selection import Coreset
     from xpc.estimators.auto import AutoCircuit
     from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
@@ -20,9 +21,8 @@ if TYPE_CHECKING:
     from xpc.estimators.outliers import CircuitOutlierDetector
     from xpc.estimators.pipeline import CircuitClassifier, CircuitImputer, CircuitRegressor
     from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
+    from xpc.inference.events import col
     from xpc.io.files import read_table
-    from xpc.queries.events import col
-    from xpc.tasks.comparison import compare
 
 __all__ = [
     "EXPC",
@@ -60,14 +60,14 @@ __all__ = [
 
 # Names are imported on first use, so that `xpc --help` waits for neither Numba nor scikit-learn.
 _HOMES = {
-    "_cluster": ["cluster"],
+    "_runtime.cluster": ["cluster"],
     "estimators.auto": ["AutoCircuit"],
     "circuit.by_hand": ["Categorical", "Gaussian", "Product", "Sum"],
     "estimators.given": ["from_nodes"],
     "estimators.pipeline": ["CircuitClassifier", "CircuitImputer", "CircuitRegressor"],
     "estimators.outliers": ["CircuitOutlierDetector"],
     "estimators.multiple": ["multiple_imputation"],
-    "queries.events": ["col"],
+    "inference.events": ["col"],
     "estimators.coreset_circuits": ["EmpiricalCircuit", "RandomCircuit"],
     "estimators.coresets": ["StreamingCoreset", "coreset"],
     "coresets.selection": ["Coreset"],
@@ -75,7 +75,7 @@ _HOMES = {
     "estimators.loading": ["load"],
     "estimators.xpcs": ["EXPC", "XPC", "ChowLiuTree"],
     "io.files": ["read_table"],
-    "tasks.comparison": ["compare"],
+    "comparison.compare": ["compare"],
 }
 _MODULES = ["datasets", "plot"]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pooch
 
-from xpc._files import PathLike, in_file, read_unzipped
-from xpc._options import choice
+from xpc._runtime.checks import choice
+from xpc._runtime.files import PathLike, in_file, read_unzipped
 from xpc.errors import InputError, XPCError
 from xpc.io.files import read_table
 

@@ -18,8 +18,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import xpc
-from xpc.columns.schema import Schema
 from xpc.model.draws import build_table, table_columns
+from xpc.schema.schema import Schema
 
 N = np.arange(60)
 GROUPS, IS_GAP = N % 3, N % 4 == 1

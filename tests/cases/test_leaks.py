@@ -12,10 +12,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import xpc
-from xpc.columns.stand_ins import find_pattern, pattern_from_json, pattern_to_json
 from xpc.errors import InputError
 from xpc.learn.training import Training
 from xpc.model import survey
+from xpc.schema.stand_ins import find_pattern, pattern_from_json, pattern_to_json
 
 pytestmark = pytest.mark.filterwarnings("ignore:Columns left out:xpc.errors.XPCWarning")
 NAMING = ["name", "email", "number"]

@@ -9,7 +9,7 @@ import xpc
 from xpc import Categorical, Product, Sum
 from xpc.circuit.scalar import assemble, expand
 from xpc.errors import InputError
-from xpc.kernels.graph import SUM, TREE
+from xpc.kernels.circuit.graph import SUM, TREE
 
 ROWS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
 

@@ -11,11 +11,11 @@ from scipy.special import entr, rel_entr
 import xpc
 from xpc.circuit.evaluate import count_rows
 from xpc.errors import InputError
-from xpc.kernels.graph import PRODUCT, SUM, TREE
-from xpc.kernels.packing import pack_codes
-from xpc.queries import information, overlap
-from xpc.queries.information import entropy, kl_divergence
-from xpc.queries.pairwise import mutual_informations
+from xpc.inference import information, overlap
+from xpc.inference.information import entropy, kl_divergence
+from xpc.inference.pairwise import mutual_informations
+from xpc.kernels.circuit.graph import PRODUCT, SUM, TREE
+from xpc.kernels.rows.packing import pack_codes
 
 seeds = st.integers(0, 10**6)
 SIZES = [2, 3, 2, 4, 2, 3]

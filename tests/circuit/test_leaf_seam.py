@@ -9,7 +9,7 @@ from scipy.stats import binom
 import xpc
 from xpc.circuit.fragments import Fragment, mix
 from xpc.circuit.leaves.base import Leaf, Posterior
-from xpc.columns.schema import Schema
+from xpc.schema.schema import Schema
 
 TRIALS = 9
 

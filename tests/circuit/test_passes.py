@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xpc.circuit.evaluate import count_rows, fill_codes, log_likelihoods, random_keys
-from xpc.kernels.graph import TREE
-from xpc.kernels.packing import pack_codes
+from xpc.kernels.circuit.graph import TREE
+from xpc.kernels.rows.packing import pack_codes
 
 seeds = st.integers(0, 10**6)
 

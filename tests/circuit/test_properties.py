@@ -6,8 +6,8 @@ from examples import binary, build, learners, random_circuit
 import xpc
 from xpc.circuit import determinism
 from xpc.circuit.evaluate import log_likelihoods
-from xpc.kernels.graph import PRODUCT, SUM, TREE
-from xpc.kernels.packing import pack_codes
+from xpc.kernels.circuit.graph import PRODUCT, SUM, TREE
+from xpc.kernels.rows.packing import pack_codes
 
 PROPERTIES = ["is_smooth", "is_decomposable", "is_deterministic", "is_structured"]
 

@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 
+import examples
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,3 +99,19 @@ def test_nltcs_scores_as_published(command, published_data):
     command("fit", train, "-o", "m.xpc", "--model", "expc", "--seed", 0)
     result = json.loads(command("score", "m.xpc", test, "--json")[1])
     assert result["mean_log_likelihood"] == pytest.approx(-6.0, abs=0.03)
+
+
+def test_commands_that_only_ask_do_not_wait_for_scikit_learn(tmp_path):
+    table = examples.staff(300).drop(columns="id")
+    xpc.AutoCircuit(effort="fast", random_state=0).fit(table).save(tmp_path / "m.xpc")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    commands = [["sample"], ["score", "t.csv"], ["query", "total > 3000"], ["info"]]
+    script = (
+        "import sys; from xpc.cli import run\n"
+        f"statuses = [run([name, 'm.xpc', *more]) for name, *more in {commands}]\n"
+        "print(statuses, 'sklearn' in sys.modules)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout.splitlines()[-1] == "[0, 0, 0, 0] False"

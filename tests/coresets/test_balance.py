@@ -5,7 +5,7 @@ from examples import binary, clustered
 
 import xpc
 from xpc.coresets import balance, features, incidence, match
-from xpc.kernels.packing import frozen
+from xpc.kernels.rows.packing import frozen
 
 
 def orders(rows, seed=0):

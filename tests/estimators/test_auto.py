@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import xpc
 from xpc.circuit.evaluate import count_rows
-from xpc.kernels.graph import SUM, TREE
-from xpc.kernels.packing import pack_codes
+from xpc.kernels.circuit.graph import SUM, TREE
+from xpc.kernels.rows.packing import pack_codes
 from xpc.learn import auto
 from xpc.learn.tree_mixtures import Components
 

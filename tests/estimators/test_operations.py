@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 
 import xpc
 from xpc.errors import InputError
-from xpc.queries import marginal_map, product
+from xpc.inference import marginal_map, product
 
 SIZES = [2, 3, 2, 4, 2]
 TRAIN, OTHER = with_gaps(clustered(300, SIZES), 0.02), clustered(300, SIZES, seed=1)

@@ -12,9 +12,9 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import xlogy
 
 import xpc
-from xpc.kernels.graph import PRODUCT, SUM, TREE
-from xpc.kernels.orderings import order_greedily
-from xpc.kernels.packing import pack_binary
+from xpc.kernels.circuit.graph import PRODUCT, SUM, TREE
+from xpc.kernels.rows.packing import pack_binary
+from xpc.kernels.trees.orderings import order_greedily
 from xpc.learn import trees
 from xpc.learn.training import Training
 

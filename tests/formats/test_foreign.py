@@ -260,7 +260,7 @@ def test_a_gzipped_circuit_is_read_up_to_the_limit(tmp_path, monkeypatch):
     path.write_bytes(gzip.compress(b"c\n" * 1000 + b"jpc 1\nL 0 0 1\n"))
     xpc.load(path).export(tmp_path / "again.jpc.gz")
     assert xpc.load(tmp_path / "again.jpc.gz").score([[1]]) == 0
-    monkeypatch.setattr("xpc._files.MAX_BYTES", 1000)
+    monkeypatch.setattr("xpc._runtime.files.MAX_BYTES", 1000)
     with pytest.raises(xpc.XPCError, match="limit of 1,000 bytes"):
         xpc.load(path)
     path.write_bytes(gzip.compress(b"jpc 1\n")[:-9])

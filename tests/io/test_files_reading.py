@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from pandas.testing import assert_frame_equal
 
-from xpc import _files
+from xpc._runtime import files as _files
 from xpc.errors import InputError, XPCWarning
 from xpc.io.files import read_table, reading
 

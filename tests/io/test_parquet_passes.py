@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from xpc._parallel import SERIAL
+from xpc._runtime.parallel import SERIAL
 from xpc.io.files import typed
 from xpc.io.files.options import Options
 from xpc.io.files.reading import Files

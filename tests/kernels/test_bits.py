@@ -5,10 +5,10 @@ import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xpc.kernels import lanes
-from xpc.kernels.packing import pack_binary, pack_codes, pack_sparse_binary
-from xpc.kernels.planes import planes_by_column
-from xpc.kernels.vectors import store
+from xpc.kernels.rows.packing import pack_binary, pack_codes, pack_sparse_binary
+from xpc.kernels.rows.planes import planes_by_column
+from xpc.kernels.vector import lanes
+from xpc.kernels.vector.vectors import store
 
 shapes = st.tuples(st.integers(1, 700), st.integers(1, 140))
 

@@ -11,21 +11,21 @@ import numba
 import pytest
 
 import xpc
-from xpc import _jit, _kernel_cache
-from xpc._ahead import COMMON, RARE, compile_ahead, done_mark
-from xpc._parallel import SERIAL
+from xpc._runtime import jit, kernel_cache
+from xpc._runtime.ahead import COMMON, RARE, compile_ahead, done_mark
+from xpc._runtime.parallel import SERIAL
 from xpc.kernels.__main__ import kernels_of
 
 CODE = """
 import numpy
-from xpc.kernels.agreement import add_agreement
+from xpc.kernels.coresets.agreement import add_agreement
 add_agreement(numpy.ones((1, 1)), numpy.ones(1), numpy.ones(1), found := numpy.zeros(1))
 print(found)
 """
 JOBS = """
 import numpy, xpc
 from examples import binary, people
-from xpc._ahead import COMMON
+from xpc._runtime.ahead import COMMON
 from xpc.kernels.__main__ import kernels_of
 from xpc.kernels.signatures import signatures
 
@@ -43,7 +43,7 @@ for kernel in (own for name in COMMON for own in kernels_of(name)):
 
 # Prints what a small kernel with a helper gives, and whether it came from the cache.
 CALL = """
-from xpc._jit import kernel, loop
+from xpc._runtime.jit import kernel, loop
 halve = loop(lambda x: x / 2)
 @kernel
 def quarter(x):
@@ -72,7 +72,7 @@ def double(x):
 
 def is_loaded():
     """Whether a new kernel, which must give the right answer, comes from the cache."""
-    compiled = _jit.kernel(double)
+    compiled = jit.kernel(double)
     assert compiled(21) == 42
     return bool(compiled.stats.cache_hits)
 
@@ -82,9 +82,9 @@ def cache(tmp_path, monkeypatch):
     """A cache in which `double` is compiled."""
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(_kernel_cache, "folder", _kernel_cache.folder.__wrapped__)
+    monkeypatch.setattr(kernel_cache, "folder", kernel_cache.folder.__wrapped__)
     assert [is_loaded(), is_loaded()] == [False, True]
-    return _kernel_cache.folder()
+    return kernel_cache.folder()
 
 
 def with_other_machine_code(content):
@@ -112,14 +112,14 @@ def test_folders_in_the_place_of_files_only_cost_the_compiling(cache):
 
 def test_compiling_ahead_trusts_no_mark_of_an_earlier_run(cache):
     done_mark(cache, "agreement").touch()
-    compile_ahead(cache, ["agreement"], SERIAL)
+    compile_ahead(cache, ["coresets.agreement"], SERIAL)
     assert list(cache.glob("agreement.*.nbc"))
 
 
 def test_another_python_has_a_folder_of_its_own(cache, monkeypatch):
     with monkeypatch.context() as other:
         other.setattr(sys.implementation, "cache_tag", "cpython-399")
-        assert _kernel_cache.folder() != cache
+        assert kernel_cache.folder() != cache
         assert [is_loaded(), is_loaded()] == [False, True]
     assert is_loaded()
 
@@ -127,7 +127,7 @@ def test_another_python_has_a_folder_of_its_own(cache, monkeypatch):
 def test_another_processor_compiles_for_itself(cache, monkeypatch):
     monkeypatch.setattr(numba.config, "CPU_NAME", None)
     monkeypatch.setattr(llvmlite.binding, "get_host_cpu_name", lambda: "other")
-    assert _kernel_cache.folder() != cache
+    assert kernel_cache.folder() != cache
 
 
 def test_a_generic_cache_is_reused_on_another_processor(tmp_path):
@@ -156,21 +156,21 @@ def test_a_missing_hook_of_the_cache_only_costs_the_compiling(cache, monkeypatch
 def test_plain_njit_takes_over_from_broken_hooks_of_the_compiler(tmp_path, change):
     start = "from numba.core import codegen, cpu"
     if "lean" in change:
-        start = "import xpc._compiler as lean"
+        start = "import xpc._runtime.compiler as lean"
     assert not is_loaded_in_new_process(tmp_path, f"{start}\n{change}")
 
 
 def test_a_later_numba_compiles_plainly(tmp_path):
     later = "import numba; numba.version_info = numba.version_info._replace(short=(9, 0))"
-    unused = "import sys, xpc._jit; assert 'xpc._compiler' not in sys.modules"
+    unused = "import sys, xpc._runtime.jit; assert 'xpc._runtime.compiler' not in sys.modules"
     assert not is_loaded_in_new_process(tmp_path, f"{later}\n{unused}")
     assert list(tmp_path.glob("*/*.quarter.*.nbc"))
 
 
 def test_this_numba_compiles_the_lean_way():
     # The fallback is silent, and would hide a fault in the lean compiler.
-    if _jit._PIPELINE:
-        assert sys.modules["xpc._compiler"]._is_lean_working()
+    if jit._PIPELINE:
+        assert sys.modules["xpc._runtime.compiler"]._is_lean_working()
     else:
         pytest.skip("a later Numba than the lean compiler was tested with")
 
@@ -196,7 +196,8 @@ def test_installs_share_the_cache_until_a_helper_changes(tmp_path):
 
 
 def test_a_kernel_loaded_while_its_caller_compiles_can_be_called(tmp_path):
-    start = "from numpy import *; from xpc.kernels.paths import *; paths = zeros((1, 1), uint16)"
+    start = "from numpy import *; from xpc.kernels.coresets.paths import *"
+    start += "; paths = zeros((1, 1), uint16)"
     callee, caller = (
         "print(weight_bounds(paths, ones(1)))",
         "pick_greedily(paths, *ones((2, 1)), 1)",
@@ -209,7 +210,10 @@ def test_a_kernel_loaded_while_its_caller_compiles_can_be_called(tmp_path):
 
 
 def test_every_module_of_kernels_is_compiled_ahead():
-    names = [own.name for own in pkgutil.iter_modules(xpc.kernels.__path__)]
+    names = [
+        module.name.removeprefix("xpc.kernels.")
+        for module in pkgutil.walk_packages(xpc.kernels.__path__, "xpc.kernels.")
+    ]
     assert sorted(filter(kernels_of, names)) == sorted([*COMMON, *RARE])
 
 

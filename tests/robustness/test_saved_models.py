@@ -10,14 +10,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from examples import VARIANTS, binary, people, with_gaps
+from examples import VARIANTS, binary, people, staff, with_gaps
 
 import xpc
 
-SAVED = sorted(Path(__file__).parent.glob("saved/*/*.xpc"))
+SAVED = sorted(Path(__file__).parent.glob("saved/version-?/*.xpc"))
+# Rules that version 2 kept beside its circuit now shape the scores, so these have none listed.
+WITH_RULES = sorted(Path(__file__).parent.glob("saved/*/staff-*.xpc"))
 
 
 def rows_for(path):
+    if path.stem.startswith("staff"):
+        return pd.read_csv(path.with_name("staff.csv"), parse_dates=["hired", "left_on"])
     if path.stem.startswith("mixed"):
         return pd.read_csv(path.with_name("mixed.csv"), parse_dates=["first seen"])
     return np.loadtxt(path.with_name("binary.csv"), delimiter=",")
@@ -28,6 +32,7 @@ def facts(model, rows):
         "class": type(model).__name__,
         "options": {name: repr(value) for name, value in model.get_params().items()},
         "members": getattr(model, "members_", None),
+        **({"rules": model.rules_} if model.rules_ else {}),
         "edges": int(model.circuit_.n_edges),
         "scores": model.score_samples(rows).tolist(),
         # Counts and smoothing show only in what is learned next.
@@ -49,6 +54,34 @@ def test_a_released_model_opens_whole(path):
         np.testing.assert_allclose(found.pop(name), expected.pop(name), rtol=1e-10)
     assert found.pop("options").items() >= expected.pop("options").items()
     assert found == expected
+
+
+@pytest.mark.parametrize("path", WITH_RULES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_released_model_keeps_its_rules_missing_values_and_keys(path, tmp_path):
+    xpc.load(path).save(tmp_path / "again.xpc")
+    model, real = xpc.load(tmp_path / "again.xpc"), staff(600)
+    assert {"office -> land", "hired <= left_on", "total = base + bonus"} <= set(model.rules_)
+    np.testing.assert_array_equal(model.score_samples(real), xpc.load(path).score_samples(real))
+    made = model.synthesize(random_state=0)
+    assert len(made) == 600
+    assert made["id"].str.fullmatch(r"C-\d{5}").all()
+    assert not set(made["id"]) & set(real["id"])
+    assert (made["left_on"].isna() == (made["status"] == "active")).all()
+    assert made["bonus"].isna().mean() == pytest.approx(0.1, abs=0.04)
+    assert made["total"].mean() == pytest.approx(real["total"].mean(), rel=0.03)
+    hidden = real.assign(left_on=pd.NaT, land=None, total=np.nan).astype(real.dtypes)
+    grown = model.partial_fit(real).sample(300, random_state=0)
+    for table in (made, model.impute(hidden, everywhere=True), grown):
+        assert (table["left_on"] - table["hired"]).dt.days.dropna().between(30, 89).all()
+        assert (table["total"] - table["base"] - table["bonus"]).abs().max() < 1e-9
+        assert len(table.merge(real[["office", "land"]].drop_duplicates())) == len(table)
+
+
+def staff_models():
+    return {
+        "staff-xpc": xpc.XPC(structured=True, max_bins=4, random_state=0).fit(staff(600)),
+        "staff-auto": xpc.AutoCircuit(effort="fast", max_bins=4, random_state=0).fit(staff(600)),
+    }
 
 
 def write(folder):
@@ -74,8 +107,9 @@ def write(folder):
         "hclt": xpc.HCLT(n_hidden=2, max_iter=2, random_state=0).fit(bits),
         "dag": xpc.DAGCircuit(n_hidden=2, n_blocks=3, max_iter=2, random_state=0).fit(bits),
     }
+    staff(600)[:6].mask(np.eye(6, 9, 2, bool)).to_csv(folder / "staff.csv", index=False)
     lines = []
-    for name, model in models.items():
+    for name, model in (models | staff_models()).items():
         model.save(path := folder / f"{name}.xpc")
         lines.append(f'"{name}": {json.dumps(facts(model, rows_for(path)))}')
     (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -17,7 +17,7 @@ import pytest
 from examples import binary, with_gaps
 
 import xpc
-from xpc._parallel import Workers
+from xpc._runtime.parallel import Workers
 from xpc.formats import model_file
 
 

@@ -152,7 +152,7 @@ def test_a_killed_worker_changes_nothing(client, orders, tmp_path):
 def test_members_spread_over_the_cluster(client, model):
     from distributed import get_task_stream
 
-    from xpc._cluster import active_cluster
+    from xpc._runtime.cluster import active_cluster
 
     rows = binary()
     with get_task_stream(client) as stream, xpc.cluster(client):

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import xpc
-from xpc._parallel import Workers
+from xpc._runtime.parallel import Workers
 from xpc.io.files import text
 from xpc.io.files.options import Options
 from xpc.io.files.reading import Files

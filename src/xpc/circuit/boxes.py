@@ -6,7 +6,7 @@ import numpy as np
 
 from xpc.circuit.determinism import BoxBits
 from xpc.circuit.scalar import TABLE, Node
-from xpc.kernels.graph import PRODUCT
+from xpc.kernels.circuit.graph import PRODUCT
 
 
 class Boxes(BoxBits):

@@ -13,10 +13,10 @@ from xpc.circuit.leaves.base import Leaf
 from xpc.circuit.leaves.normal import BINS, Normal, checked, column_for
 from xpc.circuit.normal_columns import moved
 from xpc.circuit.scalar import TABLE, Node, assemble, children_first, distribution
-from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.io.containers import Storage
-from xpc.kernels.graph import LEAF, MAX_COLUMNS, PRODUCT, SUM
+from xpc.kernels.circuit.graph import LEAF, MAX_COLUMNS, PRODUCT, SUM
+from xpc.schema.schema import Schema
 
 # How NumPy and pandas name float64. Other tables name it as Narwhals does.
 _FLOATS = {"numpy": "f8", "pandas": "float64"}

@@ -9,9 +9,9 @@ from xpc.circuit.circuit import Circuit
 from xpc.circuit.leaves.base import Leaf
 from xpc.circuit.leaves.normal import Normal
 from xpc.circuit.scalar import TABLE, Node, expand
-from xpc.columns.schema import Schema
 from xpc.errors import InputError
-from xpc.kernels.graph import LEAF, SUM
+from xpc.kernels.circuit.graph import LEAF, SUM
+from xpc.schema.schema import Schema
 
 MAX_WRITTEN_NODES, MAX_WRITTEN_EDGES = 4_000_000, 16_000_000
 

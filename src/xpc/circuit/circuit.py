@@ -12,11 +12,11 @@ from xpc.circuit.leaves.base import Leaf
 from xpc.circuit.size import expanded_size
 from xpc.circuit.structure import Structure
 from xpc.circuit.vtree import Vtree, find_vtree
-from xpc.columns.column import Nesting
 from xpc.errors import InputError, NotTractableError
-from xpc.kernels.graph import SUM, Support, find_support, normalise
-from xpc.kernels.packing import frozen
-from xpc.kernels.passes import Arrays
+from xpc.kernels.circuit.graph import SUM, Support, find_support, normalise
+from xpc.kernels.circuit.passes import Arrays
+from xpc.kernels.rows.packing import frozen
+from xpc.schema.column import Nesting
 
 
 class Circuit:

@@ -2,7 +2,7 @@
 
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.determinism import Prover
-from xpc.kernels.graph import SUM
+from xpc.kernels.circuit.graph import SUM
 
 # The children of a wider sum are not compared in pairs.
 _MOST_CHILDREN = 256

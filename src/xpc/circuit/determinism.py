@@ -16,9 +16,9 @@ import numpy as np
 from xpc.circuit.general_pass import Mixture, pass_up
 from xpc.circuit.recursion import solve
 from xpc.circuit.structure import Structure, all_assignments
-from xpc.kernels.graph import PRODUCT, SUM, TREE
-from xpc.kernels.packing import MISSING, pack_codes
-from xpc.kernels.passes import Arrays
+from xpc.kernels.circuit.graph import PRODUCT, SUM, TREE
+from xpc.kernels.circuit.passes import Arrays
+from xpc.kernels.rows.packing import MISSING, pack_codes
 
 MAX_ENUMERATED = 1 << 16
 MAX_PAIRS = 2_000_000

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from xpc._parallel import SERIAL, Workers
+from xpc._runtime.parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.general_pass import NO_FACTORS, NO_LEAVES, Mixture, fill_rows, flow_rows, pass_up
 from xpc.circuit.leaf_pass import LeafPass, leaf_block_size
 from xpc.circuit.leaves.base import Factors
-from xpc.columns.column import greatest, pick
-from xpc.kernels.complete import FLOOR, count_complete, score_complete
-from xpc.kernels.packing import MISSING, Detail, Rows, frozen, pack_codes
-from xpc.kernels.passes import Arrays
+from xpc.kernels.circuit.complete import FLOOR, count_complete, score_complete
+from xpc.kernels.circuit.passes import Arrays
+from xpc.kernels.rows.packing import MISSING, Detail, Rows, frozen, pack_codes
+from xpc.schema.column import greatest, pick
 
 UNIT_WEIGHTS = frozen(np.empty(0))
 NO_COUNTS, NO_MARGINALS = np.empty(0), np.empty((0, 0))

@@ -8,7 +8,7 @@ import numpy as np
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.leaves.base import Leaf
 from xpc.circuit.structure import Structure, check_parameter_count
-from xpc.kernels.graph import LEAF, SUM
+from xpc.kernels.circuit.graph import LEAF, SUM
 
 NO_CHILDREN, NO_SLOTS = np.empty(0, np.int64), np.empty((0, 3), np.int64)
 

@@ -1,14 +1,14 @@
 """One block of rows through the general passes: up, and then perhaps down.
 
-`soft` weighs each value, row by row. `leaves` is as in `xpc.kernels.passes`.
+`soft` weighs each value, row by row. `leaves` is as in `xpc.kernels.circuit.passes`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from xpc.kernels.packing import Rows, frozen, on_cache_lines
-from xpc.kernels.passes import Arrays, choose_codes, score_rows, spread_flows
+from xpc.kernels.circuit.passes import Arrays, choose_codes, score_rows, spread_flows
+from xpc.kernels.rows.packing import Rows, frozen, on_cache_lines
 
 NO_FACTORS = frozen(np.empty((0, 0)))
 NO_LEAVES = np.empty((0, 0))

@@ -7,7 +7,7 @@ import numpy as np
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.leaves.base import Factors, Posterior
 from xpc.circuit.leaves.functions import Functions
-from xpc.kernels.packing import MISSING, Detail, Rows
+from xpc.kernels.rows.packing import MISSING, Detail, Rows
 
 # The leaves' posteriors of one block of rows should stay in the third-level cache.
 _BLOCK_FLOATS = 1 << 20

@@ -9,8 +9,8 @@ import numpy as np
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.leaves.base import Leaf
 from xpc.circuit.leaves.normal import BINS, Normal, column_for
-from xpc.columns.column import Column
-from xpc.columns.schema import Schema
+from xpc.schema.column import Column
+from xpc.schema.schema import Schema
 
 
 def moved(leaf: Leaf, columns: Sequence[Column], scope: Sequence[int] | np.ndarray) -> Leaf:

@@ -11,7 +11,7 @@ from xpc.circuit.circuit import Circuit
 from xpc.circuit.leaves.base import Leaf
 from xpc.circuit.structure import Structure, check_parameter_count
 from xpc.errors import InputError, NotTractableError
-from xpc.kernels.graph import LEAF, MAX_COLUMNS, MAX_STATES, PRODUCT, SUM, TREE
+from xpc.kernels.circuit.graph import LEAF, MAX_COLUMNS, MAX_STATES, PRODUCT, SUM, TREE
 
 TABLE = TREE
 PRIOR = 0.01

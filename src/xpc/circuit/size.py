@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpc.circuit.structure import Structure
-from xpc.kernels.graph import PRODUCT, SUM, TREE
+from xpc.kernels.circuit.graph import PRODUCT, SUM, TREE
 
 
 def expanded_size(structure: Structure, probabilities: np.ndarray) -> tuple[int, int]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from xpc.errors import InputError
-from xpc.kernels.graph import (
+from xpc.kernels.circuit.graph import (
     FAULTS,
     LEAF,
     MAX_COLUMNS,
@@ -18,7 +18,7 @@ from xpc.kernels.graph import (
     index_graph,
     list_groups,
 )
-from xpc.kernels.packing import frozen, plane_starts
+from xpc.kernels.rows.packing import frozen, plane_starts
 
 MAX_PARAMETERS = 1 << 26
 MAX_NODES = 1 << 23

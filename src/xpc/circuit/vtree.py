@@ -7,7 +7,7 @@ from itertools import repeat
 import numpy as np
 
 from xpc.circuit.structure import Structure
-from xpc.kernels.graph import TREE
+from xpc.kernels.circuit.graph import TREE
 
 
 @dataclass(frozen=True)

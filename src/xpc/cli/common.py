@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc._files import in_file, require_local
+from xpc._runtime.files import in_file, require_local
 from xpc.errors import InputError
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
@@ -73,9 +73,9 @@ def model_and_data(
 
 def workers(jobs: int | None) -> Any:
     """The threads, progress bars and cluster to work with."""
-    from xpc import _options
+    from xpc._runtime import checks
 
-    return _options.workers(jobs, sys.stderr.isatty())
+    return checks.workers(jobs, sys.stderr.isatty())
 
 
 def about(*paths: Any) -> Any:
@@ -113,7 +113,7 @@ def unused_name(name: str, labels: Any, prefix: str) -> str:
 
 def working_clock() -> float:
     """Seconds on a clock that stands still while kernels compile."""
-    from xpc._kernel_cache import seconds_compiling
+    from xpc._runtime.kernel_cache import seconds_compiling
 
     return time.perf_counter() - seconds_compiling()
 

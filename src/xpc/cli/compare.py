@@ -40,14 +40,14 @@ def compare(
     seed: Seed = None,
 ) -> None:
     """Show how two tables differ: drift, or the realism and leaks of synthetic rows."""
-    from xpc import _options
+    from xpc._runtime import checks
+    from xpc.comparison.report import check_suffix
     from xpc.io.files.table import FileTable
-    from xpc.tasks.comparing.report import check_suffix
 
     if output is not None:
         check_suffix(output)
     team, ignore, categorical = (
-        _options.workers(None, sys.stderr.isatty()),
+        checks.workers(None, sys.stderr.isatty()),
         ignore or [],
         categorical or [],
     )

@@ -8,13 +8,13 @@ from xpc.errors import InputError
 
 def compile(jobs: Jobs = None) -> None:
     """Compile the kernels now, on all cores, so that later runs do not wait."""
-    from xpc import _ahead, _options
-    from xpc._kernel_cache import folder
+    from xpc._runtime import ahead, checks
+    from xpc._runtime.kernel_cache import folder
     from xpc.kernels.__main__ import compile_modules
 
-    modules = [*_ahead.COMMON, *_ahead.RARE]
+    modules = [*ahead.COMMON, *ahead.RARE]
     try:
-        _ahead.compile_ahead(folder(), modules, _options.workers(jobs, sys.stderr.isatty()))
+        ahead.compile_ahead(folder(), modules, checks.workers(jobs, sys.stderr.isatty()))
         compile_modules(modules)  # shows the error, if the helpers met one
     except OSError as error:
         raise InputError(

@@ -79,7 +79,7 @@ def _about(column: dict[str, Any]) -> str:
 def _strongest_pairs(model: Any) -> list[str]:
     import numpy as np
 
-    from xpc.queries.pairwise import mutual_informations
+    from xpc.inference.pairwise import mutual_informations
 
     names, circuit = model.learned.names, model.circuit
     if len(names) > _MOST_PAIRED or not (circuit.is_smooth and circuit.is_decomposable):

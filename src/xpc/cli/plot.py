@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import xpc
-from xpc._files import atomic_write
+from xpc._runtime.files import atomic_write
 from xpc.cli.common import (
     Jobs,
     ModelFile,

@@ -36,9 +36,9 @@ def predict(
     jobs: Jobs = None,
 ) -> None:
     """Add a column's prediction to each row: the mean, or the likeliest value and its chance."""
+    from xpc.inference.quantiles import check_levels
     from xpc.io.files.spelling import rewrite
     from xpc.model import predictions
-    from xpc.queries.quantiles import check_levels
 
     check_output(output, model)
     fitted = open_model(model, jobs)

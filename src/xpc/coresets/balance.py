@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpc._parallel import one_blas_thread
+from xpc._runtime.parallel import one_blas_thread
 from xpc.circuit.evaluate import blocks
 from xpc.coresets.features import CLASSES, describe
 from xpc.coresets.problem import Choice, Problem
 from xpc.coresets.uniform import uniform
-from xpc.kernels.agreement import add_agreement
-from xpc.kernels.packing import frozen
+from xpc.kernels.coresets.agreement import add_agreement
+from xpc.kernels.rows.packing import frozen
 
 # Candidates are a sample of so many rows or cells, and of at least so many for each chosen row.
 _MOST_CANDIDATES, _MOST_CELLS, _LEAST_PER_ROW = 1 << 17, 1 << 25, 8

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import blocks
 from xpc.circuit.leaf_pass import leaf_block_size
-from xpc.kernels.packing import Rows, pack_codes
+from xpc.kernels.rows.packing import Rows, pack_codes
 from xpc.learn.training import Training
 from xpc.learn.trees import learn_tree
 

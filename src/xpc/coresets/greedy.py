@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpc.coresets.problem import Choice, Problem
-from xpc.kernels.paths import pick_greedily, pick_in_order
+from xpc.kernels.coresets.paths import pick_greedily, pick_in_order
 
 
 def greedy(problem: Problem, size: int) -> Choice:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
-from xpc._parallel import SERIAL, Workers
+from xpc._runtime.parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import (
     blocks,
@@ -18,9 +18,9 @@ from xpc.circuit.evaluate import (
 )
 from xpc.circuit.general_pass import Mixture
 from xpc.errors import InputError
-from xpc.kernels.packing import Rows, frozen
-from xpc.kernels.passes import Arrays
-from xpc.kernels.paths import list_edges, longest_paths
+from xpc.kernels.circuit.passes import Arrays
+from xpc.kernels.coresets.paths import list_edges, longest_paths
+from xpc.kernels.rows.packing import Rows, frozen
 
 MAX_LISTED_EDGES = 1 << 29
 MAX_SHARED_EDGES = 20_000

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from xpc._parallel import one_blas_thread
+from xpc._runtime.parallel import one_blas_thread
 from xpc.coresets.incidence import Incidence
 from xpc.coresets.problem import Choice
 from xpc.coresets.uniform import uniform

@@ -7,7 +7,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from xpc.coresets.greedy import greedy, member_losses
 from xpc.coresets.problem import Choice, Problem
 from xpc.errors import InputError
-from xpc.kernels.paths import weight_bounds
+from xpc.kernels.coresets.paths import weight_bounds
 
 MAX_ROWS = 5_000
 MAX_CELLS = 500_000

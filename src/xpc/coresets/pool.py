@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpc import _options
-from xpc._parallel import Workers
+from xpc._runtime import checks
+from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import log_likelihoods
 from xpc.coresets.incidence import Incidence, has_matchable_edges
@@ -13,7 +13,7 @@ from xpc.coresets.problem import Choice, Problem
 from xpc.errors import InputError
 from xpc.io.partitioned import Chunk, draw_rows
 from xpc.io.subsets import stack_rows, take_rows
-from xpc.kernels.packing import Rows, concatenate_rows
+from xpc.kernels.rows.packing import Rows, concatenate_rows
 
 
 class Pool(NamedTuple):
@@ -80,7 +80,7 @@ def gather(
     With `seeks_rare`, half are drawn for the rarity of their edges, which a plain sample misses.
     """
     circuit.require_marginals()
-    seen, weights = len(rows), _options.row_weights(chunk.weights, len(rows), need_some=False)
+    seen, weights = len(rows), checks.row_weights(chunk.weights, len(rows), need_some=False)
     weights = np.ones(seen) if weights is None else weights
     indices = np.flatnonzero(weights)
     rows, weights = rows.take(indices), weights[indices]

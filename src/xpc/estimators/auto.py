@@ -2,14 +2,14 @@
 
 from typing import Any, Self
 
-from xpc import _options
+from xpc._runtime import checks
 from xpc.circuit.circuit import Circuit
-from xpc.columns import stored
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.learn.auto import EFFORTS, learn_auto
 from xpc.learn.training import Training
 from xpc.model.learning import validation_rows
 from xpc.rules.rule_set import RuleSet
+from xpc.schema import stored
 
 
 class AutoCircuit(CircuitModel):
@@ -46,8 +46,8 @@ class AutoCircuit(CircuitModel):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None) -> Self:
         """Learn from `X`. Members are chosen on `X_val`, or else on a share of `X` held out."""
-        effort = EFFORTS[_options.choice("effort", self.effort, EFFORTS)]
-        rng, workers = _options.generator(self.random_state), self._workers()
+        effort = EFFORTS[checks.choice("effort", self.effort, EFFORTS)]
+        rng, workers = checks.generator(self.random_state), self._workers()
 
         def learn(rules: RuleSet, training: Training) -> Circuit:
             valid = (

@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 
-from xpc import _options
-from xpc._files import PathLike
-from xpc._parallel import Workers
+from xpc._runtime import checks
+from xpc._runtime.files import PathLike
+from xpc._runtime.parallel import Workers
 from xpc.circuit import by_hand
 from xpc.circuit.circuit import Circuit
 from xpc.errors import InputError
@@ -62,7 +62,7 @@ class CircuitModel(Queries, DensityMixin, BaseEstimator):
 
     def refit(self, X: Any, sample_weight: Any = None, alpha: float | None = None) -> Self:
         """A new model of the same structure, with parameters from the edge counts of these rows."""
-        alpha, model = None if alpha is None else _options.smoothing(alpha), self._fitted()
+        alpha, model = None if alpha is None else checks.smoothing(alpha), self._fitted()
         circuit = model.circuit.with_counts(count_edges(model, X, sample_weight), alpha)
         rows = model.rows or as_partitioned(X).measure()
         twin = copy.copy(self)._adopt(replace(relearned(model, circuit, X), rows=rows))
@@ -89,7 +89,7 @@ class CircuitModel(Queries, DensityMixin, BaseEstimator):
         It is the best along the way on `X_val`, or without that on `X`. Members of an ensemble
         then share the rows, and their weights are learned too.
         """
-        steps, model = _options.whole_number("max_iter", max_iter, 0), self._fitted()
+        steps, model = checks.whole_number("max_iter", max_iter, 0), self._fitted()
         training = training_rows(model, X, sample_weight)
         valid = training if X_val is None else training_rows(model, X_val)
         circuit = refine(model.circuit, training, valid, steps, model.workers)
@@ -140,7 +140,7 @@ class CircuitModel(Queries, DensityMixin, BaseEstimator):
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _workers(self) -> Workers:
-        return _options.workers(self.n_jobs, self.verbose)
+        return checks.workers(self.n_jobs, self.verbose)
 
     def _learn(self, training: Training, rules: RuleSet, workers: Workers) -> Circuit:
         raise NotImplementedError

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from xpc import _options
-from xpc._parallel import Workers
+from xpc._runtime import checks
+from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.learn.full_table import learn_empirical
@@ -44,10 +44,10 @@ class RandomCircuit(CircuitModel):
     def _learn(self, training: Training, rules: RuleSet, workers: Workers) -> Circuit:
         return learn_random_circuit(
             training,
-            _options.whole_number("max_depth", self.max_depth, 0, MAX_DEPTH),
-            float(_options.whole_number("min_samples_leaf", self.min_samples_leaf, 1, 2**62)),
-            _options.smoothing(self.alpha),
-            _options.generator(self.random_state),
+            checks.whole_number("max_depth", self.max_depth, 0, MAX_DEPTH),
+            float(checks.whole_number("min_samples_leaf", self.min_samples_leaf, 1, 2**62)),
+            checks.smoothing(self.alpha),
+            checks.generator(self.random_state),
             workers,
         )
 

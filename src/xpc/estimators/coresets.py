@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from xpc import _options
+from xpc._runtime import checks
 from xpc.coresets.incidence import has_matchable_edges
 from xpc.coresets.pool import Pool, gather
 from xpc.coresets.problem import Problem
@@ -44,9 +44,9 @@ def coreset(
     "auto" is "balance" for an `AutoCircuit`, and otherwise "match".
     """
     fitted = model_of(model)
-    method = _settled(_options.choice("method", method, ("auto", *METHODS)), model)
-    seconds = _options.number("time_limit", time_limit, 0, 1e9)
-    rng = _options.generator(random_state)
+    method = _settled(checks.choice("method", method, ("auto", *METHODS)), model)
+    seconds = checks.number("time_limit", time_limit, 0, 1e9)
+    rng = checks.generator(random_state)
     if method == "exact" and size is not None:
         raise InputError("method='exact' takes as many rows as it needs; leave out the size")
     table, local = fitted.chunks(X, sample_weight)
@@ -58,7 +58,7 @@ def coreset(
         fitted.workers,
         "Gathering candidates",
     )
-    _options.check_total_weight(pool.weight)
+    checks.check_total_weight(pool.weight)
     if not pool.holds_all:
         pool = pool._replace(weights=pool.weights * (pool.weight / pool.weights.sum()))
     count = _row_count(size, pool.seen, method)
@@ -89,7 +89,7 @@ def _row_count(size: Any, rows: int, method: str) -> int:
         return 0
     if isinstance(size, float | np.floating) and 0 < size <= 1:
         return max(1, round(float(size) * rows))
-    return _options.whole_number("size, unless a fraction above 0 and up to 1.0,", size, 1)
+    return checks.whole_number("size, unless a fraction above 0 and up to 1.0,", size, 1)
 
 
 def _share_of_candidates(table: Partitioned, size: int, method: str) -> float:
@@ -120,9 +120,9 @@ class StreamingCoreset:
         self, model: CircuitModel, size: int, *, method: str = "auto", random_state: Any = None
     ) -> None:
         self._model = model_of(model)
-        self._method = _settled(_options.choice("method", method, ("auto", *_STREAM_SLACK)), model)
-        self.size = _options.whole_number("size", size, 1)
-        self._seed = int(_options.generator(random_state).integers(2**63))
+        self._method = _settled(checks.choice("method", method, ("auto", *_STREAM_SLACK)), model)
+        self.size = checks.whole_number("size", size, 1)
+        self._seed = int(checks.generator(random_state).integers(2**63))
         self.n_rows_seen_ = 0
         self._pool: Pool | None = None
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 from xpc.circuit import by_hand
 from xpc.circuit.building import build
 from xpc.circuit.normal_columns import follow_normals
-from xpc.columns import stored
 from xpc.errors import InputError
 from xpc.estimators.base import CircuitModel
 from xpc.model.table_model import TableModel
 from xpc.rules.rule_set import RuleSet
+from xpc.schema import stored
 
 
 class GivenCircuit(CircuitModel):

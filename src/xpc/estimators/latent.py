@@ -4,12 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from xpc import _options
-from xpc._parallel import Workers
+from xpc._runtime import checks
+from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.estimators.xpcs import DEFAULT_REGION_BINS
-from xpc.kernels.graph import MAX_STATES
+from xpc.kernels.circuit.graph import MAX_STATES
 from xpc.learn.base_tree import learn_base_tree
 from xpc.learn.batch_em import learn_by_batches
 from xpc.learn.hidden_trees import start_hidden_tree
@@ -30,9 +30,9 @@ class _LatentLearner(CircuitModel):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None) -> Self:
         """Learn from `X`. EM stops early on `X_val`, or else on a share of `X` held out."""
-        states = _options.whole_number("n_hidden", self.n_hidden, 1, MAX_STATES)
-        passes = _options.whole_number("max_iter", self.max_iter, 1, MAX_PASSES)
-        rng, workers = _options.generator(self.random_state), self._workers()
+        states = checks.whole_number("n_hidden", self.n_hidden, 1, MAX_STATES)
+        passes = checks.whole_number("max_iter", self.max_iter, 1, MAX_PASSES)
+        rng, workers = checks.generator(self.random_state), self._workers()
 
         def start(training: Training) -> Circuit:
             return self._start(training, states, rng, workers.quiet())
@@ -127,6 +127,6 @@ class DAGCircuit(_LatentLearner):
         self, training: Training, states: int, rng: np.random.Generator, workers: Workers
     ) -> Circuit:
         options = self.get_params()
-        blocks = _options.whole_number("n_blocks", options["n_blocks"], 1, MAX_BLOCKS)
-        cuts = _options.whole_number("n_partitions", options["n_partitions"], 1, MAX_PARTITIONS)
+        blocks = checks.whole_number("n_blocks", options["n_blocks"], 1, MAX_BLOCKS)
+        cuts = checks.whole_number("n_partitions", options["n_partitions"], 1, MAX_PARTITIONS)
         return start_region_dag(training, states, blocks, cuts, rng, workers)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from xpc._files import PathLike
+from xpc._runtime.files import PathLike
 from xpc.errors import InputError
 from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel

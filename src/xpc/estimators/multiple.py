@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from xpc import _options
+from xpc._runtime import checks
 from xpc.errors import InputError
 from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel
@@ -26,10 +26,10 @@ def multiple_imputation(
     bootstrap), so Rubin's rules cover the uncertainty of the parameters too. `estimator` is
     `AutoCircuit(effort="fast")` by default.
     """
-    count = _options.whole_number("n_imputations", n_imputations, 1, MAX_IMPUTATIONS)
+    count = checks.whole_number("n_imputations", n_imputations, 1, MAX_IMPUTATIONS)
     if not isinstance(estimator, CircuitModel | None):
         raise InputError(f"estimator must be an xpc learner or None; got {estimator!r}")
-    rng, rows, tables = _options.generator(random_state), as_table(X).shape[0], []
+    rng, rows, tables = checks.generator(random_state), as_table(X).shape[0], []
     for _ in range(count):
         model = AutoCircuit(effort="fast") if estimator is None else clone(estimator)
         options = {"weight_type": "importance", "random_state": int(rng.integers(2**31))}

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import OutlierMixin
 
-from xpc import _options
+from xpc._runtime import checks
 from xpc.circuit.evaluate import log_likelihoods
-from xpc.columns.detail import with_detail
 from xpc.errors import XPCWarning, gathered_warnings
 from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel, record_columns
@@ -26,9 +25,10 @@ from xpc.model.learning import training_of
 from xpc.model.scores import score_samples
 from xpc.model.survey import sample_rows
 from xpc.model.table_model import TableModel
-from xpc.tasks.outliers.judge import Judge, points_of
-from xpc.tasks.outliers.remoteness import Remoteness
-from xpc.tasks.outliers.surprises import Seen
+from xpc.outliers.judge import Judge, points_of
+from xpc.outliers.remoteness import Remoteness
+from xpc.outliers.surprises import Seen
+from xpc.schema.detail import with_detail
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 2e7  # to learn from
 # The shares of the rows that the circuit is kept from learning, and their weight.
@@ -66,7 +66,7 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the table, and the threshold."""
-        estimator, rng = self._new_estimator(), _options.generator(self.random_state)
+        estimator, rng = self._new_estimator(), checks.generator(self.random_state)
         self._by_density, share = not isinstance(estimator, AutoCircuit), self._share()
         X = _some_rows(X, estimator, rng)
         # A flexible model would learn the outliers too, so they are set aside first.
@@ -81,7 +81,7 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
             else:
                 points = points_of(first := tree._fitted(), X, Seen.of(X, first))
                 is_aside = _is_top(
-                    Remoteness(first.learned, points, rng).distances(points), _REMOTEST
+                    Remoteness(first.schema, points, rng).distances(points), _REMOTEST
                 )
                 is_aside |= _is_top(_held_out_surprises(X, first, rng), _MOST_SURPRISING)
         # A slight weight keeps their categories known.
@@ -90,13 +90,13 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
 
     def _fit_around(self, model: CircuitModel, X: Any) -> Self:
         """Take a fitted model as it is, and learn only what is usual in X."""
-        self._by_density, rng = False, _options.generator(self.random_state)
+        self._by_density, rng = False, checks.generator(self.random_state)
         return self._judge_by(model, _some_rows(X, model, rng), rng)
 
     def _share(self) -> float | None:
         if isinstance(self.contamination, str) and self.contamination == "auto":
             return None
-        return _options.number("contamination, if not 'auto',", self.contamination, 0, 0.5)
+        return checks.number("contamination, if not 'auto',", self.contamination, 0, 0.5)
 
     def _judge_by(self, model: CircuitModel, X: Any, rng: np.random.Generator) -> Self:
         self.estimator_ = model

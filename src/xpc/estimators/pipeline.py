@@ -15,9 +15,7 @@ from sklearn.base import (
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from xpc import _options
-from xpc.columns.inference import require_cells
-from xpc.columns.schema import Schema
+from xpc._runtime import checks
 from xpc.errors import InputError
 from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel, accept_any_table, record_columns
@@ -28,10 +26,12 @@ from xpc.io.frames import as_table
 from xpc.io.names import Names
 from xpc.io.subsets import select_columns, with_column
 from xpc.io.values import Label
-from xpc.kernels.graph import MAX_STATES
+from xpc.kernels.circuit.graph import MAX_STATES
 from xpc.model import predictions
 from xpc.model.fills import STRATEGIES
 from xpc.model.predictions import DEFAULT_QUANTILES
+from xpc.schema.inference import require_cells
+from xpc.schema.schema import Schema
 
 _TARGET = "xpc target"
 
@@ -100,7 +100,7 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Wrapper):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the table, gaps and all."""
-        _options.choice("strategy", self.strategy, STRATEGIES)
+        checks.choice("strategy", self.strategy, STRATEGIES)
         self._fit_rows(X, sample_weight)
         return self
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from sklearn import exceptions
 
-from xpc import _options
+from xpc._runtime import checks
 from xpc.circuit.circuit import Circuit
 from xpc.errors import InputError, XPCError, warn
 from xpc.model import draws, events, fills, predictions, scores, synthesis
@@ -41,8 +41,8 @@ class Queries:
         if not hasattr(self, "_model"):
             raise NotFittedError.of(self)
         workers, partial = (
-            _options.workers(self.n_jobs, self.verbose),
-            _options.switch("partial", partial),
+            checks.workers(self.n_jobs, self.verbose),
+            checks.switch("partial", partial),
         )
         return replace(
             self._model, handle_unknown=self.handle_unknown, workers=workers, is_partial=partial

@@ -7,20 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from xpc import _options
-from xpc._parallel import Workers
+from xpc._runtime import checks
+from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.fragments import mix
-from xpc.columns import stored
 from xpc.errors import InputError, NotTractableError, XPCWarning
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
-from xpc.kernels.regions import Growth
+from xpc.kernels.trees.regions import Growth
 from xpc.learn.gaps import learn_with_gaps
 from xpc.learn.training import Training
 from xpc.learn.trees import learn_tree
 from xpc.learn.xpcs import MAX_CONJUNCTION_LENGTH, MAX_REGIONS, Skeleton, XPCOptions, learn_xpcs
 from xpc.model.learning import relearned, training_rows
 from xpc.rules.rule_set import RuleSet
+from xpc.schema import stored
 
 DEFAULT_LEAF_ROWS = 128
 # A region has few rows for tables that grow with the square of the bins.
@@ -64,7 +64,7 @@ class ChowLiuTree(CircuitModel):
         self._keep(locals())
 
     def _learn(self, training: Training, rules: RuleSet, workers: Workers) -> Circuit:
-        return learn_tree(training, _options.smoothing(self.alpha)).circuit(
+        return learn_tree(training, checks.smoothing(self.alpha)).circuit(
             training.rows.cardinalities
         )
 
@@ -91,7 +91,7 @@ class _RegionLearner(CircuitModel):
         return twin._adopt(relearned(model, circuit, X))
 
     def _wants_leaves(self) -> bool:
-        return _options.choice("leaves", self.leaves, ("trees", "gaussian")) == "gaussian"
+        return checks.choice("leaves", self.leaves, ("trees", "gaussian")) == "gaussian"
 
     def _learn(self, training: Training, rules: RuleSet, workers: Workers) -> Circuit:
         return self._grow(training, _recipe(self, rules), workers)
@@ -180,7 +180,7 @@ class XPC(_RegionLearner):
         self._keep(locals())
 
     def _grow(self, training: Training, recipe: XPCOptions, workers: Workers) -> Circuit:
-        rng = _options.generator(self.random_state)
+        rng = checks.generator(self.random_state)
         (fragment,), self._skeleton = learn_xpcs(training, recipe, 1, rng, workers)
         fragment = (
             mix([fragment], np.array([training.total_weight])) if fragment.leaves else fragment
@@ -229,8 +229,8 @@ class EXPC(_RegionLearner):
 
     def _grow(self, training: Training, recipe: XPCOptions, workers: Workers) -> Circuit:
         sizes = training.rows.cardinalities
-        count = _options.whole_number("n_estimators", self.n_estimators, 1, MAX_MEMBERS)
-        recipe = replace(recipe, bootstrap=_options.switch("bootstrap", self.bootstrap))
+        count = checks.whole_number("n_estimators", self.n_estimators, 1, MAX_MEMBERS)
+        recipe = replace(recipe, bootstrap=checks.switch("bootstrap", self.bootstrap))
         has_one_order = recipe.structured or recipe.ordering != "random"
         has_no_choice = recipe.growth.conjunction_length == 1 and sizes.max() <= 2
         if count > 1 and has_one_order and has_no_choice and not recipe.bootstrap:
@@ -242,43 +242,43 @@ class EXPC(_RegionLearner):
                 stacklevel=6,
             )
         members, self._skeleton = learn_xpcs(
-            training, recipe, count, _options.generator(self.random_state), workers
+            training, recipe, count, checks.generator(self.random_state), workers
         )
         shares = np.full(count, training.total_weight / count)
         return mix(members, shares).circuit(sizes, is_ensemble=True)
 
 
 def _recipe(options: Any, rules: RuleSet) -> XPCOptions:
-    length = _options.whole_number(
+    length = checks.whole_number(
         "conjunction_length", options.conjunction_length, 1, MAX_CONJUNCTION_LENGTH
     )
     arity = 2**length
     if options.arity is not None:
-        arity = _options.whole_number(
+        arity = checks.whole_number(
             f"with conjunction_length={length}, arity", options.arity, 2, arity
         )
     growth = Growth(
         length,
         arity,
-        float(_options.whole_number("min_samples_leaf", options.min_samples_leaf, 1, 2**62)),
-        _options.whole_number("max_regions", options.max_regions, 1, MAX_REGIONS),
-        _options.whole_number("n_split_candidates", options.n_split_candidates, 1, 1000),
+        float(checks.whole_number("min_samples_leaf", options.min_samples_leaf, 1, 2**62)),
+        checks.whole_number("max_regions", options.max_regions, 1, MAX_REGIONS),
+        checks.whole_number("n_split_candidates", options.n_split_candidates, 1, 1000),
     )
-    structured = _options.switch("structured", options.structured)
+    structured = checks.switch("structured", options.structured)
     return XPCOptions(
         growth,
-        _options.smoothing(options.alpha),
-        _options.switch("deterministic", options.deterministic),
+        checks.smoothing(options.alpha),
+        checks.switch("deterministic", options.deterministic),
         structured,
         _ordering(options.ordering, structured, rules),
-        _options.number("shrinkage", options.shrinkage, 0, 1e12),
+        checks.number("shrinkage", options.shrinkage, 0, 1e12),
     )
 
 
 def _ordering(ordering: Any, structured: bool, rules: RuleSet) -> str | list[int]:
     if isinstance(ordering, str) or not np.iterable(ordering):
         if (
-            _options.choice("ordering, if not a list,", ordering, ("auto", "greedy", "random"))
+            checks.choice("ordering, if not a list,", ordering, ("auto", "greedy", "random"))
             != "auto"
         ):
             return str(ordering)

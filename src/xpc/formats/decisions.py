@@ -8,8 +8,8 @@ from xpc.circuit.circuit import Circuit
 from xpc.circuit.scalar import TABLE, expand
 from xpc.circuit.vtree import Vtree
 from xpc.errors import NotTractableError
-from xpc.kernels.graph import SUM
-from xpc.queries.product import Factors, Products
+from xpc.inference.product import Factors, Products
+from xpc.kernels.circuit.graph import SUM
 
 Terms = tuple[tuple[Factors, float], ...]  # a mixture of products on the same columns
 

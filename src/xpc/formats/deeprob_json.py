@@ -18,7 +18,7 @@ from xpc.circuit.scalar import (
     scopes_of,
 )
 from xpc.errors import InputError
-from xpc.kernels.graph import MAX_COLUMNS, MAX_STATES, PRODUCT, SUM
+from xpc.kernels.circuit.graph import MAX_COLUMNS, MAX_STATES, PRODUCT, SUM
 
 _BINARY = [2] * MAX_COLUMNS
 

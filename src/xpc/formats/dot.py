@@ -5,10 +5,10 @@ import heapq
 from xpc.circuit.by_hand import written_out
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.scalar import TABLE
-from xpc.columns.categorical import CategoricalColumn
-from xpc.columns.column import Column
-from xpc.columns.schema import Schema
-from xpc.kernels.graph import LEAF, SUM
+from xpc.kernels.circuit.graph import LEAF, SUM
+from xpc.schema.categorical import CategoricalColumn
+from xpc.schema.column import Column
+from xpc.schema.schema import Schema
 
 _SHOWN_VALUES, _SHOWN_CHARACTERS = 4, 60
 # Graphviz reads backslashes and HTML entities within quotes.

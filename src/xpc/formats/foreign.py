@@ -3,12 +3,10 @@
 import warnings
 from collections.abc import Callable
 
-from xpc._files import PathLike, format_suffix, open_output
+from xpc._runtime.files import PathLike, format_suffix, open_output
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.scalar import require_tables
 from xpc.circuit.vtree import Vtree
-from xpc.columns.column import Column
-from xpc.columns.schema import Schema
 from xpc.errors import InputError, XPCWarning, warn
 from xpc.formats.deeprob_json import read_json, write_json
 from xpc.formats.dot import write_dot
@@ -20,6 +18,8 @@ from xpc.learn.binned import learn_binned
 from xpc.model.learning import ordered_columns
 from xpc.model.operations import bare_circuit
 from xpc.model.table_model import TableModel
+from xpc.schema.column import Column
+from xpc.schema.schema import Schema
 
 READERS: dict[str, Callable[[bytes], Circuit | Vtree]] = {
     ".jpc": read_jpc,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from xpc.circuit.structure import MAX_NODES, MAX_PARAMETERS
 from xpc.errors import InputError
-from xpc.kernels.graph import MAX_COLUMNS
+from xpc.kernels.circuit.graph import MAX_COLUMNS
 
 MAX_ID = (1 << 63) - 1
 

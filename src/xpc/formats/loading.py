@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from xpc._files import PathLike, format_suffix, read_unzipped, require_local
+from xpc._runtime.files import PathLike, format_suffix, read_unzipped, require_local
 from xpc.circuit.circuit import Circuit
-from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.formats.foreign import READERS
 from xpc.formats.model_file import SavedModel, read_model
 from xpc.model.table_model import TableModel
 from xpc.rules.rule_set import RuleSet
+from xpc.schema.schema import Schema
 
 
 @contextmanager

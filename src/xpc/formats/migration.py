@@ -4,6 +4,7 @@ Those kept their rules beside a circuit over all columns. Now a rule computes it
 circuit's column for that becomes a latent variable that is always summed out.
 """
 
+import json
 import math
 from dataclasses import replace
 from typing import Any
@@ -14,21 +15,21 @@ from xpc.circuit.circuit import Circuit
 from xpc.circuit.leaves.functions import Functions
 from xpc.circuit.normal_columns import moved
 from xpc.circuit.structure import Structure
-from xpc.columns import stored
-from xpc.columns.binning import NO_BOUNDS
-from xpc.columns.categorical import CategoricalColumn
-from xpc.columns.disclosure import Disclosure, find_disclosure
-from xpc.columns.entities import LEAST_HOLDERS
-from xpc.columns.identifier_signs import Hint, hint_of_look, hint_of_name
-from xpc.columns.schema import Schema, column_from_json
-from xpc.columns.stand_ins import numbered_positions
-from xpc.kernels.graph import PRODUCT, TREE
-from xpc.queries.boxes import EVERYTHING
-from xpc.queries.quantiles import Ladder
-from xpc.queries.weighing import expectations
+from xpc.inference.boxes import EVERYTHING
+from xpc.inference.quantiles import Ladder
+from xpc.inference.weighing import expectations
+from xpc.kernels.circuit.graph import PRODUCT, TREE
 from xpc.rules.equations import exception_chance
 from xpc.rules.rule_set import RuleSet
 from xpc.rules.scales import Scale, stored_number, stored_variables
+from xpc.schema import stored
+from xpc.schema.binning import NO_BOUNDS
+from xpc.schema.categorical import CategoricalColumn
+from xpc.schema.disclosure import Disclosure, find_disclosure
+from xpc.schema.entities import LEAST_HOLDERS
+from xpc.schema.identifier_signs import Hint, hint_of_look, hint_of_name
+from xpc.schema.schema import Schema, column_from_json
+from xpc.schema.stand_ins import numbered_positions
 
 _VAST = 2**40  # so many keys that a new one hardly ever meets a real one
 _OUTERMOST_ROWS = 50  # more than a column's wild values and the rows that give its bounds
@@ -263,7 +264,7 @@ class _Upgrade:
             done.add(ready["target"])
         learned = {"learned": self.learned if ordered else None}
         rules, circuit, count = (
-            RuleSet.from_json(self.record | learned, self.schema),
+            RuleSet.from_json(json.loads(json.dumps(self.record | learned)), self.schema),
             self.circuit,
             len(self.durations),
         )

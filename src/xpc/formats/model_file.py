@@ -13,23 +13,23 @@ from typing import Any
 
 import numpy as np
 
-from xpc._files import PathLike, atomic_write, format_suffix
-from xpc._options import MAX_TOTAL_WEIGHT
+from xpc._runtime.checks import MAX_TOTAL_WEIGHT
+from xpc._runtime.files import PathLike, atomic_write, format_suffix
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.leaves.base import KINDS, Leaf
 from xpc.circuit.structure import Structure
-from xpc.columns import stored
-from xpc.columns.schema import Schema
 from xpc.errors import InputError
 from xpc.formats.foreign import READERS
 from xpc.formats.migration import upgrade_rules, upgrade_schema
-from xpc.kernels.graph import normalise
-from xpc.kernels.packing import frozen
+from xpc.kernels.circuit.graph import normalise
+from xpc.kernels.rows.packing import frozen
 from xpc.model.conditional import Conditional
 from xpc.model.missingness import state_counts
 from xpc.model.table_model import TableModel
 from xpc.rules.rule_set import RuleSet
 from xpc.rules.scales import stored_number
+from xpc.schema import stored
+from xpc.schema.schema import Schema
 
 VERSION = 3
 MAX_UNPACKED_BYTES = 1 << 31
@@ -162,10 +162,8 @@ def read_model(content: bytes) -> SavedModel:
     model = TableModel(rules, circuit, missingness, rows, tuple(binding.tolist()), kept_share)
     if version < VERSION:
         model = model.with_circuit(circuit)
-    names = {"estimator": str, "options": dict, "learned": dict}
-    return SavedModel(
-        *(stored.field(header, key, kind) for key, kind in names.items()), model=model
-    )
+    options, learned = (stored.field(header, key, dict) for key in ("options", "learned"))
+    return SavedModel(stored.field(header, "estimator", str), options, learned, model)
 
 
 def _read_circuit(header: dict[str, Any], members: dict[str, bytes], schema: Schema) -> Circuit:

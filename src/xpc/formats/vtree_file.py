@@ -5,7 +5,7 @@ from xpc.circuit.vtree import Vtree
 from xpc.errors import InputError
 from xpc.formats.decisions import binary_vtree
 from xpc.formats.lines import Line, read_nodes
-from xpc.kernels.graph import MAX_COLUMNS
+from xpc.kernels.circuit.graph import MAX_COLUMNS
 
 
 def write_vtree(circuit: Circuit) -> str:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from xpc._parallel import SERIAL, Workers
+from xpc._runtime.parallel import SERIAL, Workers
 from xpc.io import arrow_columns
 from xpc.io.containers import Storage, Table, Values, pack_matrix
 from xpc.io.values import Factorised, Label
-from xpc.kernels.packing import Rows
+from xpc.kernels.rows.packing import Rows
 
 # Model files also name types as Polars does. Arrow reads the other such names, like "Int64".
 _POLARS_NAMES = {

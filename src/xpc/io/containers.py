@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpc._parallel import SERIAL, Workers
+from xpc._runtime.parallel import SERIAL, Workers
 from xpc.errors import InputError
 from xpc.io.values import Factorised, Label, convert, factorise, object_kind
-from xpc.kernels.packing import Rows, all_binary, frozen, pack_binary, pack_sparse_binary
-from xpc.kernels.planes import planes_by_column
+from xpc.kernels.rows.packing import Rows, all_binary, frozen, pack_binary, pack_sparse_binary
+from xpc.kernels.rows.planes import planes_by_column
 
 _ROWS_TO_TURN = 256
 _REMEMBERED_CELLS = 4_000_000

@@ -10,8 +10,8 @@ import dask
 import numpy as np
 import pandas as pd
 
-from xpc._cluster import RETRIES, Shipped, call, large_graphs_allowed
-from xpc._parallel import Workers
+from xpc._runtime.cluster import RETRIES, Shipped, call, large_graphs_allowed
+from xpc._runtime.parallel import Workers
 from xpc.errors import InputError, XPCError
 from xpc.io.pandas_frames import cast_column
 from xpc.io.partitioned import Chunk, Outcome, Partitioned, report, run_step, seeded

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from xpc._parallel import SERIAL, Workers
+from xpc._runtime.parallel import SERIAL, Workers
 from xpc.io import arrow_columns
 from xpc.io.containers import Storage, Table, Values, pack_matrix
 from xpc.io.values import (
@@ -23,7 +23,7 @@ from xpc.io.values import (
     object_kind,
     zone_name,
 )
-from xpc.kernels.packing import Rows
+from xpc.kernels.rows.packing import Rows
 
 _ARROW = "[pyarrow]"
 

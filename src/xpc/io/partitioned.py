@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from xpc._parallel import Workers
+from xpc._runtime.parallel import Workers
 from xpc.errors import InputError, PlacedError, gathered_warnings, warn
 from xpc.io.frames import as_table
 from xpc.io.subsets import take_rows

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from xpc._parallel import SERIAL, Workers
+from xpc._runtime.parallel import SERIAL, Workers
 from xpc.errors import InputError
 from xpc.io.containers import Storage, Table, Values, pack_matrix
 from xpc.io.values import Factorised, Label, as_objects, convert, factorise, zone_name
-from xpc.kernels.packing import Rows
+from xpc.kernels.rows.packing import Rows
 
 _KINDS = {"Boolean": "b", "Date": "M", "Datetime": "M", "Duration": "m"}
 _KINDS |= {"Time": "time", "Binary": "bytes"}

@@ -8,8 +8,8 @@ from typing import Any
 
 import filelock
 
-from xpc import _kernel_cache
-from xpc._ahead import done_mark
+from xpc._runtime import kernel_cache
+from xpc._runtime.ahead import done_mark
 from xpc.kernels.signatures import signatures
 
 
@@ -19,17 +19,17 @@ def kernels_of(name: str) -> list[Any]:
     return [
         own
         for own in vars(module).values()
-        if isinstance(getattr(own, "_cache", None), _kernel_cache.KernelCache)
+        if isinstance(getattr(own, "_cache", None), kernel_cache.KernelCache)
         and own.__module__ == module.__name__
     ]
 
 
 def compile_modules(names: list[str]) -> None:
     """Take those that nobody has taken, then wait for the rest."""
-    _kernel_cache.may_start_helpers = False  # they would wait for the lock that is held here
+    kernel_cache.may_start_helpers = False  # they would wait for the lock that is held here
     for patience in (0, -1):
         for name in names:
-            done = done_mark(_kernel_cache.folder(), name)
+            done = done_mark(kernel_cache.folder(), name)
             with suppress(filelock.Timeout), filelock.FileLock(f"{done}.lock", patience):
                 if not done.exists():
                     for kernel in kernels_of(name):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xpc._jit import loop
+from xpc._runtime.jit import loop
 
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 from scipy.special import logsumexp
 
-from xpc._parallel import Workers, one_blas_thread
+from xpc._runtime.parallel import Workers, one_blas_thread
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, log_likelihoods
 from xpc.circuit.fragments import Fragment, mix

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import softmax
 
-from xpc._parallel import SERIAL, Workers
+from xpc._runtime.parallel import SERIAL, Workers
 from xpc.circuit.fragments import NO_CHILDREN, Fragment, independent_slots
-from xpc.kernels.graph import TREE
-from xpc.kernels.packing import pack_codes
+from xpc.kernels.circuit.graph import TREE
+from xpc.kernels.rows.packing import pack_codes
 from xpc.learn.em import CONVERGING_WORK, converge
 from xpc.learn.training import Training
 from xpc.learn.trees import information, learn_tree, spanning_slots

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from xpc._parallel import SERIAL, Workers
+from xpc._runtime.parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import add_expected_counts, count_rows
-from xpc.kernels.graph import SUM, normalise
-from xpc.kernels.packing import Rows, frozen
+from xpc.kernels.circuit.graph import SUM, normalise
+from xpc.kernels.rows.packing import Rows, frozen
 from xpc.learn.em import mean_score, refine
 from xpc.learn.training import Training
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xpc._parallel import Workers
+from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import drawn_rows
 from xpc.learn.auto import EFFORTS, learn_auto

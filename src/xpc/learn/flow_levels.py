@@ -11,7 +11,7 @@ import numpy as np
 
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.leaves.mixture import GaussianMixture
-from xpc.kernels.graph import LEAF, PRODUCT, SUM, TREE
+from xpc.kernels.circuit.graph import LEAF, PRODUCT, SUM, TREE
 from xpc.learn.thin_trees import state_flows
 
 # A pass reads all the parameters of hidden states, and few of the others, so those cost more.

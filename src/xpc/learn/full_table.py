@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from xpc._parallel import Workers
+from xpc._runtime.parallel import Workers
 from xpc.circuit.evaluate import count_rows, log_likelihoods
 from xpc.circuit.fragments import Fragment, independent_slots
 from xpc.circuit.structure import all_assignments, check_parameter_count
 from xpc.errors import InputError
-from xpc.kernels.graph import SUM, TREE
-from xpc.kernels.packing import pack_codes
+from xpc.kernels.circuit.graph import SUM, TREE
+from xpc.kernels.rows.packing import pack_codes
 from xpc.learn.base_tree import best_pull, learn_base_tree
 from xpc.learn.em import converge
 from xpc.learn.training import Training

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from xpc._parallel import Workers
+from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import fill_codes, random_keys
 from xpc.circuit.fragments import Fragment
-from xpc.kernels.packing import pack_codes
+from xpc.kernels.rows.packing import pack_codes
 from xpc.learn.base_tree import learn_base_tree
 from xpc.learn.em import converge
 from xpc.learn.training import Training

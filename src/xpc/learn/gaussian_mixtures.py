@@ -12,10 +12,10 @@ from xpc.circuit.leaves.components import Components, RowPosterior
 from xpc.circuit.leaves.gaussians import MAX_BLOCK, Gaussians, central
 from xpc.circuit.leaves.layout import Layout, Points
 from xpc.circuit.leaves.mixture import GaussianMixture
-from xpc.kernels.components import count_entries
-from xpc.kernels.inheritance import inherit_tables
-from xpc.kernels.packing import frozen
-from xpc.kernels.splits import Cells, grow_splits
+from xpc.kernels.gaussian.components import count_entries
+from xpc.kernels.gaussian.inheritance import inherit_tables
+from xpc.kernels.gaussian.splits import Cells, grow_splits
+from xpc.kernels.rows.packing import frozen
 from xpc.learn.base_tree import observed_dependence
 from xpc.learn.relations import fixed_columns, group_numbers
 from xpc.learn.training import Training

@@ -5,7 +5,7 @@ import numpy as np
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.fragments import NO_CHILDREN, Fragment
 from xpc.circuit.structure import Structure
-from xpc.kernels.graph import TREE
+from xpc.kernels.circuit.graph import TREE
 from xpc.learn.batch_em import BATCH_ROWS as BATCH_ROWS
 from xpc.learn.batch_em import anneal
 from xpc.learn.training import Training

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse
 
-from xpc._parallel import one_blas_thread
+from xpc._runtime.parallel import one_blas_thread
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import drawn_rows
 from xpc.circuit.leaves.components import Components

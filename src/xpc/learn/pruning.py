@@ -4,14 +4,14 @@ import bisect
 
 import numpy as np
 
-from xpc._parallel import Workers
+from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, log_likelihoods, pass_nanoseconds
 from xpc.circuit.fragments import NO_CHILDREN, NO_SLOTS, Fragment, join
 from xpc.circuit.leaves.mixture import GaussianMixture
 from xpc.circuit.scalar import count_parameters
 from xpc.circuit.vtree import nest
-from xpc.kernels.graph import LEAF, SUM, TREE
+from xpc.kernels.circuit.graph import LEAF, SUM, TREE
 from xpc.learn.flow_levels import Levels
 from xpc.learn.thin_trees import Mixed, cut_links, keep_states, merged_trees
 from xpc.learn.training import Training

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from xpc._parallel import Workers
+from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows
 from xpc.circuit.fragments import NO_CHILDREN, Fragment, independent_slots
 from xpc.errors import InputError
-from xpc.kernels.graph import PRODUCT, SUM, TREE
-from xpc.kernels.regions import split_in_two
+from xpc.kernels.circuit.graph import PRODUCT, SUM, TREE
+from xpc.kernels.trees.regions import split_in_two
 from xpc.learn.training import Training
 
 MAX_DEPTH = 60

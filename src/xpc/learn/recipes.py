@@ -12,9 +12,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from xpc._parallel import SERIAL, Workers
+from xpc._runtime.parallel import SERIAL, Workers
 from xpc.circuit.fragments import Fragment
-from xpc.kernels.regions import Growth
+from xpc.kernels.trees.regions import Growth
 from xpc.learn.base_tree import learn_base_tree
 from xpc.learn.em import converge
 from xpc.learn.gaps import fill_gaps

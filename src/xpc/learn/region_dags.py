@@ -7,16 +7,16 @@ has the same number of states: trees in a block, and sums elsewhere.
 
 import numpy as np
 
-from xpc._parallel import Workers
+from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows
 from xpc.circuit.fragments import NO_CHILDREN, NO_SLOTS, Fragment, join
 from xpc.circuit.scalar import children_first
 from xpc.circuit.structure import Structure, check_parameter_count
-from xpc.kernels.graph import PRODUCT, SUM, TREE
-from xpc.kernels.leaves import Slices
-from xpc.kernels.packing import frozen
-from xpc.kernels.regions import Growth, grow_regions
+from xpc.kernels.circuit.graph import PRODUCT, SUM, TREE
+from xpc.kernels.rows.packing import frozen
+from xpc.kernels.trees.leaves import Slices
+from xpc.kernels.trees.regions import Growth, grow_regions
 from xpc.learn.base_tree import learn_base_tree
 from xpc.learn.gaps import fill_gaps
 from xpc.learn.training import Training

@@ -12,10 +12,10 @@ from xpc.circuit.fragments import NO_CHILDREN, Fragment
 from xpc.circuit.scalar import children_first
 from xpc.circuit.structure import Structure
 from xpc.circuit.vtree import Vtree
-from xpc.kernels.graph import SUM, TREE
+from xpc.inference.pairwise import value_shares
+from xpc.kernels.circuit.graph import SUM, TREE
 from xpc.learn.training import Training
 from xpc.learn.trees import information, learn_tree, spanning_slots
-from xpc.queries.pairwise import value_shares
 
 # The rows by which the tables of a merged tree lean on the marginals of what it replaces.
 _MERGED_ROWS = 2.0

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from xpc.circuit.evaluate import UNIT_WEIGHTS
-from xpc.columns.column import Column
-from xpc.kernels.leaves import Sample, Slices, Smoothing
-from xpc.kernels.packing import Rows, frozen, plane_starts
-from xpc.kernels.planes import planes_by_column, planes_by_word
+from xpc.kernels.rows.packing import Rows, frozen, plane_starts
+from xpc.kernels.rows.planes import planes_by_column, planes_by_word
+from xpc.kernels.trees.leaves import Sample, Slices, Smoothing
+from xpc.schema.column import Column
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from xpc.circuit.fragments import Fragment, independent_slots
-from xpc.kernels.graph import SUM, TREE
-from xpc.kernels.lanes import LANES
-from xpc.kernels.leaves import Slices
-from xpc.kernels.mixtures import list_entries, mixture_step
-from xpc.kernels.packing import plane_starts
-from xpc.kernels.shrinkage import shrink_trees
+from xpc.kernels.circuit.graph import SUM, TREE
+from xpc.kernels.rows.packing import plane_starts
+from xpc.kernels.trees.leaves import Slices
+from xpc.kernels.trees.mixtures import list_entries, mixture_step
+from xpc.kernels.trees.shrinkage import shrink_trees
+from xpc.kernels.vector.lanes import LANES
 from xpc.learn.training import Training
 from xpc.learn.trees import information, spanning_slots
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from xpc._parallel import SERIAL, Workers
+from xpc._runtime.parallel import SERIAL, Workers
 from xpc.circuit.evaluate import finish
 from xpc.circuit.fragments import NO_CHILDREN, Fragment, join
-from xpc.kernels.graph import TREE
-from xpc.kernels.leaves import Sample, Slices, Smoothing, fit_leaves, sum_information
-from xpc.kernels.orderings import span_matrix
-from xpc.kernels.packing import frozen
-from xpc.kernels.pairs import C_LOG_C
+from xpc.kernels.circuit.graph import TREE
+from xpc.kernels.rows.packing import frozen
+from xpc.kernels.rows.pairs import C_LOG_C
+from xpc.kernels.trees.leaves import Sample, Slices, Smoothing, fit_leaves, sum_information
+from xpc.kernels.trees.orderings import span_matrix
 from xpc.learn.training import Training
 
 OWN_TREES = frozen(np.empty((0, 2), np.int64))

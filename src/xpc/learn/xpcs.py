@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpc._parallel import SERIAL, Workers
+from xpc._runtime.parallel import SERIAL, Workers
 from xpc.circuit.evaluate import fill_codes, random_keys
 from xpc.circuit.fragments import Fragment, join
 from xpc.circuit.leaves.mixture import GaussianMixture
 from xpc.circuit.structure import check_parameter_count
-from xpc.kernels.assembly import assemble_regions
-from xpc.kernels.leaves import Sample, Slices, Smoothing
-from xpc.kernels.orderings import order_greedily
-from xpc.kernels.packing import frozen, pack_codes
-from xpc.kernels.regions import Growth, Regions, grow_regions
+from xpc.kernels.rows.packing import frozen, pack_codes
+from xpc.kernels.trees.assembly import assemble_regions
+from xpc.kernels.trees.leaves import Sample, Slices, Smoothing
+from xpc.kernels.trees.orderings import order_greedily
+from xpc.kernels.trees.regions import Growth, Regions, grow_regions
 from xpc.learn.base_tree import learn_base_tree
 from xpc.learn.gaussian_mixtures import MixtureRows
 from xpc.learn.training import Training

@@ -13,9 +13,9 @@ import numpy as np
 
 from xpc.circuit.evaluate import blocks
 from xpc.circuit.leaves.functions import Functions
+from xpc.inference.posterior import map_expectations
+from xpc.inference.quantiles import Ladder
 from xpc.model.table_model import TableModel
-from xpc.queries.posterior import map_expectations
-from xpc.queries.quantiles import Ladder
 from xpc.rules.constraints import Constraint, Order
 from xpc.rules.formulas import Formula
 
@@ -80,9 +80,10 @@ def open_rows(
 ) -> Iterator[Cases]:
     """The cases of the rows, in batches. Sets the cells that the rows fix.
 
-    In each case the `wanted` variables are known, and those of the `constraints`. With `rng`, the
-    quantiles are shifted at random. No value breaks an order among the constraints or `masks`, if
-    its other end is known. The columns `present` apply. The first batch has the rows that are not open, if there are any.
+    In each case the `wanted` variables are known, and those of the `constraints`. No value breaks
+    an order among those or `masks`, if its other end is known. The columns `present` apply. With
+    `rng`, the quantiles are shifted at random. The first batch has the rows that are not open, if
+    there are any or `only_closed` is set.
     """
     rules, is_given = model.rules, ~np.isnan(cells)
     is_given[list(present)] = True

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from xpc.columns import stored
+from xpc.schema import stored
 
 _MOST_STEPS, _GROUPS = 4, 16
 # Means near 0 and 1 are told apart more finely. Exactly 0 and 1 are groups of their own.

@@ -9,19 +9,19 @@ import numpy as np
 
 from xpc.circuit.evaluate import fill_codes, random_keys
 from xpc.circuit.leaves.functions import Functions
-from xpc.columns.categorical import Subset
-from xpc.columns.column import Selection
-from xpc.columns.ranges import Ranges
+from xpc.inference import weighing
+from xpc.inference.boxes import EVERYTHING, Box
+from xpc.inference.quantiles import Ladder
 from xpc.model.cases import log_gain, open_rows
 from xpc.model.table_model import BINDING_SHARE, DRAWS, TRIAL_DRAWS, TableModel
-from xpc.queries import weighing
-from xpc.queries.boxes import EVERYTHING, Box
-from xpc.queries.quantiles import Ladder
 from xpc.rules.constraints import Constraint
 from xpc.rules.equations import Equation
 from xpc.rules.formulas import Formula
 from xpc.rules.lookups import Lookup
 from xpc.rules.scales import Scale
+from xpc.schema.categorical import Subset
+from xpc.schema.column import Selection
+from xpc.schema.ranges import Ranges
 
 _FEW_HITS = 1000  # among the draws: rarer conditions are aimed at
 
@@ -159,7 +159,7 @@ class Condition:
         return Weighted.of(cells, scores - np.log(model.kept_share))
 
     def _keeps(self, cells: np.ndarray) -> np.ndarray:
-        return ~self.model.rules.breaches(cells, self.constraints).any(axis=0)
+        return np.asarray(~self.model.rules.breaches(cells, self.constraints).any(axis=0))
 
     @cached_property
     def _drawn(self) -> Weighted:

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from xpc import _options
+from xpc._runtime import checks
 from xpc.circuit.evaluate import fill_codes, random_keys
-from xpc.columns.schema import Schema
 from xpc.errors import InputError
+from xpc.inference import weighing
+from xpc.inference.boxes import EVERYTHING, Box
 from xpc.io.containers import Storage, Values
 from xpc.io.frames import CONTAINERS, as_table
 from xpc.model.conditions import Condition
 from xpc.model.events import likely_conditions
 from xpc.model.table_model import DRAWS, TableModel
-from xpc.queries import weighing
-from xpc.queries.boxes import EVERYTHING, Box
+from xpc.schema.schema import Schema
 
 MAX_SAMPLED_CELLS = 1 << 31
 _BATCH_CELLS = 1 << 24
@@ -116,8 +116,8 @@ def redrawn(model: TableModel, cells: np.ndarray, rng: np.random.Generator) -> n
 
 def sample(model: TableModel, n_samples: int, given: Any, random_state: Any) -> Any:
     """Rows drawn given an event, in the form of the training table."""
-    schema, rng = model.schema, _options.generator(random_state)
-    count = _options.whole_number("n_samples", n_samples, 1, MAX_SAMPLED_CELLS // len(schema.names))
+    schema, rng = model.schema, checks.generator(random_state)
+    count = checks.whole_number("n_samples", n_samples, 1, MAX_SAMPLED_CELLS // len(schema.names))
     boxes = model.given(given)
     is_array = schema.container == "numpy" and schema.names is schema.input_names
     if (

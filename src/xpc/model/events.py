@@ -11,14 +11,14 @@ from scipy.special import entr, logsumexp, softmax
 
 from xpc.circuit.leaves.functions import Functions, Mean
 from xpc.circuit.normal_columns import require_same_but_steps
-from xpc.columns.categorical import CategoricalColumn
-from xpc.columns.numeric import NumericColumn
 from xpc.errors import InputError
+from xpc.inference import information, weighing
+from xpc.inference.boxes import EVERYTHING, Box, boxes_of, overlaps
 from xpc.model.conditions import Condition
 from xpc.model.table_model import DRAWS, TableModel
-from xpc.queries import information, weighing
-from xpc.queries.boxes import EVERYTHING, Box, boxes_of, overlaps
 from xpc.rules.formulas import Formula
+from xpc.schema.categorical import CategoricalColumn
+from xpc.schema.numeric import NumericColumn
 
 MAX_GROUPS = 2000
 

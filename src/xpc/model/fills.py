@@ -5,23 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from xpc import _options
+from xpc._runtime import checks
 from xpc.circuit.evaluate import fill_codes, finish, random_keys
 from xpc.circuit.general_pass import NO_FACTORS
-from xpc.columns.column import Column
-from xpc.columns.numeric import NumericColumn
 from xpc.errors import InputError, NotTractableError, warn
+from xpc.inference.marginal_map import marginal_map
+from xpc.inference.posterior import map_posteriors
+from xpc.inference.quantiles import Ladder
 from xpc.io.frames import as_table
 from xpc.io.values import listing
-from xpc.kernels.packing import Rows, frozen
+from xpc.kernels.rows.packing import Rows, frozen
 from xpc.model.cases import Cases, open_rows
 from xpc.model.predictions import Question, ask_circuit
 from xpc.model.scores import score_cells
 from xpc.model.table_model import TableModel, require_possible_rows
-from xpc.queries.marginal_map import marginal_map
-from xpc.queries.posterior import map_posteriors
-from xpc.queries.quantiles import Ladder
 from xpc.rules.constraints import Constraint
+from xpc.schema.column import Column
+from xpc.schema.numeric import NumericColumn
 
 STRATEGIES = ("best", "median", "sample")
 _ATTEMPTS = 3  # to fill a row without breaking a constraint
@@ -32,12 +32,12 @@ def impute(
     model: TableModel, X: Any, strategy: str, random_state: Any, everywhere: bool = False
 ) -> Any:
     """A copy of X with its missing cells filled; but for those that do not apply."""
-    _options.choice("strategy", strategy, STRATEGIES)
+    checks.choice("strategy", strategy, STRATEGIES)
     table, local = model.chunks(X)
-    rng, everywhere = _options.generator(random_state), _options.switch("everywhere", everywhere)
+    rng, everywhere = checks.generator(random_state), checks.switch("everywhere", everywhere)
 
     def fill(chunk: Any, state: Any = None) -> Any:
-        draws = _options.generator(state) if strategy == "sample" else None
+        draws = checks.generator(state) if strategy == "sample" else None
         if local.is_bits:
             return _fill_bits(local, chunk.data, draws)
         cells, rows = _incomplete(local, chunk.data)
@@ -218,7 +218,7 @@ def _fill_bits(
 def most_likely(model: TableModel, X: Any, approximate: bool, columns: Any) -> Any:
     """A copy of X with the missing cells, or those of some columns, at their likeliest values."""
     table, local = model.chunks(X)
-    approximate, chosen = _options.switch("approximate", approximate), None
+    approximate, chosen = checks.switch("approximate", approximate), None
     if columns is not None:
         is_many = isinstance(columns, Iterable) and not isinstance(columns, str)
         chosen = sorted({model.schema.index(c) for c in (columns if is_many else [columns])})

@@ -7,22 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpc import _options
-from xpc._parallel import Workers
+from xpc._runtime import checks
+from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows
-from xpc.columns.detail import with_detail
-from xpc.columns.entities import Entities
-from xpc.columns.fitting import ColumnFitter
-from xpc.columns.inference import infer_schema
-from xpc.columns.schema import Schema
 from xpc.errors import InputError, gathered_warnings, warn
 from xpc.io.frames import as_table
 from xpc.io.partitioned import Chunk
 from xpc.io.sources import as_partitioned
 from xpc.io.subsets import take_rows
 from xpc.io.values import listing
-from xpc.kernels.packing import Rows, frozen
+from xpc.kernels.rows.packing import Rows, frozen
 from xpc.learn.training import Training
 from xpc.model.cases import open_rows
 from xpc.model.missingness import learn_missingness
@@ -32,6 +27,11 @@ from xpc.model.table_model import TableModel
 from xpc.model.weights import importance_scale
 from xpc.rules.rule_set import RuleSet
 from xpc.rules.search import find_rules
+from xpc.schema.detail import with_detail
+from xpc.schema.entities import Entities
+from xpc.schema.fitting import ColumnFitter
+from xpc.schema.inference import infer_schema
+from xpc.schema.schema import Schema
 
 _OPEN_ROW_STEPS, _CASES_TO_LEARN_FROM = 3, 4
 
@@ -56,7 +56,7 @@ def learn_model(
     workers: Workers,
 ) -> TableModel:
     """A table too large for memory gives its structure through a sample, then all counts."""
-    _options.choice("handle_unknown", options.handle_unknown, ("rare", "missing", "error"))
+    checks.choice("handle_unknown", options.handle_unknown, ("rare", "missing", "error"))
     table = as_partitioned(X, sample_weight)
     sample, weights, census = survey(
         table, options.column_types, True, options.random_state, workers
@@ -97,7 +97,7 @@ def learn_model(
     has_open_rows = rules.equations and rows.gaps is not None and census is None
     cells = rules.with_latent(_positions(rules, sample)) if has_open_rows else None
     del sample
-    _options.check_total_weight(1 if weights is None else weights.sum())
+    checks.check_total_weight(1 if weights is None else weights.sum())
     training = training_of(rules.learned_schema, rows, weights, entities)
     circuit = learn(rules, replace(training, units=training.weights) if scale else training)
     if cells is not None and not circuit.leaves:
@@ -157,7 +157,7 @@ def ordered_columns(schema: Schema) -> np.ndarray:
 def training_rows(model: TableModel, X: Any, sample_weight: Any = None) -> Training:
     """Further rows in memory, for a model's circuit."""
     rows = model.encode(X).rows
-    return training_of(model.learned, rows, _options.row_weights(sample_weight, len(rows)))
+    return training_of(model.learned, rows, checks.row_weights(sample_weight, len(rows)))
 
 
 def validation_rows(rules: RuleSet, X_val: Any, handle_unknown: str, workers: Workers) -> Training:
@@ -176,7 +176,7 @@ def count_edges(
     """The weight of the rows that use each of the circuit's parameters."""
     table, local = model.chunks(X, sample_weight)
     counts, total = table.fold(partial(_count_chunk, local), add_pairs, model.workers, "Counting")
-    _options.check_total_weight(total, need_some)
+    checks.check_total_weight(total, need_some)
     if (lost := total - model.circuit.structure.weight_counted(counts)) > 1e-9 * total:
         warn(f"rows of weight {lost:g} have probability 0 under the model, and are not counted", 3)
     return counts
@@ -184,7 +184,7 @@ def count_edges(
 
 def _count_chunk(model: TableModel, chunk: Chunk) -> tuple[np.ndarray, float]:
     rows = model.encode(chunk.data).rows
-    weights = _options.row_weights(chunk.weights, len(rows), need_some=False)
+    weights = checks.row_weights(chunk.weights, len(rows), need_some=False)
     counts = count_rows(model.circuit, rows, weights, model.workers)
     return counts, len(rows) if weights is None else weights.sum()
 

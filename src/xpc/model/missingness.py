@@ -8,11 +8,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from xpc._parallel import one_blas_thread
-from xpc.columns.schema import Schema
+from xpc._runtime.parallel import one_blas_thread
 from xpc.io.containers import Table
-from xpc.kernels.packing import Rows
+from xpc.kernels.rows.packing import Rows
 from xpc.model.conditional import Conditional
+from xpc.schema.schema import Schema
 
 # The cells that all searches together may read, and the limits of one search.
 _SEARCHED_CELLS, _FEWEST_ROWS, _MOST_ROWS = 1_000_000, 200, 3000

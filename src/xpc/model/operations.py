@@ -3,17 +3,17 @@
 import math
 from typing import Any
 
-from xpc import _options
+from xpc._runtime import checks
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.scalar import count_parameters, require_tables
 from xpc.errors import InputError, NotTractableError, warn
+from xpc.inference import product
 from xpc.io.values import listing
 from xpc.learn import pruning
 from xpc.model.events import require_same_rules
 from xpc.model.fills import binned_names
 from xpc.model.learning import relearned, training_rows
 from xpc.model.table_model import TableModel
-from xpc.queries import product
 
 
 def multiply(model: TableModel, other: TableModel, approximate: bool) -> tuple[TableModel, float]:
@@ -23,7 +23,7 @@ def multiply(model: TableModel, other: TableModel, approximate: bool) -> tuple[T
     require_same_rules(model, other)
     model.learned.require_same_codes(other.learned)
     binned = binned_names(model.learned.columns or ())
-    if not _options.switch("approximate", approximate) and binned:
+    if not checks.switch("approximate", approximate) and binned:
         raise NotTractableError(
             f"the product is exact only where each value has a code of its own, and "
             f"these hold bins: {binned}. Make them 'categorical' in column_types, or "
@@ -37,7 +37,7 @@ def multiply(model: TableModel, other: TableModel, approximate: bool) -> tuple[T
 def prune(model: TableModel, X: Any, keep: float, sample_weight: Any) -> TableModel:
     """The model with the share `keep` of its parameters, or as few as leave every row possible."""
     training, before = training_rows(model, X, sample_weight), count_parameters(model.circuit)
-    if not _options.number("keep", keep, 0, 1):
+    if not checks.number("keep", keep, 0, 1):
         raise InputError("keep must be above 0: it is the share of the parameters that stay")
     circuit = pruning.prune(model.circuit, training, int(keep * before), model.workers)
     if (after := count_parameters(circuit)) > keep * before:

@@ -1,18 +1,18 @@
 """What the rest of a row says of one of its cells: its posterior, mean and quantiles."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpc.circuit.leaves.functions import Functions
-from xpc.columns.numeric import NumericColumn
 from xpc.errors import InputError, warn
+from xpc.inference.posterior import map_expectations, posteriors
+from xpc.inference.quantiles import Ladder, check_levels
 from xpc.io.values import as_objects
 from xpc.model.cases import CASES, Cases, open_rows
 from xpc.model.table_model import TableModel, require_possible_rows
-from xpc.queries.posterior import map_expectations, posteriors
-from xpc.queries.quantiles import Ladder, check_levels
+from xpc.schema.numeric import NumericColumn
 
 DEFAULT_QUANTILES = (0.05, 0.5, 0.95)
 _CASES_FOR_QUANTILES = 8 * CASES

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from xpc.columns.categorical import CategoricalColumn, Subset
-from xpc.columns.entities import LEAST_HOLDERS
-from xpc.columns.numeric import NumericColumn
-from xpc.columns.ranges import Ranges
 from xpc.errors import InputError, warn
+from xpc.inference.boxes import Box
 from xpc.io.containers import Storage, Values
 from xpc.io.values import listing
 from xpc.model.conditions import Condition
 from xpc.model.table_model import TableModel
-from xpc.queries.boxes import Box
 from xpc.rules.equations import Equation
 from xpc.rules.lookups import Lookup
+from xpc.schema.categorical import CategoricalColumn, Subset
+from xpc.schema.entities import LEAST_HOLDERS
+from xpc.schema.numeric import NumericColumn
+from xpc.schema.ranges import Ranges
 
 # Rows with a rare label are drawn again, up to this share. More would lose a kind of row.
 _REDRAWN_SHARE = 0.1

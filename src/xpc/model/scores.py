@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from xpc import _options
+from xpc._runtime import checks
 from xpc.circuit.evaluate import score_one_path
 from xpc.io.partitioned import Chunk
-from xpc.kernels.packing import pack_row
+from xpc.kernels.rows.packing import pack_row
 from xpc.model.cases import open_rows
 from xpc.model.table_model import TableModel
 
@@ -22,7 +22,7 @@ def score_samples(model: TableModel, X: Any) -> Any:
 def mean_score(model: TableModel, X: Any, sample_weight: Any = None) -> float:
     table, local = model.chunks(X, sample_weight)
     total, weight = table.fold(partial(_sum_scores, local), add_pairs, model.workers, "Scoring")
-    _options.check_total_weight(weight)
+    checks.check_total_weight(weight)
     return float(total / weight)
 
 
@@ -53,7 +53,7 @@ def _score_rows(model: TableModel, X: Any) -> np.ndarray:
 
 def _sum_scores(model: TableModel, chunk: Chunk) -> tuple[float, float]:
     scores = _score_rows(model, chunk.data)
-    if (weights := _options.row_weights(chunk.weights, len(scores), need_some=False)) is None:
+    if (weights := checks.row_weights(chunk.weights, len(scores), need_some=False)) is None:
         return scores.sum(), len(scores)
     # A row without weight may be impossible.
     return (weights * np.where(weights > 0, scores, 0)).sum(), weights.sum()

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpc import _options
-from xpc._parallel import Workers
-from xpc.columns.census import Census, take_census
-from xpc.columns.inference import declared_types, require_cells
+from xpc._runtime import checks
+from xpc._runtime.parallel import Workers
 from xpc.io.frames import as_table
 from xpc.io.partitioned import Chunk, Partitioned, draw_rows
 from xpc.io.subsets import stack_rows
+from xpc.schema.census import Census, take_census
+from xpc.schema.inference import declared_types, require_cells
 
 SAMPLE_ROWS, SAMPLE_CELLS = 250_000, 25_000_000
 
@@ -35,14 +35,14 @@ def survey(
     """Sample the rows and take their census, in one pass."""
     chance = sample_size(table) / max(1, table.measure())
     # A table that fits leaves the generator as it is, and so gives one model wherever it lies.
-    seed = int(_options.generator(random_state).integers(2**63)) if chance < 1 else 0
+    seed = int(checks.generator(random_state).integers(2**63)) if chance < 1 else 0
     # Of chunks that all fit it is taken too, as it finds columns whose type changes.
     with_census &= not table.is_in_memory
 
     def step(chunk: Chunk) -> Survey:
         rows, census = as_table(chunk.data), None
         require_cells(rows)
-        weights = _options.row_weights(chunk.weights, rows.shape[0], need_some=False)
+        weights = checks.row_weights(chunk.weights, rows.shape[0], need_some=False)
         if with_census:
             census = take_census(rows, weights, declared_types(rows, column_types))
         chunk = chunk._replace(weights=weights)
@@ -51,7 +51,7 @@ def survey(
 
     parts, weights, census = table.fold(step, _join_surveys, workers, "Sampling")
     if weights is not None:
-        _options.check_total_weight(weights.sum())
+        checks.check_total_weight(weights.sum())
     return Survey(stack_rows(parts), weights, census if chance < 1 else None)
 
 

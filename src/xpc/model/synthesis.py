@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from xpc import _options
-from xpc.columns.left_out import LeftOut, stand_in_makers
+from xpc._runtime import checks
 from xpc.errors import InputError, warn
+from xpc.inference.boxes import Box
 from xpc.io.containers import Storage, Values
 from xpc.io.frames import CONTAINERS
 from xpc.io.subsets import stack_rows
@@ -17,7 +17,7 @@ from xpc.model.draws import MAX_SAMPLED_CELLS, Drawer, build_table, table_column
 from xpc.model.missingness import draw_missing
 from xpc.model.protection import Protection
 from xpc.model.table_model import TableModel
-from xpc.queries.boxes import Box
+from xpc.schema.left_out import LeftOut, stand_in_makers
 
 MAX_ROWS = 10**12
 CHUNK_CELLS, _MOST_CHUNK_ROWS = 2_000_000, 100_000
@@ -40,13 +40,13 @@ def synthetic_chunks(
     """Tables of so many rows in all, with stand-ins that agree across them."""
     if n_samples is None and not model.rows:
         raise InputError("this model was not learned from rows, so give n_samples (-n)")
-    total = _options.whole_number(
+    total = checks.whole_number(
         "n_samples", model.rows if n_samples is None else n_samples, 1, most
     )
-    boxes, rng = model.given(given), _options.generator(random_state)
+    boxes, rng = model.given(given), checks.generator(random_state)
     protection = Protection(model, rng)
     model, boxes = protection.model, protection.narrowed(boxes)
-    if _options.switch("rules", rules):
+    if checks.switch("rules", rules):
         return _Synthesis(Drawer(model, boxes, rng), protection, boxes, {}).chunks(total)
     # The rules give way: what the condition says of a computed column is written over it.
     computed = model.rules.computing.keys()

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from xpc._parallel import SERIAL, Workers
+from xpc._runtime.parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import log_likelihoods
 from xpc.circuit.structure import all_assignments
-from xpc.columns.detail import without_detail
-from xpc.columns.schema import Cells, Encoded, Schema
 from xpc.errors import InputError
+from xpc.inference import weighing
+from xpc.inference.boxes import EVERYTHING, Box, condition_boxes
 from xpc.io.partitioned import Partitioned
 from xpc.io.sources import as_partitioned
 from xpc.model.conditional import Conditional
-from xpc.queries import weighing
-from xpc.queries.boxes import EVERYTHING, Box, condition_boxes
 from xpc.rules.constraints import Constraint
 from xpc.rules.rule_set import RuleSet
+from xpc.schema.detail import without_detail
+from xpc.schema.schema import Cells, Encoded, Schema
 
 DRAWS = 1 << 15  # behind an answer that is not exact: its standard error is at most 0.003
 MOST_ASSIGNMENTS = 1 << 16

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xpc import _options
+from xpc._runtime import checks
 from xpc.errors import warn
 from xpc.io.frames import as_table
 from xpc.io.values import about_column, is_whole
@@ -18,7 +18,7 @@ _FULL_TABLE, _EMPTY_TABLE = 0.05, 1e-4
 
 def importance_scale(weight_type: Any, X: Any, weights: np.ndarray | None) -> float | None:
     """What scales importance weights to the effective number of rows; None for counts."""
-    _options.choice("weight_type", weight_type, WEIGHT_TYPES)
+    checks.choice("weight_type", weight_type, WEIGHT_TYPES)
     if weights is None or weight_type == "counts" or not weights.any():
         return None
     if weight_type == "auto" and _are_counts(X, weights):

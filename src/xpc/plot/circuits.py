@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from xpc import _options
+from xpc._runtime import checks
 from xpc.estimators.queries import model_of
 from xpc.plot.folding import Item, outline
 from xpc.plot.labels import LITERAL, counted
@@ -44,7 +44,7 @@ def circuit(model: Any, *, max_depth: int | None = None) -> Figure:
     """
     schema, fitted = model_of(model).learned, model.circuit_
     if max_depth is not None:
-        max_depth = _options.whole_number("max_depth", max_depth, 0, 100)
+        max_depth = checks.whole_number("max_depth", max_depth, 0, 100)
     placed = _open(outline(fitted, schema, getattr(model, "members_", ())), max_depth)
     height = _stack(placed[0], 0.5) + _GAP
     width = max(6.0, max(node.end for node in placed) + 2 * _GAP)

@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 
-from xpc.columns.column import Column
-from xpc.columns.numeric import NumericColumn
 from xpc.errors import InputError
 from xpc.estimators.queries import model_of
+from xpc.inference.pairwise import value_shares, value_starts
 from xpc.model.events import distribution
 from xpc.model.table_model import TableModel
 from xpc.plot.labels import (
@@ -22,7 +21,8 @@ from xpc.plot.labels import (
     column_name,
     counted,
 )
-from xpc.queries.pairwise import value_shares, value_starts
+from xpc.schema.column import Column
+from xpc.schema.numeric import NumericColumn
 
 MAX_PANELS = 24
 _MAX_BINARY_PANELS, _MAX_LABELS = 8, 12

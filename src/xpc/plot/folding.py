@@ -10,11 +10,11 @@ import numpy as np
 
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.leaves.mixture import GaussianMixture
-from xpc.columns.schema import Schema
-from xpc.kernels.graph import LEAF, PRODUCT, SUM, TREE
+from xpc.inference.posterior import value_ranges
+from xpc.kernels.circuit.graph import LEAF, PRODUCT, SUM, TREE
 from xpc.plot.groups import describe_groups
 from xpc.plot.labels import column_name, condition, counted
-from xpc.queries.posterior import value_ranges
+from xpc.schema.schema import Schema
 
 MAX_BRANCHES = 8
 _MAX_CONDITIONS = 3

@@ -3,10 +3,10 @@
 import numpy as np
 
 from xpc.circuit.leaves.components import Components
-from xpc.columns.column import Column
-from xpc.columns.numeric import NumericColumn
 from xpc.io.values import as_objects
 from xpc.plot.labels import code_labels, column_name, value_text
+from xpc.schema.column import Column
+from xpc.schema.numeric import NumericColumn
 
 _GROUPS, _FACTS, _STEPS = 5, 3, 10
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from xpc.columns.categorical import CategoricalColumn
-from xpc.columns.column import Column
 from xpc.io.values import value_text as long_text
+from xpc.schema.categorical import CategoricalColumn
+from xpc.schema.column import Column
 
 MODEL_COLOUR, DATA_COLOUR = "#d55e00", "#9ecae1"
 # For users' text, in which a dollar sign must not start a formula.

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from xpc import _options
+from xpc._runtime import checks
 from xpc.errors import InputError
 from xpc.estimators.queries import model_of
+from xpc.inference.pairwise import mutual_informations
 from xpc.plot.labels import LITERAL, MODEL_COLOUR, column_name
-from xpc.queries.pairwise import mutual_informations
 
 _MAX_COLUMNS = 24
 
 
 def dependencies(model: Any, *, max_pairs: int = 20) -> Figure:
     """The pairs of columns with the most mutual information, and a map of their columns."""
-    schema, count = model_of(model).learned, _options.whole_number("max_pairs", max_pairs, 1, 200)
+    schema, count = model_of(model).learned, checks.whole_number("max_pairs", max_pairs, 1, 200)
     if (width := len(schema.names)) < 2:
         raise InputError("dependencies are between columns, and the model has only one")
     matrix = mutual_informations(model.circuit_, model._workers())

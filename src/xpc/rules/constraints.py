@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from xpc.columns import stored
 from xpc.rules.equations import Equation
 from xpc.rules.scales import Cells, Scale, stored_number, stored_variables
+from xpc.schema import stored
 
 _IMPOSSIBLE = 1e-6  # the weight of a computed value that its column cannot hold
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from xpc.columns import stored
 from xpc.rules.scales import Cells, Scale, stored_number, stored_variables
+from xpc.schema import stored
 
 MAX_INPUTS = 100
 # Real tables have their slips, and a rule may fail in this share of the rows.

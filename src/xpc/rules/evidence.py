@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from xpc.columns.column import Column
-from xpc.columns.disclosure import Disclosure
-from xpc.columns.fitting import ColumnFitter
-from xpc.columns.schema import Schema
 from xpc.io.containers import Table
 from xpc.io.values import Factorised, about_column
 from xpc.rules.equations import TOLERATED, Equation, exception_chance
 from xpc.rules.scales import Scale
+from xpc.schema.column import Column
+from xpc.schema.disclosure import Disclosure
+from xpc.schema.fitting import ColumnFitter
+from xpc.schema.schema import Schema
 
 NATS = 30  # how unlikely a rule must be by chance, among the many that are tried
 NATS_PER_EXCEPTION = 10
 _SCREEN_ROWS, _SCREEN_CELLS, _LEAST_SCREEN_ROWS = 2000, 200_000, 600
 
 
-def may_fail_in(rows: int, share: float = TOLERATED) -> float:
+def may_fail_in(rows: Any, share: float = TOLERATED) -> float:
     """The rows in which a rule may fail. One slip is allowed, if the others outweigh it."""
     return max(1, share * rows)
 

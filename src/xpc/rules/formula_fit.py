@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from xpc.columns.categorical import CategoricalColumn
-from xpc.columns.disclosure import Disclosure
 from xpc.rules.evidence import NATS, NATS_PER_EXCEPTION, Evidence, may_fail_in
 from xpc.rules.formulas import MAX_POWER, Product, Sum
 from xpc.rules.indicator_search import add_indicators
 from xpc.rules.scales import Scale
+from xpc.schema.categorical import CategoricalColumn
+from xpc.schema.disclosure import Disclosure
 
 _LARGEST_LEAST_COEFFICIENT, _MOST_ROUNDED_DIGITS = 12, 4
 _LOOSEST = 0.1  # rounding that is larger, relative to a term's spread, is a mere correlation

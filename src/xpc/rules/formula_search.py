@@ -87,7 +87,7 @@ def _windows(numbers: dict[int, np.ndarray]) -> Iterator[tuple[list[int], np.nda
     def longest(order: list[int]) -> tuple[list[int], np.ndarray]:
         complete = np.logical_and.accumulate([seen[j] for j in order[:MAX_WINDOW]])
         # A window needs more rows than columns, and in a long table some more to spare.
-        spare = max(_SPARE_ROWS, min(counts[order[0]] // 10, 3 * _SMALL_SPARE_ROWS))
+        spare = max(_SPARE_ROWS, min(int(counts[order[0]]) // 10, 3 * _SMALL_SPARE_ROWS))
         size = np.count_nonzero(complete.sum(axis=1) > np.arange(len(complete)) + spare)
         return sorted(order[:size]), np.flatnonzero(complete[size - 1])
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from xpc.columns import stored
 from xpc.rules.equations import Equation
 from xpc.rules.scales import Cells, Scale, stored_number
+from xpc.schema import stored
 
 MAX_POWER, _LARGEST_DIVISOR = 3, 12
 _UNITS = (60, 3600, 86_400)

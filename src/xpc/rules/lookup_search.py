@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from xpc.columns.categorical import MAX_FINE_CODES
-from xpc.columns.entities import LEAST_HOLDERS
 from xpc.rules.evidence import NATS, Evidence, may_fail_in
 from xpc.rules.lookups import Lookup
 from xpc.rules.scales import Scale
+from xpc.schema.categorical import MAX_FINE_CODES
+from xpc.schema.entities import LEAST_HOLDERS
 
 MAX_PAIRED_COLUMNS, MAX_SMALL_SOURCES, MAX_ENTRIES = 32, 48, 100_000
 _MOST_CHECKS = 200  # of each number of sources, beyond one for each column

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xpc.columns import stored
 from xpc.rules.equations import Equation
 from xpc.rules.scales import Cells, Scale
+from xpc.schema import stored
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

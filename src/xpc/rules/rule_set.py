@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from xpc._parallel import Workers
-from xpc.columns import stored
-from xpc.columns.categorical import Subset
-from xpc.columns.column import Column
-from xpc.columns.disclosure import Disclosure
-from xpc.columns.schema import Encoded, Schema, column_from_json
+from xpc._runtime.parallel import Workers
 from xpc.io.containers import Storage
 from xpc.rules.constraints import Constraint, NotApplicable, Order, Possible
 from xpc.rules.equations import TOLERATED, Equation, exception_chance
 from xpc.rules.formulas import Duration, Product, Sum
 from xpc.rules.lookups import Indicator, Lookup
 from xpc.rules.scales import Scale
+from xpc.schema import stored
+from xpc.schema.categorical import Subset
+from xpc.schema.column import Column
+from xpc.schema.disclosure import Disclosure
+from xpc.schema.schema import Encoded, Schema, column_from_json
 
 _EQUATIONS: dict[str, Any] = {
     rule.kind: rule for rule in (Sum, Product, Duration, Lookup, Indicator)
@@ -160,7 +160,7 @@ class RuleSet:
         if is_settled is None:
             is_settled = np.zeros((len(self.equations), len(logs)), bool)
         before = -1
-        while before < (before := np.count_nonzero(is_settled)):
+        while before < (before := int(np.count_nonzero(is_settled))):
             for equation, settled in zip(self.equations[::-1], is_settled[::-1], strict=True):
                 rows = np.flatnonzero(~settled & ~np.isnan(cells[equation.target]))
                 if len(rows):
@@ -244,7 +244,9 @@ class RuleSet:
                 r for r in found if isinstance(r, Equation) or r.exceptions <= 2 * TOLERATED
             )
 
-        parts = {name: tested(getattr(self, name)) for name in ("equations", "orders", "absences")}
+        parts: Any = {
+            name: tested(getattr(self, name)) for name in ("equations", "orders", "absences")
+        }
         return replace(self, **parts)
 
     def to_json(self) -> dict[str, Any]:
@@ -295,7 +297,10 @@ class RuleSet:
         stored.require(learned and (equations or not latent), "'latent'")
         orders = tuple(Order.from_json(entry, scales) for entry in lists[1])
         absences = tuple(NotApplicable.from_json(entry, scales) for entry in lists[2])
-        stored.require(all(max(rule.variables) < width for rule in (*orders, *absences)), "rule")
+        stored.require(
+            all(max(rule.variables) < width for rules in (orders, absences) for rule in rules),
+            "rule",
+        )
         return cls(
             schema,
             tuple(latent),

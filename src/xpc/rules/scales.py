@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xpc.columns import stored
-from xpc.columns.calendar import DAY, days_of_digits, digits_of_days
-from xpc.columns.column import Column
-from xpc.columns.numeric import NumericColumn
+from xpc.schema import stored
+from xpc.schema.calendar import DAY, days_of_digits, digits_of_days
+from xpc.schema.column import Column
+from xpc.schema.numeric import NumericColumn
 
 _LARGEST = 1e100  # so that squares and sums of numbers stay finite
 _SINGLE_ERROR, _DOUBLE_ERROR = 2.0**-22, 2.0**-48
@@ -23,7 +23,7 @@ class Scale:
     def __init__(self, column: Column) -> None:
         self.column: Any = column
         self.axis: Any = column.axis if isinstance(column, NumericColumn) else None
-        calendar = self.axis and self.column.weights.calendar
+        calendar = column.weights.calendar if isinstance(column, NumericColumn) else None
         self.digits = calendar and calendar.digits
         # Days and seconds can be compared.
         self.seconds = DAY if self.axis and (self.axis.unit == "D" or self._spells_days) else 1

@@ -5,11 +5,9 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
-from xpc._parallel import one_blas_thread
-from xpc.columns.fitting import ColumnFitter
-from xpc.columns.schema import Schema
+from xpc._runtime.parallel import one_blas_thread
 from xpc.io.containers import Table
-from xpc.kernels.packing import Rows
+from xpc.kernels.rows.packing import Rows
 from xpc.rules.constraints import NotApplicable, Order
 from xpc.rules.equations import exception_chance
 from xpc.rules.evidence import NATS, NATS_PER_EXCEPTION, Evidence, may_fail_in
@@ -18,6 +16,8 @@ from xpc.rules.indicator_search import find_indicators
 from xpc.rules.lookup_search import find_lookups
 from xpc.rules.order_search import find_orders
 from xpc.rules.rule_set import RuleSet
+from xpc.schema.fitting import ColumnFitter
+from xpc.schema.schema import Schema
 
 _FEWEST_ROWS, _BINARY_ROWS = 20, 1000
 _MOST_SOURCES, _MOST_LABELS = 200, 256  # columns that may say where another does not apply

@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from xpc.circuit.leaves.functions import Functions
-from xpc.columns.column import Column
-from xpc.kernels.packing import Detail
+from xpc.kernels.rows.packing import Detail
+from xpc.schema.column import Column
 
 KINDS: dict[str, type["Leaf"]] = {}
 # For each column that a box constrains, one function: the share of each fine code that is in it.

@@ -9,15 +9,15 @@ from xpc.circuit.leaves.base import Posterior
 from xpc.circuit.leaves.functions import Functions
 from xpc.circuit.leaves.gaussians import Gaussians, Pairs
 from xpc.circuit.leaves.layout import Layout, Points
-from xpc.kernels.components import (
+from xpc.kernels.gaussian.components import (
     count_entries,
     list_shares,
     look_up_components,
     mix_tables,
     share_out,
 )
-from xpc.kernels.lanes import LANES
-from xpc.kernels.packing import frozen, on_cache_lines
+from xpc.kernels.rows.packing import frozen, on_cache_lines
+from xpc.kernels.vector.lanes import LANES
 
 # Of each table, spread over its entries, so that nothing is impossible.
 _FLOOR = 1e-7

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import correlate1d
 
-from xpc.columns.column import Nesting
-from xpc.kernels.lanes import LANES
-from xpc.kernels.packing import frozen
-from xpc.kernels.steps import MARGIN, add_densities, add_expectations
+from xpc.kernels.gaussian.steps import MARGIN, add_densities, add_expectations
+from xpc.kernels.rows.packing import frozen
+from xpc.kernels.vector.lanes import LANES
+from xpc.schema.column import Nesting
 
 
 class Functions:

@@ -6,9 +6,9 @@ column, and so do all its marginals and conditionals.
 
 import numpy as np
 
-from xpc.kernels.gaussians import add_gaussians, draw_gaussians, infer_gaussians
-from xpc.kernels.lanes import LANES
-from xpc.kernels.packing import frozen, on_cache_lines
+from xpc.kernels.gaussian.gaussians import add_gaussians, draw_gaussians, infer_gaussians
+from xpc.kernels.rows.packing import frozen, on_cache_lines
+from xpc.kernels.vector.lanes import LANES
 
 MAX_BLOCK = 24
 # A Gaussian keeps this many standard deviations between its mean and each end of a lattice.

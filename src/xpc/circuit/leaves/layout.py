@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpc.columns.column import Column
-from xpc.kernels.packing import frozen
+from xpc.kernels.rows.packing import frozen
+from xpc.schema.column import Column
 
 
 class Points(NamedTuple):

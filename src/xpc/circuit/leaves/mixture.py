@@ -10,9 +10,9 @@ from xpc.circuit.leaves.components import Components, RowPosterior
 from xpc.circuit.leaves.gaussians import MAX_BLOCK, Gaussians, central
 from xpc.circuit.leaves.layout import Layout
 from xpc.circuit.leaves.ranges import BoxPosterior
-from xpc.columns.column import Column
 from xpc.errors import InputError
-from xpc.kernels.packing import Detail
+from xpc.kernels.rows.packing import Detail
+from xpc.schema.column import Column
 
 # When a component is refitted, its old self counts as so many rows: the prior that it came from
 # is not kept.

@@ -9,15 +9,15 @@ from scipy.special import erfcx, logsumexp, ndtr, ndtri, softmax
 
 from xpc.circuit.leaves.base import Factors, Leaf, Posterior
 from xpc.circuit.leaves.functions import Functions, Mean
-from xpc.columns.axis import Axis
-from xpc.columns.binning import NO_BOUNDS, Bins
-from xpc.columns.column import Column, Label
-from xpc.columns.grid_weights import GridWeights
-from xpc.columns.lattice import MAX_STEPS, Lattice
-from xpc.columns.numeric import NumericColumn
-from xpc.columns.ranges import Ranges
 from xpc.errors import InputError, NotTractableError
-from xpc.kernels.packing import Detail
+from xpc.kernels.rows.packing import Detail
+from xpc.schema.axis import Axis
+from xpc.schema.binning import NO_BOUNDS, Bins
+from xpc.schema.column import Column, Label
+from xpc.schema.grid_weights import GridWeights
+from xpc.schema.lattice import MAX_STEPS, Lattice
+from xpc.schema.numeric import NumericColumn
+from xpc.schema.ranges import Ranges
 
 BINS = 32
 # Beyond these a float could not tell a leaf's steps apart, or its squares would overflow.

@@ -10,8 +10,8 @@ from xpc.circuit.leaves.base import Factors, Posterior
 from xpc.circuit.leaves.components import Components
 from xpc.circuit.leaves.functions import Functions
 from xpc.circuit.leaves.unfolding import Nodes, unfold
-from xpc.columns.column import pick
 from xpc.errors import warn
+from xpc.schema.column import pick
 
 _TOLERANCE = 1e-6
 _DRAWS_AT_ONCE = 512

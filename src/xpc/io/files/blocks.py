@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from xpc._files import in_file
+from xpc._runtime.files import in_file
 from xpc.errors import InputError, PlacedError
 from xpc.io.files.marks import decoded, unescape, without_marks
 from xpc.io.files.style import Style

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from xpc._files import require_local
+from xpc._runtime.files import require_local
 from xpc.errors import InputError, warn
 from xpc.io.values import listing
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from xpc._files import format_suffix, in_file, is_gzipped, open_unzipped, read_unzipped
+from xpc._runtime.files import format_suffix, in_file, is_gzipped, open_unzipped, read_unzipped
 from xpc.io.files.layout import Layout, find_layout
 from xpc.io.files.options import Options
 from xpc.io.files.sheets import as_csv, json_rows, sheet_rows

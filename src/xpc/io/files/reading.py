@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xpc._files import PathLike, in_file
-from xpc._parallel import Workers, core_count, on_threads
+from xpc._runtime.files import PathLike, in_file
+from xpc._runtime.parallel import Workers, core_count, on_threads
 from xpc.errors import PlacedError, warn
 from xpc.io.files.blocks import Block, labels_of, positions
 from xpc.io.files.inference import choose_styles

@@ -15,7 +15,7 @@ from math import inf
 from typing import Any
 from xml.etree import ElementTree
 
-from xpc._files import check_size
+from xpc._runtime.files import check_size
 from xpc.errors import InputError, MissingExtraError, warn
 from xpc.io.files.inference import with_points
 from xpc.io.files.marks import MISSING, NEEDS_ESCAPE

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from xpc._files import PathLike, format_suffix
-from xpc._parallel import Workers
+from xpc._runtime.files import PathLike, format_suffix
+from xpc._runtime.parallel import Workers
 from xpc.io.files.marks import decoded, unescape
 from xpc.io.files.reading import Files
 from xpc.io.files.table import FileTable

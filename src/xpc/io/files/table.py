@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xpc._parallel import Workers
+from xpc._runtime.parallel import Workers
 from xpc.io.files.blocks import Block
 from xpc.io.files.reading import MAX_READERS, Files
 from xpc.io.partitioned import Chunk, Partitioned, report, run_step

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from xpc._files import is_gzipped, open_unzipped
+from xpc._runtime.files import is_gzipped, open_unzipped
 from xpc.errors import InputError
 from xpc.io.files.layout import Layout, fitted, records
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from xpc._files import PathLike, format_suffix, open_output
+from xpc._runtime.files import PathLike, format_suffix, open_output
 from xpc.errors import InputError, warn
 from xpc.io.files.marks import decoded, escape, guard
 from xpc.io.files.sheets import write_sheet

@@ -1,0 +1,1 @@
+"""Compiling and its cache, threads and clusters, atomic files, and checks of options."""

@@ -1,0 +1,93 @@
+"""How far the dependence of each pair of columns has moved, apart from the columns themselves.
+
+Each table's cross-tabulation is scaled to margins that both share. The distance is the share of
+rows that would then have to move to another cell.
+"""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from xpc._runtime.parallel import Workers
+from xpc.comparison.chance import chance_limit, exceeds
+from xpc.comparison.pooled import Pooled
+from xpc.io.values import Label
+
+MAX_COLUMNS, MAX_PAIRS = 200, 500
+_QUANTILES, _CELLS = 5, 8  # The last cell is for gaps.
+_SCALINGS = 10
+_TYPES = {"distance": float, "chance": float, "changed": bool}
+_TYPES |= {"strength_reference": float, "strength_other": float}
+
+
+def compare_pairs(
+    columns: list[Pooled], changed: Collection[Label], rng: np.random.Generator, workers: Workers
+) -> tuple[pd.DataFrame, dict[tuple[Label, Label], np.ndarray]]:
+    """A row for each pair, most changed first, and each pair's counts in both tables."""
+    columns, rows, grids = columns[:MAX_COLUMNS], {}, {}
+    firsts, seconds = np.triu_indices(len(columns), 1)
+    if len(firsts):
+        cells = np.column_stack([_cells(each, each.name in changed, rng) for each in columns])
+        sides = columns[0].sides(cells)
+        counts = np.stack([_cross_counts(side)[firsts, :, seconds] for side in sides], axis=1)
+        distances = _distance(counts[:, 0], counts[:, 1])
+        kept = np.argsort(-distances, kind="stable")[:MAX_PAIRS]
+        for at in workers.track(kept, len(kept), "Comparing pairs"):
+            both, names = counts[at].sum(axis=0), (columns[firsts[at]], columns[seconds[at]])
+            grid = counts[at][:, both.any(axis=1)][:, :, both.any(axis=0)]
+            limit, pair = (
+                chance_limit(grid, _distance, len(firsts), rng),
+                (names[0].name, names[1].name),
+            )
+            rows[pair] = (
+                distances[at],
+                limit,
+                exceeds(distances[at], limit),
+                *map(_strength, grid),
+            )
+            grids[pair] = grid
+    index = pd.MultiIndex.from_tuples(list(rows), names=["first", "second"])
+    frame = pd.DataFrame(rows.values(), index, list(_TYPES)).astype(_TYPES)
+    return frame.sort_values("changed", ascending=False, kind="stable"), grids
+
+
+def _cells(column: Pooled, is_changed: bool, rng: np.random.Generator) -> np.ndarray:
+    if not column.is_ordered or len(column.distinct) < _CELLS:
+        return column.spread(column.cells(_CELLS - 1), _CELLS - 1)
+    if not is_changed:
+        return column.spread(column.cells(_QUANTILES), _CELLS - 1)
+    # By each table's own quantiles, a column that has only shifted keeps its relations.
+    cells = np.full(len(column.codes), _CELLS - 1)
+    for own, codes in zip(column.sides(cells), column.sides(column.codes), strict=True):
+        rows = rng.permutation(np.flatnonzero(codes >= 0))
+        rows = rows[np.argsort(codes[rows], kind="stable")]
+        own[rows] = np.arange(len(rows)) * _QUANTILES // max(1, len(rows))
+    return cells
+
+
+def _cross_counts(cells: np.ndarray) -> np.ndarray:
+    """(columns, cells, columns, cells), from the cells of (rows, columns)."""
+    marks = np.eye(_CELLS, dtype=np.float32)[cells].reshape(len(cells), -1)
+    return (marks.T @ marks).astype(np.int64).reshape(2 * (cells.shape[1], _CELLS))
+
+
+def _distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For batches of counts, (pairs, cells, cells)."""
+    shares = np.stack([first, second]).astype(float)
+    shares /= shares.sum(axis=(2, 3), keepdims=True)
+    for _ in range(_SCALINGS):
+        for margin in ("tpab->tpa", "tpab->tpb"):
+            sums = np.einsum(margin, shares)
+            # The geometric mean drops a cell that one table lacks.
+            factors = np.sqrt(sums[::-1] / np.maximum(sums, 1e-100))
+            shares *= factors[..., None] if margin.endswith("a") else factors[..., None, :]
+    total = np.maximum(shares.sum(axis=(0, 2, 3)), 1e-100)
+    return np.abs(shares[0] - shares[1]).sum(axis=(1, 2)) / total
+
+
+def _strength(counts: np.ndarray) -> float:
+    """Cramér's V: 0 for independent columns, and 1 if one fixes the other."""
+    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    excess = (counts**2 / np.outer(counts.sum(axis=1), counts.sum(axis=0))).sum() - 1
+    return float(np.sqrt(max(0, excess) / max(1, min(counts.shape) - 1)))

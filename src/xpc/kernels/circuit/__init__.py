@@ -1,0 +1,1 @@
+"""A circuit's arrays, and the passes over them."""

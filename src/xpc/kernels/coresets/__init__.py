@@ -1,0 +1,1 @@
+"""The coresets' loops over rows and edges."""

@@ -1,0 +1,1 @@
+"""Rows as bits, and counts over them."""

@@ -1,0 +1,1 @@
+"""Learning trees, and the regions that they cover."""

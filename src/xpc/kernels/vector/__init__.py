@@ -1,0 +1,1 @@
+"""Vectors as portable LLVM IR."""

@@ -1,1 +1,0 @@
-"""Users' jobs on whole tables."""
