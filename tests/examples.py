@@ -49,7 +49,7 @@ def binary(rows=400, columns=8, seed=0):
     return clustered(rows, [2] * columns, seed)
 
 
-def with_gaps(codes, share=0.3, seed=0):
+def with_missing(codes, share=0.3, seed=0):
     return np.where(np.random.default_rng(seed).random(codes.shape) < share, np.nan, codes)
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
-from examples import binary, learners, with_gaps
+from examples import binary, learners, with_missing
 
 import xpc
 from xpc.coresets.selection import METHODS
@@ -90,7 +90,7 @@ def test_a_method_that_needs_one_path_says_so(model, method):
     with pytest.raises(xpc.NotTractableError, match="deterministic=True"):
         xpc.coreset(soft, X, size, method=method)
     with pytest.raises(xpc.XPCError, match="complete rows"):
-        xpc.coreset(model, with_gaps(X), size, method=method)
+        xpc.coreset(model, with_missing(X), size, method=method)
 
 
 def test_a_row_that_the_model_rules_out_is_named():

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import oracle
 import pytest
-from examples import binary, build, clustered, learners, people, random_circuit, with_gaps
+from examples import binary, build, clustered, learners, people, random_circuit, with_missing
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,7 +14,7 @@ from xpc.circuit.evaluate import count_rows
 from xpc.kernels.circuit.graph import SUM, TREE
 from xpc.kernels.rows.packing import pack_codes
 from xpc.learn import auto
-from xpc.learn.tree_mixtures import Components
+from xpc.learn.tree_mixtures import TreeComponents
 
 SIZES = [2, 3, 2, 2, 4, 2]
 
@@ -25,7 +25,7 @@ def fast(**options):
 
 @pytest.mark.parametrize("gaps", [0, 0.02, 0.3])
 def test_the_result_is_one_exact_circuit(gaps, tmp_path):
-    X = with_gaps(clustered(3000, [*SIZES, 2, 3]), gaps)
+    X = with_missing(clustered(3000, [*SIZES, 2, 3]), gaps)
     model = xpc.AutoCircuit(random_state=0).fit(X)
     codes, p = oracle.joint(model.circuit_)
     assert (model.circuit_.is_smooth, model.circuit_.is_decomposable) == (True, True)
@@ -61,7 +61,7 @@ def test_it_beats_the_papers_ensemble_on_held_out_rows():
 
 
 def test_a_seed_fixes_the_result_for_any_threads_order_or_weights():
-    X, weights = with_gaps(binary(900, 14), 0.01), np.random.default_rng(0).integers(0, 4, 900)
+    X, weights = with_missing(binary(900, 14), 0.01), np.random.default_rng(0).integers(0, 4, 900)
     weighted = fast(n_jobs=1).fit(X, sample_weight=weights)
     repeated = fast(n_jobs=3).fit(np.repeat(X, weights, axis=0)[::-1])
     np.testing.assert_array_equal(weighted.score_samples(X), repeated.score_samples(X))
@@ -100,7 +100,7 @@ def test_bad_options_are_named():
 def test_a_step_of_the_mixture_kernel_equals_the_general_pass(seed, count):
     rng, codes = np.random.default_rng(seed), clustered(200, SIZES[:3], seed).astype(np.int16)
     slots, weights = [(2, -1, 0), (0, 0, 0), (1, 0, 0)], rng.random(200)
-    components = Components(codes, np.array(SIZES[:3]), np.array(slots))
+    components = TreeComponents(codes, np.array(SIZES[:3]), np.array(slots))
     owners = rng.integers(count, size=200)
     masses, counts, prior = components.fit([weights], owners, count, 0, 2.0)
     nodes = [(TREE, slots, list(own)) for own in counts + prior] + [
@@ -137,7 +137,7 @@ def test_the_best_of_several_splits_finds_the_column_that_matters():
 @pytest.mark.parametrize("name", ["xpc-not_deterministic-structured", "bagged", "random"])
 def test_refining_gains_on_rows_with_gaps_and_leaves_the_original(name):
     model = learners()[name].fit(clustered(100, SIZES))
-    rows = with_gaps(clustered(600, SIZES), 0.2)
+    rows = with_missing(clustered(600, SIZES), 0.2)
     before = model.score(rows)
     scores = [model.refine(rows, max_iter=steps).score(rows) for steps in (0, 1, 8)]
     assert before == scores[0] < scores[1] < scores[2]

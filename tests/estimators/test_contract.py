@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import oracle
 import pytest
-from examples import binary, clustered, learners, with_gaps
+from examples import binary, clustered, learners, with_missing
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -22,12 +22,12 @@ def model(request):
 @pytest.mark.parametrize("gaps", [0, 0.2])
 @pytest.mark.parametrize("sizes", SIZES.values(), ids=SIZES)
 def test_sums_to_one_and_marginals_match_enumeration(model, sizes, gaps):
-    model.fit(with_gaps(clustered(500, sizes), gaps))
+    model.fit(with_missing(clustered(500, sizes), gaps))
     codes, probabilities = oracle.joint(model.circuit_)
     scores = model.score_samples(codes)
     assert np.exp(scores).sum() == pytest.approx(1, abs=1e-9)
     np.testing.assert_allclose(scores, np.log(probabilities), rtol=0, atol=1e-9)
-    rows = with_gaps(clustered(80, sizes, seed=1), 0.5)
+    rows = with_missing(clustered(80, sizes, seed=1), 0.5)
     rows[0] = np.nan
     expected = np.log(oracle.marginals(model.circuit_, rows))
     np.testing.assert_allclose(model.score_samples(rows), expected, rtol=0, atol=1e-9)
@@ -43,7 +43,7 @@ def test_samples_follow_the_model(model):
 
 @pytest.mark.parametrize("gaps", [0, 0.0005])
 def test_threads_change_nothing(model, gaps):
-    X = with_gaps(binary(9000, 100), gaps)
+    X = with_missing(binary(9000, 100), gaps)
     if "max_regions" in model.get_params():
         model.set_params(max_regions=20)
     if "max_depth" in model.get_params():
@@ -54,7 +54,7 @@ def test_threads_change_nothing(model, gaps):
 
 
 def test_saving_and_pickling_keep_scores_and_options(model, tmp_path):
-    X = with_gaps(clustered(300, SIZES["categorical"]), 0.05)
+    X = with_missing(clustered(300, SIZES["categorical"]), 0.05)
     model.set_params(column_types={1: "categorical"}).fit(X).save(tmp_path / "m.xpc")
     for copy in (
         xpc.load(tmp_path / "m.xpc"),
@@ -69,7 +69,7 @@ def test_saving_and_pickling_keep_scores_and_options(model, tmp_path):
 @pytest.mark.parametrize("gaps", [0, 0.1])
 @pytest.mark.parametrize("sizes", SIZES.values(), ids=SIZES)
 def test_whole_weights_equal_repeated_rows(model, sizes, gaps):
-    X = with_gaps(clustered(200, sizes), gaps)
+    X = with_missing(clustered(200, sizes), gaps)
     weights = np.random.default_rng(0).integers(0, 6, len(X))
     weighted = clone(model).fit(X, sample_weight=weights).score_samples(X)
     repeated = clone(model).fit(np.repeat(X, weights, axis=0)).score_samples(X)
@@ -78,7 +78,7 @@ def test_whole_weights_equal_repeated_rows(model, sizes, gaps):
 
 def test_a_row_scores_the_same_alone(model):
     X = binary()
-    rows = np.vstack([with_gaps(X[:20]), X[:20]])
+    rows = np.vstack([with_missing(X[:20]), X[:20]])
     model.fit(X)
     alone = [model.score_samples(row[None])[0] for row in rows]
     np.testing.assert_array_equal(model.score_samples(rows), alone)
@@ -96,7 +96,7 @@ def test_data_that_allows_no_split_gives_a_model(model, X):
 
 
 def test_the_callers_arrays_are_unchanged(model):
-    X, weights = with_gaps(binary()), np.linspace(0, 2, 400)
+    X, weights = with_missing(binary()), np.linspace(0, 2, 400)
     X.flags.writeable = weights.flags.writeable = False
     assert np.isfinite(model.fit(X, sample_weight=weights).score(X))
 

@@ -4,7 +4,7 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
-from examples import binary, clustered, people, with_gaps
+from examples import binary, clustered, people, with_missing
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -28,9 +28,9 @@ def test_estimator_checks(estimator, check):
 
 @pytest.mark.parametrize("gaps", [0, 0.3])
 def test_scores_match_enumeration(model, gaps):
-    model.fit(with_gaps(clustered(300, SIZES), gaps))
+    model.fit(with_missing(clustered(300, SIZES), gaps))
     assert oracle.joint(model.circuit_)[1].sum() == pytest.approx(1, abs=1e-9)
-    rows = with_gaps(clustered(60, SIZES, seed=1), 0.4)
+    rows = with_missing(clustered(60, SIZES, seed=1), 0.4)
     expected = np.log(oracle.marginals(model.circuit_, rows))
     np.testing.assert_allclose(model.score_samples(rows), expected, rtol=0, atol=1e-9)
 
@@ -38,13 +38,13 @@ def test_scores_match_enumeration(model, gaps):
 @pytest.mark.parametrize("gaps", [0, 0.2])
 def test_hidden_states_beat_a_plain_tree(model, gaps):
     train, test = np.split(clustered(4000, [3] * 12), 2)
-    train = with_gaps(train, gaps)
+    train = with_missing(train, gaps)
     model.set_params(n_hidden=8, max_iter=15).fit(train)
     assert model.score(test) > xpc.ChowLiuTree().fit(train).score(test) + 0.1
 
 
 def test_weights_are_repeats_and_threads_change_nothing(model):
-    X, weights = with_gaps(clustered(700, SIZES), 0.05), np.arange(700) % 4
+    X, weights = with_missing(clustered(700, SIZES), 0.05), np.arange(700) % 4
     scores = model.fit(X, sample_weight=weights).score_samples(X)
     repeated = clone(model).set_params(n_jobs=3).fit(X.repeat(weights, axis=0))
     np.testing.assert_allclose(repeated.score_samples(X), scores, rtol=1e-9)

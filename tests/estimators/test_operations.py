@@ -14,7 +14,7 @@ from examples import (
     people,
     random_circuit,
     random_rows,
-    with_gaps,
+    with_missing,
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -24,7 +24,7 @@ from xpc.errors import InputError
 from xpc.inference import marginal_map, product
 
 SIZES = [2, 3, 2, 4, 2]
-TRAIN, OTHER = with_gaps(clustered(300, SIZES), 0.02), clustered(300, SIZES, seed=1)
+TRAIN, OTHER = with_missing(clustered(300, SIZES), 0.02), clustered(300, SIZES, seed=1)
 LATENT = {"n_hidden": 4, "max_iter": 2, "random_state": 0}
 
 

@@ -12,7 +12,7 @@ from examples import (
     learners,
     random_circuit,
     random_rows,
-    with_gaps,
+    with_missing,
 )
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -161,7 +161,7 @@ def test_evidence_on_a_child_reaches_its_parent_in_samples():
 def test_a_second_model_can_follow_the_first_ones_vtree(tmp_path):
     first = xpc.XPC(structured=True, min_samples_leaf=60, random_state=0).fit(binary(400, 20))
     first.save(tmp_path / "m.xpc")
-    rows = with_gaps(binary(4000, 20, seed=1), 0.01)
+    rows = with_missing(binary(4000, 20, seed=1), 0.01)
     second = xpc.load(tmp_path / "m.xpc").fit_on_vtree(rows)
     assert second.score(rows) > first.score(rows) + 1
     assert second.circuit_.n_edges != first.circuit_.n_edges

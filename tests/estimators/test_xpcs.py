@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import oracle
 import pytest
-from examples import VARIANTS, binary, clustered, with_gaps
+from examples import VARIANTS, binary, clustered, with_missing
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import minimum_spanning_tree
@@ -246,7 +246,7 @@ def test_many_members_score_as_enumeration_does_on_any_threads(deterministic):
 
 @pytest.mark.parametrize("deterministic", [True, False])
 def test_repeated_rows_score_as_they_do_once(deterministic):
-    X = with_gaps(binary(500, 7))
+    X = with_missing(binary(500, 7))
     model = xpc.XPC(min_samples_leaf=20, deterministic=deterministic, random_state=0).fit(X)
     order = np.random.default_rng(0).integers(len(X), size=5000)
     np.testing.assert_allclose(model.score_samples(X[order]), model.score_samples(X)[order], 1e-14)

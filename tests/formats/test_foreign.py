@@ -147,7 +147,7 @@ def test_every_learner_round_trips(tmp_path, name, suffix):
     learner = xpc.EmpiricalCircuit() if name == "empirical" else examples.learners()[name]
     model = learner.set_params(column_types={1: "categorical", 4: "categorical"}).fit(X)
     model.export(tmp_path / f"m{suffix}")
-    loaded, rows = xpc.load(tmp_path / f"m{suffix}"), np.vstack([X, examples.with_gaps(X)])
+    loaded, rows = xpc.load(tmp_path / f"m{suffix}"), np.vstack([X, examples.with_missing(X)])
     assert loaded.score_samples(rows) == pytest.approx(model.score_samples(rows), abs=1e-9)
     assert loaded.circuit_.is_deterministic or not model.circuit_.is_deterministic
     assert loaded.circuit_.is_structured or not model.circuit_.is_structured
@@ -240,7 +240,7 @@ def test_deeprob_kit_agrees_on_an_export(tmp_path, variant):
     options = {"min_samples_leaf": 40, "random_state": 0, "column_types": {9: "categorical"}}
     model = xpc.XPC(**variant, **options).fit(X)
     model.export(tmp_path / "m.json")
-    rows = np.vstack([X, examples.with_gaps(X)]).astype(np.float32)
+    rows = np.vstack([X, examples.with_missing(X)]).astype(np.float32)
     theirs = log_likelihood(io.load_spn_json(str(tmp_path / "m.json")), rows)
     assert theirs.ravel() == pytest.approx(model.score_samples(rows), abs=1e-4)
 

@@ -148,15 +148,15 @@ def test_a_missing_hook_of_the_cache_only_costs_the_compiling(cache, monkeypatch
     "change",
     [
         "del codegen.JITCodeLibrary, cpu.CPUTargetOptions",
-        "lean._Library._optimize_final_module = lambda self: self._codegen.no_such_method()",
-        "del lean._Library._optimize_functions",
+        "quick._Library._optimize_final_module = lambda self: self._codegen.no_such_method()",
+        "del quick._Library._optimize_functions",
     ],
     ids=["missing", "changed", "never called"],
 )
 def test_plain_njit_takes_over_from_broken_hooks_of_the_compiler(tmp_path, change):
     start = "from numba.core import codegen, cpu"
-    if "lean" in change:
-        start = "import xpc._runtime.compiler as lean"
+    if "quick" in change:
+        start = "import xpc._runtime.compiler as quick"
     assert not is_loaded_in_new_process(tmp_path, f"{start}\n{change}")
 
 
@@ -167,12 +167,12 @@ def test_a_later_numba_compiles_plainly(tmp_path):
     assert list(tmp_path.glob("*/*.quarter.*.nbc"))
 
 
-def test_this_numba_compiles_the_lean_way():
-    # The fallback is silent, and would hide a fault in the lean compiler.
+def test_this_numba_compiles_the_quick_way():
+    # The fallback is silent, and would hide a fault in the quick compiler.
     if jit._PIPELINE:
-        assert sys.modules["xpc._runtime.compiler"]._is_lean_working()
+        assert sys.modules["xpc._runtime.compiler"]._is_quick_compiler_working()
     else:
-        pytest.skip("a later Numba than the lean compiler was tested with")
+        pytest.skip("a later Numba than the quick compiler was tested with")
 
 
 def test_installs_share_the_cache_until_a_helper_changes(tmp_path):
@@ -232,7 +232,7 @@ def test_compile_names_a_folder_that_cannot_be_written(tmp_path):
 
 
 def test_a_process_that_holds_a_module_starts_no_helpers_to_wait_for_it(tmp_path):
-    code = "from xpc.kernels.__main__ import compile_modules; compile_modules(['planes'])"
+    code = "from xpc.kernels.__main__ import compile_modules; compile_modules(['rows.planes'])"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", code], env=environment, check=True, timeout=300)
     assert [path.name for path in tmp_path.glob("*/*.done")] == ["planes.done"]

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from examples import VARIANTS, binary, people, staff, with_gaps
+from examples import VARIANTS, binary, people, staff, with_missing
 
 import xpc
 
@@ -87,7 +87,7 @@ def staff_models():
 def write(folder):
     folder.mkdir()
     bits, table, small = binary(200, 5), people(150), {"min_samples_leaf": 30, "random_state": 0}
-    np.savetxt(folder / "binary.csv", np.vstack([bits[:3], with_gaps(bits[3:6])]), "%g", ",")
+    np.savetxt(folder / "binary.csv", np.vstack([bits[:3], with_missing(bits[3:6])]), "%g", ",")
     rows = table[:6].copy()
     rows.loc[0, "height"], rows.loc[1, "job"] = 260.0, None
     rows.to_csv(folder / "mixed.csv", index=False)

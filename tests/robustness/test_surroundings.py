@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from examples import binary, with_gaps
+from examples import binary, with_missing
 
 import xpc
 from xpc._runtime.parallel import Workers
@@ -58,7 +58,7 @@ def test_a_read_only_install_without_a_home_works(tmp_path):
 def answers(seed, model=None):
     X = binary(3000, 12)
     own = xpc.EXPC(n_estimators=4, n_jobs=2, random_state=seed).fit(X)
-    model, rows = model or own, with_gaps(X)
+    model, rows = model or own, with_missing(X)
     found = own.score_samples(X), model.score_samples(rows), model.impute(rows)
     return [*found, model.sample(50, random_state=seed), model.edge_counts(X)]
 

@@ -11,7 +11,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from examples import binary, learners, with_gaps
+from examples import binary, learners, with_missing
 from pandas.testing import assert_frame_equal
 
 import xpc
@@ -61,7 +61,7 @@ def test_ordered_categories_keep_their_order_and_types_come_back(orders):
 
 @pytest.mark.parametrize("name", ["tree", "random", "expc-not_deterministic-structured"])
 def test_rows_that_fit_in_memory_give_the_same_model(name):
-    rows = with_gaps(binary(600))
+    rows = with_missing(binary(600))
     ours = learners()[name].fit(da.from_array(rows, (250, 3)))
     np.testing.assert_array_equal(
         ours.score_samples(rows), learners()[name].fit(rows).score_samples(rows)

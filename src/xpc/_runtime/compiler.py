@@ -50,7 +50,7 @@ class _Library(codegen.JITCodeLibrary):
         """Code that never runs on its own needs no environment."""
 
 
-class _LeanCompiler(compiler.Compiler):
+class _QuickCompiler(compiler.Compiler):
     """Runs under Numba's global lock, so no other code is compiled meanwhile."""
 
     def compile_extra(self, function: Any) -> Any:
@@ -67,12 +67,12 @@ class _LeanCompiler(compiler.Compiler):
 
 
 @functools.cache
-def _is_lean_working() -> bool:
+def _is_quick_compiler_working() -> bool:
     """Tried on functions of no use, since Numba would remember a failure in a real helper."""
     try:
         hooks = "_set_compiled_object", "_optimize_functions", "_finalize_final_module"
         double = numba.njit(lambda x: 2 * x)
-        trial = numba.njit("int64(int64)", pipeline_class=_LeanCompiler)(lambda x: double(x) + 1)
+        trial = numba.njit("int64(int64)", pipeline_class=_QuickCompiler)(lambda x: double(x) + 1)
         (compiled,) = trial.overloads.values()
         has_hooks = all(hasattr(codegen.JITCodeLibrary, name) for name in hooks)
         return has_hooks and compiled.library.is_entry and trial(3) == 7
@@ -82,4 +82,6 @@ def _is_lean_working() -> bool:
 
 def kernel_compiler(*arguments: Any, **options: Any) -> Any:
     """A `pipeline_class` that is chosen only once there is something to compile."""
-    return (_LeanCompiler if _is_lean_working() else compiler.Compiler)(*arguments, **options)
+    return (_QuickCompiler if _is_quick_compiler_working() else compiler.Compiler)(
+        *arguments, **options
+    )

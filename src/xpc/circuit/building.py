@@ -80,9 +80,9 @@ def _new_columns(leaves: list[AnyLeaf], tables: dict[Categorical, tuple[float, .
         raise InputError(f"a column is a name or a position from 0, not {min(sizes)!r}")
     if max(sizes) >= MAX_COLUMNS:
         raise InputError(f"a circuit has up to {MAX_COLUMNS:,} columns")
-    if gaps := set(range(max(sizes))) - sizes.keys():
+    if missing := set(range(max(sizes))) - sizes.keys():
         raise InputError(
-            f"column {min(gaps)} has no leaf under the root; "
+            f"column {min(missing)} has no leaf under the root; "
             "number the columns from 0, without gaps"
         )
     return Schema.of_codes([sizes[j] for j in range(len(sizes))])

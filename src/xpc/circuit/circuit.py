@@ -52,7 +52,7 @@ class Circuit:
             self.log_probabilities,
             structure.most_states,
         )
-        self.plain_terms, self.hidden_terms = self._flatten()
+        self.plain_terms, self.latent_terms = self._flatten()
 
     @classmethod
     def from_counts(
@@ -212,10 +212,10 @@ class Circuit:
                 waiting += zip(structure.children_of(node).tolist(), weights.tolist(), strict=True)
             else:
                 terms[int(structure.hides[node])].append((structure.lowest[node], node, log_weight))
-        plain, hidden = (np.array(chosen[::-1]).reshape(-1, 3) for chosen in terms)
+        plain, latent = (np.array(chosen[::-1]).reshape(-1, 3) for chosen in terms)
         return (
             Mixture(frozen(plain[:, :2], np.int64), frozen(plain[:, 2])),
-            Mixture(frozen(hidden[:, :2], np.int64), frozen(hidden[:, 2])),
+            Mixture(frozen(latent[:, :2], np.int64), frozen(latent[:, 2])),
         )
 
     def _always_forks(self, node: int) -> bool:

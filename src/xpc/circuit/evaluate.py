@@ -65,14 +65,14 @@ def log_likelihoods(circuit: Circuit, rows: Rows, workers: Workers = SERIAL) -> 
 
 def _is_costly(circuit: Circuit, rows: Rows) -> bool:
     """Whether scoring a row takes much longer than looking for its twin."""
-    is_general = rows.gaps is not None or circuit.structure.hides[-1]
+    is_general = rows.missing is not None or circuit.structure.hides[-1]
     return is_general or circuit.structure.root > 100 * rows.bits.shape[1]
 
 
 def _score_blocks(circuit: Circuit, rows: Rows, workers: Workers) -> np.ndarray:
-    count, plain, hidden = len(rows), circuit.plain_terms, circuit.hidden_terms
+    count, plain, latent = len(rows), circuit.plain_terms, circuit.latent_terms
     size, shares = complete_block_size(rows), [plain]
-    if rows.gaps is None and not len(hidden.parts):
+    if rows.missing is None and not len(latent.parts):
         nanoseconds = count * len(plain.parts) * (10 + 5 * rows.bits.shape[1])
         shares = _shares(plain)
     else:
@@ -126,25 +126,25 @@ def sum_paths(
 def score_one_path(circuit: Circuit, bits: np.ndarray) -> np.ndarray | None:
     """`log_likelihoods` of a few complete rows, at less cost; None unless each takes one path."""
     circuit.require_marginals()
-    if len(circuit.plain_terms.parts) != 1 or len(circuit.hidden_terms.parts):
+    if len(circuit.plain_terms.parts) != 1 or len(circuit.latent_terms.parts):
         return None
     scores, forked = sum_paths(circuit, circuit.plain_terms, bits, circuit.log_probabilities)
     return None if len(forked) else scores
 
 
 def _score_block(circuit: Circuit, plain: Mixture, rows: Rows) -> np.ndarray:
-    hidden, leaves = circuit.hidden_terms, LeafPass(circuit, rows).lines
+    latent, leaves = circuit.latent_terms, LeafPass(circuit, rows).lines
     if not len(plain.parts):
-        return score_terms(circuit.arrays, hidden, rows, leaves=leaves)
+        return score_terms(circuit.arrays, latent, rows, leaves=leaves)
     # Gaps read as zeros here. Scoring them along with the rest is cheaper than parting them.
     scores, again = sum_paths(circuit, plain, rows.bits, circuit.log_probabilities)
-    if rows.gaps is not None:
+    if rows.missing is not None:
         again = np.union1d(again, np.flatnonzero(rows.incomplete()))
     if len(again):
         scores[again] = score_terms(circuit.arrays, plain, rows.take(again))
     return (
-        np.logaddexp(scores, score_terms(circuit.arrays, hidden, rows, leaves=leaves))
-        if len(hidden.parts)
+        np.logaddexp(scores, score_terms(circuit.arrays, latent, rows, leaves=leaves))
+        if len(latent.parts)
         else scores
     )
 
@@ -182,7 +182,7 @@ def count_rows(
     structure = circuit.structure
     members = [(0, structure.root)] if jointly else circuit.members
     counts = np.zeros(circuit.statistics_start[-1])
-    is_general = jointly or rows.gaps is not None or structure.hides[-1]
+    is_general = jointly or rows.missing is not None or structure.hides[-1]
     size = 2048 if is_general else 8 * complete_block_size(rows)
     # Fixed blocks, added in order, keep the sums the same for any number of threads.
     tasks = [(member, block) for member in members for block in blocks(len(rows), size)]

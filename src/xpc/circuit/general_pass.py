@@ -41,8 +41,8 @@ def pass_up(
     assert len(leaves) == starts[-1] or (starts[parts[:, 0]] == starts[parts[:, 1] + 1]).all()
     span = int((parts[:, 1] - parts[:, 0]).max()) + 1
     values = on_cache_lines((lines_per_node * span, len(rows) + -len(rows) % 64))
-    scores, gaps = np.empty(len(rows)), rows.gap_words()
-    score_rows(arrays, *terms, rows.bits, gaps, soft, leaves, maximise, values, scores)
+    scores, missing = np.empty(len(rows)), rows.missing_words()
+    score_rows(arrays, *terms, rows.bits, missing, soft, leaves, maximise, values, scores)
     return scores, values
 
 
@@ -60,7 +60,7 @@ def flow_rows(
     """As `spread_flows`; returns the rows' log-probabilities."""
     # Flows share the values' allocation: two would be given back and faulted in on every call.
     scores, values = pass_up(arrays, Mixture.of(first, root), rows, soft, leaves, lines_per_node=2)
-    evidence = rows.bits, rows.gap_words(), soft, leaves
+    evidence = rows.bits, rows.missing_words(), soft, leaves
     spread_flows(arrays, first, root, *evidence, weights, counts, marginals, values)
     return scores
 
@@ -81,6 +81,6 @@ def fill_rows(
         rows.take(slice(1)) if alike else rows,
     )
     scores, values = pass_up(arrays, terms, judged, soft, leaves, maximise=maximise)
-    evidence = rows.bits, rows.gap_words(), soft, leaves
+    evidence = rows.bits, rows.missing_words(), soft, leaves
     choose_codes(arrays, *evidence, maximise, alike, keys, codes, values)
     return scores

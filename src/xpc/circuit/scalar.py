@@ -64,17 +64,17 @@ class Builder:
         self, slots: Sequence[Sequence[int]], tables: np.ndarray, cardinalities: Sequence[int]
     ) -> int:
         """A forest, from rows of (column, parent, hidden states) and tables as `Graph` has them."""
-        states = [hidden or cardinalities[column] for column, _, hidden in slots]
+        states = [latent or cardinalities[column] for column, _, latent in slots]
         # By slot: for each of its child slots, a node for each state. The last is for the roots.
         below: list[list[list[int]]] = [[] for _ in range(len(slots) + 1)]
         end = len(tables)
-        for slot, (column, parent, hidden) in reversed(list(enumerate(slots))):
+        for slot, (column, parent, latent) in reversed(list(enumerate(slots))):
             size, rows = cardinalities[column], 1 if parent < 0 else states[parent]
-            middle = end - hidden * size
-            emissions = tables[middle:end].reshape(hidden, size).tolist()
+            middle = end - latent * size
+            emissions = tables[middle:end].reshape(latent, size).tolist()
             end = middle - rows * states[slot]
             table = tables[end:middle].reshape(rows, -1).tolist()
-            if not hidden and not below[slot]:
+            if not latent and not below[slot]:
                 below[parent].append([self.leaf(column, row) for row in table])
                 continue
             own = [self.leaf(column, row) for row in emissions] or [
@@ -188,9 +188,9 @@ def assemble(nodes: Sequence[Node], first_column: int = 0, leaves: Sequence[Leaf
         sizes[table.column] = max(sizes.get(table.column, 0), len(table.weights))
     if max(sizes) >= MAX_COLUMNS or max(sizes.values()) > MAX_STATES:
         raise InputError(f"a circuit has up to {MAX_COLUMNS:,} columns of {MAX_STATES} values")
-    if gaps := set(range(max(sizes))) - sizes.keys():
+    if missing := set(range(max(sizes))) - sizes.keys():
         raise InputError(
-            f"column {min(gaps) + first_column} has no leaf under the root; "
+            f"column {min(missing) + first_column} has no leaf under the root; "
             f"number the columns from {first_column}, without gaps"
         )
     check_parameter_count(sum(sizes[table.column] for table in tables))

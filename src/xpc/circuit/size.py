@@ -19,7 +19,7 @@ def expanded_size(structure: Structure, probabilities: np.ndarray) -> tuple[int,
     entries = (
         positive_before[graph.table_at + rows * graph.states] - positive_before[graph.table_at]
     )
-    lone = (parents < 0) & (offspring == 0) & (graph.hidden == 0)
+    lone = (parents < 0) & (offspring == 0) & (graph.latent == 0)
     products = graph.states * (offspring > 0)
     nodes = np.where(lone, 1, graph.states + rows + products).sum()
     edges = np.where(lone, 0, entries + products * (1 + offspring)).sum()

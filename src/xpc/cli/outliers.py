@@ -90,9 +90,9 @@ def outliers(
         )
 
     rewrite(table, choose, str(output or "-"), team, np.argsort(found, kind="stable"))
-    fence = -detector.offset_
+    cutoff = -detector.offset_
     note(
-        f"Rows that stand apart, with a strangeness over {fence:.2f}: "
+        f"Rows that stand apart, with a strangeness over {cutoff:.2f}: "
         f"{sum(flagged):,} of {sum(sizes):,}."
     )
 

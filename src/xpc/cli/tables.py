@@ -33,7 +33,8 @@ class Reader:
     date_format: Annotated[str | None, _file_option("Such as %d/%m/%Y.")] = None
     sheet: Annotated[str | None, _file_option("Of a workbook; the first by default.")] = None
     missing: Annotated[
-        list[str] | None, _file_option("A mark of missing values, such as -200. Repeat for more.")
+        list[str] | None,
+        _file_option("A mark of missing values, such as -200. Repeat for more."),
     ] = None
 
     def open(
@@ -70,7 +71,7 @@ def _cluster_option(text: str, metavar: str) -> Any:
 
 
 @dataclass(frozen=True)
-class _Place:
+class _ClusterOptions:
     scheduler: Annotated[str | None, _cluster_option("Join this scheduler.", "ADDRESS")] = None
     workers: Annotated[int | None, _cluster_option("Start this many local workers.", "N")] = None
 
@@ -83,12 +84,12 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 def may_use_cluster(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command --scheduler and --workers, and run it on the cluster that they ask for."""
 
-    def run(place: _Place, **own: Any) -> None:
-        is_here = place == _Place()
+    def run(place: _ClusterOptions, **own: Any) -> None:
+        is_here = place == _ClusterOptions()
         with nullcontext() if is_here else xpc.cluster(place.scheduler, workers=place.workers):
             command(**own)
 
-    return with_flags(command, _Place, run)
+    return with_flags(command, _ClusterOptions, run)
 
 
 def with_flags(

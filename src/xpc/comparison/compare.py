@@ -31,7 +31,7 @@ from xpc.schema.inference import declared_types
 SAMPLE_ROWS, SAMPLE_CELLS, MAX_COLUMNS = 100_000, 5_000_000, 10_000
 
 
-class _Side(NamedTuple):
+class _ComparedTable(NamedTuple):
     rows: Partitioned
     sample: Table
     is_sampled: bool
@@ -102,7 +102,7 @@ def compare(
     return Comparison(columns, pairs, scores, sizes, profiles, grids)
 
 
-def _sampled(name: str, data: Any, rng: np.random.Generator, workers: Workers) -> _Side:
+def _sampled(name: str, data: Any, rng: np.random.Generator, workers: Workers) -> _ComparedTable:
     with in_file(name):
         rows = as_partitioned(data)
         if not rows.measure() or not 0 < rows.width <= MAX_COLUMNS:
@@ -114,7 +114,7 @@ def _sampled(name: str, data: Any, rng: np.random.Generator, workers: Workers) -
         names = Names(sample.labels)
         for label in sample.labels:
             names.find(label)  # which refuses a repeated name
-    return _Side(rows, sample, chance < 1)
+    return _ComparedTable(rows, sample, chance < 1)
 
 
 def _draw(chance: float, seed: int, chunk: Chunk) -> list[Any]:

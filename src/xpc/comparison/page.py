@@ -49,7 +49,7 @@ def _columns(report: Any) -> str:
         _figure(row.Index, row.difference, pictures.distribution(report.profiles[row.Index]), row)
         for row in rows[:_PICTURED_COLUMNS]
     ]
-    cells = [[row.Index, row.difference, wording.gaps(row)] for row in rows]
+    cells = [[row.Index, row.difference, wording.missing_shares(row)] for row in rows]
     return (
         f"<h2>Columns, most changed first <small>{_LEGEND}</small></h2>"
         f'<div class="figures">{"".join(figures)}</div>'

@@ -90,7 +90,7 @@ def pair_name(pair: Any) -> str:
     return " & ".join(plain(name, 30) for name in pair)
 
 
-def gaps(row: Any) -> str:
+def missing_shares(row: Any) -> str:
     shares = (row.gaps_reference, row.gaps_other)
     return " -> ".join(map(percent, shares)) if any(shares) else "none"
 

@@ -40,8 +40,8 @@ def describe(
     """The (partitions, rows) cells and the (rows, directions) scores. `shares` sum to 1."""
     codes = rows.codes().T
     # A gap is one more value.
-    gaps = rows.cardinalities.clip(max=CLASSES - 1).astype(np.uint8)
-    labels = np.where(codes < 0, gaps[:, None], codes).astype(np.uint8, order="C")
+    missing = rows.cardinalities.clip(max=CLASSES - 1).astype(np.uint8)
+    labels = np.where(codes < 0, missing[:, None], codes).astype(np.uint8, order="C")
     ranks = {}
     for j in np.flatnonzero(is_number).tolist():
         values = np.where(codes[j] < 0, np.nan, codes[j])

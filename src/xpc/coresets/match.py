@@ -75,14 +75,14 @@ def match(
     rng: np.random.Generator,
 ) -> Choice:
     """At most `size` of the rows, weighted to give `target`. `weights` are their own."""
-    forks = incidence.rows.gaps is not None or not incidence.circuit.has_deterministic_members
+    forks = incidence.rows.missing is not None or not incidence.circuit.has_deterministic_members
     effort, size = _FORKING if forks else _ONE_PATH, min(size, len(weights))
     growing = np.unique(np.ceil(np.linspace(0, size, effort.growing + 1)[1:]))
     exchanging = size + np.ceil(size * np.geomspace(*_EXCHANGED, effort.exchanging))
     first, *rooms = np.append(growing, exchanging).astype(int).tolist()
     # From here on, a chosen row weighs about 1.
     total = float(weights.sum())
-    search = _Search(incidence, target / total * size, size, len(rooms))
+    search = _SwapSearch(incidence, target / total * size, size, len(rooms))
     with one_blas_thread():
         best = latest = search.fit(*uniform(weights / total * size, first, rng)[:2], effort.steps)
         for round_, room in enumerate(incidence.workers.track(rooms, len(rooms), "Matching")):
@@ -98,7 +98,7 @@ def match(
     return Choice(best.rows, best.weights / best.weights.sum() * total)
 
 
-class _Search:
+class _SwapSearch:
     def __init__(self, incidence: Incidence, target: np.ndarray, size: int, rounds: int) -> None:
         self.incidence = incidence = replace(incidence, workers=incidence.workers.quiet())
         self.divergence = _Divergence(incidence, target)

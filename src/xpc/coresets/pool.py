@@ -91,7 +91,7 @@ def gather(
     counts = np.empty(0)
     if has_matchable_edges(circuit):
         counts = incidence.counts(None if np.all(weights == 1) else weights)
-    totals = seen, weights.sum(), counts, float(weights @ losses), rows.gaps is None
+    totals = seen, weights.sum(), counts, float(weights @ losses), rows.missing is None
     if share < 1 and len(rows):
         pulls, chances = weights / weights.mean(), np.zeros(seen)
         if seeks_rare:

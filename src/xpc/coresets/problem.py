@@ -52,7 +52,7 @@ class Problem:
                 f"method={method!r} needs a deterministic circuit, or an ensemble of them: fit "
                 "XPC or EXPC with deterministic=True, or use method='match'"
             )
-        if self.incidence.rows.gaps is not None:
+        if self.incidence.rows.missing is not None:
             raise InputError(
                 f"method={method!r} needs complete rows, and some cells are missing or unknown; "
                 "impute them, or use method='match'"

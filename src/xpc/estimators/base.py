@@ -23,7 +23,7 @@ from xpc.formats.model_file import SavedModel, write_model
 from xpc.formats.stored_options import options_to_json
 from xpc.io.sources import as_partitioned
 from xpc.learn.em import refine
-from xpc.learn.gaps import learn_with_gaps
+from xpc.learn.missing_values import learn_with_missing
 from xpc.learn.training import Training
 from xpc.model import operations
 from xpc.model.learning import TableOptions, count_edges, learn_model, relearned, training_rows
@@ -46,7 +46,7 @@ class CircuitModel(Queries, DensityMixin, BaseEstimator):
         workers = self._workers()
 
         def learn(rules: RuleSet, training: Training) -> Circuit:
-            return learn_with_gaps(
+            return learn_with_missing(
                 training, lambda rows: self._learn(rows, rules, workers), workers
             )
 

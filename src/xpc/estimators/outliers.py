@@ -25,9 +25,9 @@ from xpc.model.learning import training_of
 from xpc.model.scores import score_samples
 from xpc.model.survey import sample_rows
 from xpc.model.table_model import TableModel
-from xpc.outliers.judge import Judge, points_of
 from xpc.outliers.remoteness import Remoteness
-from xpc.outliers.surprises import Seen
+from xpc.outliers.strangeness import StrangenessScale, points_of
+from xpc.outliers.surprises import AuditedRows
 from xpc.schema.detail import with_detail
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 2e7  # to learn from
@@ -79,31 +79,31 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
             if self._by_density:
                 is_aside = _is_top(-_comparable_scores(tree._fitted(), X), share or _REMOTEST)
             else:
-                points = points_of(first := tree._fitted(), X, Seen.of(X, first))
+                points = points_of(first := tree._fitted(), X, AuditedRows.of(X, first))
                 is_aside = _is_top(
                     Remoteness(first.schema, points, rng).distances(points), _REMOTEST
                 )
                 is_aside |= _is_top(_held_out_surprises(X, first, rng), _MOST_SURPRISING)
         # A slight weight keeps their categories known.
         estimator.fit(X, sample_weight=np.where(is_aside, _SET_ASIDE, 1))
-        return self._judge_by(estimator, X, rng)
+        return self._calibrate(estimator, X, rng)
 
     def _fit_around(self, model: CircuitModel, X: Any) -> Self:
         """Take a fitted model as it is, and learn only what is usual in X."""
         self._by_density, rng = False, checks.generator(self.random_state)
-        return self._judge_by(model, _some_rows(X, model, rng), rng)
+        return self._calibrate(model, _some_rows(X, model, rng), rng)
 
     def _share(self) -> float | None:
         if isinstance(self.contamination, str) and self.contamination == "auto":
             return None
         return checks.number("contamination, if not 'auto',", self.contamination, 0, 0.5)
 
-    def _judge_by(self, model: CircuitModel, X: Any, rng: np.random.Generator) -> Self:
+    def _calibrate(self, model: CircuitModel, X: Any, rng: np.random.Generator) -> Self:
         self.estimator_ = model
         record_columns(self, model._model.schema.input_names)
         quiet = copy.copy(model).set_params(verbose=False)._fitted()
-        self._judge = Judge(model._fitted(), X, rng)
-        scores, self.offset_ = -self._judge.of_training, -float(self._judge.fence)
+        self._scale = StrangenessScale(model._fitted(), X, rng)
+        scores, self.offset_ = -self._scale.of_training, -float(self._scale.cutoff)
         if self._by_density:
             low, middle = np.quantile(scores := _comparable_scores(quiet, X), [0.25, 0.5])
             self.offset_ = float(middle - 7 * (middle - low) - 1)
@@ -122,7 +122,7 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
         def score(chunk: Any) -> np.ndarray:
             if self._by_density:
                 return _comparable_scores(model, chunk.data)
-            return -self._judge.strangeness(chunk.data, Seen.of(chunk.data, model))
+            return -self._scale.strangeness(chunk.data, AuditedRows.of(chunk.data, model))
 
         return table.map_numbers(score, self._learner()._workers())
 
@@ -146,12 +146,12 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
     def _explain(self, X: Any, everywhere: bool) -> pd.DataFrame:
         learner = self._learner()
         model = learner._fitted()
-        judge, table = self._judge, as_table(X)
-        seen = Seen.of(X, model)
+        scale, table = self._scale, as_table(X)
+        audited = AuditedRows.of(X, model)
         with gathered_warnings():
-            is_outlier = np.ones(len(seen.rows), bool) if everywhere else self.predict(X) < 0
-        rows = np.flatnonzero(is_outlier | judge.suspects(seen))
-        surprises = judge.surprises.of_cells(seen.take(rows), judge.workers)
+            is_outlier = np.ones(len(audited.rows), bool) if everywhere else self.predict(X) < 0
+        rows = np.flatnonzero(is_outlier | scale.suspects(audited))
+        surprises = scale.surprises.of_cells(audited.take(rows), scale.workers)
         is_worst = (surprises == surprises.max(axis=1, keepdims=True)) & (surprises > 0)
         at, columns = np.nonzero((surprises >= _STRANGE_NATS) | (is_worst & is_outlier[rows, None]))
         order = np.lexsort([-surprises[at, columns], at])

@@ -14,7 +14,7 @@ from xpc.circuit.fragments import mix
 from xpc.errors import InputError, NotTractableError, XPCWarning
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
 from xpc.kernels.trees.regions import Growth
-from xpc.learn.gaps import learn_with_gaps
+from xpc.learn.missing_values import learn_with_missing
 from xpc.learn.training import Training
 from xpc.learn.trees import learn_tree
 from xpc.learn.xpcs import MAX_CONJUNCTION_LENGTH, MAX_REGIONS, Skeleton, XPCOptions, learn_xpcs
@@ -87,7 +87,9 @@ class _RegionLearner(CircuitModel):
         growth = recipe.growth if ordering else recipe.growth._replace(max_regions=1)
         recipe = replace(recipe, growth=growth, ordering=ordering, skeleton=self._skeleton)
         twin, training = copy.copy(self), training_rows(model, X, sample_weight)
-        circuit = learn_with_gaps(training, lambda rows: twin._grow(rows, recipe, workers), workers)
+        circuit = learn_with_missing(
+            training, lambda rows: twin._grow(rows, recipe, workers), workers
+        )
         return twin._adopt(relearned(model, circuit, X))
 
     def _wants_leaves(self) -> bool:

@@ -52,13 +52,13 @@ def marginal_map(
     circuit.require_marginals()
     # Leaves may tell apart rows that share their codes.
     firsts, groups = [np.arange(len(rows))] * 2 if circuit.leaves else rows.distinct()
-    search = _Search(circuit, columns, peaks, approximate)
+    search = _BranchAndBound(circuit, columns, peaks, approximate)
     parts = [rows.take(firsts[block]) for block in blocks(len(firsts), _BLOCK_ROWS)]
     filled, scores = zip(*workers.map(search.run, parts, "Searching"), strict=True)
     return np.concatenate(filled)[groups], np.concatenate(scores)[groups]
 
 
-class _Search:
+class _BranchAndBound:
     def __init__(
         self, circuit: Circuit, columns: list[int], peaks: np.ndarray, approximate: bool
     ) -> None:
@@ -131,7 +131,7 @@ class _Search:
         for block in blocks(len(codes), size):
             bound_rows(
                 self.circuit.arrays, self.decider_start, self.deciders, self.peaks,
-                rows.bits[block], rows.gap_words()[block], frozen(codes[block]), filled[block],
+                rows.bits[block], rows.missing_words()[block], frozen(codes[block]), filled[block],
                 bounds[block],
             )  # fmt: skip
         return filled, bounds

@@ -72,17 +72,17 @@ def factorise_column(column: pa.ChunkedArray) -> Factorised:
 def fill_column(column: pa.ChunkedArray, values: Values) -> pa.ChunkedArray:
     """The column with these values in its missing cells, in a wider type if it needs one."""
     decoded = _decoded(column)
-    gaps = decoded.is_null(nan_is_null=True).to_numpy() & values.only
-    if not gaps.any():
+    missing = decoded.is_null(nan_is_null=True).to_numpy() & values.only
+    if not missing.any():
         return column
-    values, categories = values._replace(array=values.array[gaps]), _categories(column)
-    if gaps.all():
+    values, categories = values._replace(array=values.array[missing]), _categories(column)
+    if missing.all():
         is_mistyped = values.is_text and _kind(decoded.type) in "bif"
         return new_column(values, pa.null() if is_mistyped else column.type, categories)
-    order = np.argsort(np.argsort(gaps, kind="stable"))
+    order = np.argsort(np.argsort(missing, kind="stable"))
 
     def joined(new: pa.Array) -> pa.ChunkedArray:
-        return pa.chunked_array([*decoded.filter(~gaps).cast(new.type).chunks, new]).take(order)
+        return pa.chunked_array([*decoded.filter(~missing).cast(new.type).chunks, new]).take(order)
 
     with suppress(*_CANNOT_HOLD):
         return _encoded(joined(_converted(values, column.type)), column.type, categories)

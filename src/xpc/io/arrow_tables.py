@@ -65,9 +65,9 @@ class ArrowTable(Table):
             }
         )
 
-    def with_gaps(
+    def with_missing(
         self,
-        gaps: Mapping[Label, np.ndarray],
+        missing: Mapping[Label, np.ndarray],
         empty: Mapping[Label, Storage | None],
         labels: Sequence[Label],
     ) -> Any:
@@ -75,7 +75,7 @@ class ArrowTable(Table):
         for name, storage in empty.items():
             dtype = arrow_columns.stored_type(_in_arrow_terms(storage or Storage(self.text_dtype)))
             columns[name] = pa.nulls(self.shape[0], dtype)
-        for name, rows in gaps.items():
+        for name, rows in missing.items():
             columns[name] = arrow_columns.without_cells(columns[name], rows)
         return pa.table({str(name): columns[name] for name in labels})
 

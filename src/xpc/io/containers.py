@@ -91,9 +91,9 @@ class Table(ABC):
         """A new table of this kind. An array has `width` columns, and leaves the others missing."""
 
     @abstractmethod
-    def with_gaps(
+    def with_missing(
         self,
-        gaps: Mapping[Label, np.ndarray],
+        missing: Mapping[Label, np.ndarray],
         empty: Mapping[Label, Storage | None],
         labels: Sequence[Label],
     ) -> Any:
@@ -120,12 +120,12 @@ def pack_matrix(cells: np.ndarray, workers: Workers) -> Rows | None:
         return pack_binary(cells, workers)
     if (turned := pack_binary(cells.T, workers)) is None:
         return None
-    bits, gaps = (
+    bits, missing = (
         None if words is None else frozen(planes_by_column(words, len(cells)))
-        for words in (turned.bits, turned.gaps)
+        for words in (turned.bits, turned.missing)
     )
     assert bits is not None
-    return Rows(bits, gaps, all_binary(cells.shape[1]))
+    return Rows(bits, missing, all_binary(cells.shape[1]))
 
 
 class ArrayTable(Table):
@@ -160,15 +160,15 @@ class ArrayTable(Table):
             return result
         for position, values in columns.items():
             array, zone, objects, only = values
-            gaps = (self.factorised(position).index < 0) & only
-            if values.is_text and gaps.all():
+            missing = (self.factorised(position).index < 0) & only
+            if values.is_text and missing.all():
                 result = result.astype(object, copy=False)
             kind = objects if result.dtype == object else result.dtype.kind
             try:
-                result[gaps, position] = convert(array[gaps], zone, kind, None)
+                result[missing, position] = convert(array[missing], zone, kind, None)
             except InputError:
                 result = result.astype(object)
-                result[gaps, position] = convert(array[gaps], zone, "O", None)
+                result[missing, position] = convert(array[missing], zone, "O", None)
         return result
 
     @classmethod
@@ -188,10 +188,10 @@ class ArrayTable(Table):
             result[:, int(position)] = convert(array, zone, kind, None)
         return result.astype(dtype, copy=False)
 
-    def with_gaps(self, gaps: Mapping[Label, np.ndarray], empty: Any, labels: Any) -> Any:
-        is_able = not gaps or self.data.dtype.kind in "fMmO"
+    def with_missing(self, missing: Mapping[Label, np.ndarray], empty: Any, labels: Any) -> Any:
+        is_able = not missing or self.data.dtype.kind in "fMmO"
         result = self.data if is_able else self.data.astype(object)
-        for position, rows in gaps.items():
+        for position, rows in missing.items():
             result[rows, position] = None
         return result
 
@@ -218,7 +218,7 @@ class SparseTable(ArrayTable):
         result.sum_duplicates()
         for position, (array, zone, _, only) in columns.items():
             entries = np.arange(*result.indptr[position : position + 2])
-            gaps = entries[np.isnan(result.data[entries])]
-            gaps = gaps[np.broadcast_to(only, len(array))[result.indices[gaps]]]
-            result.data[gaps] = convert(array[result.indices[gaps]], zone, "f", None)
+            missing = entries[np.isnan(result.data[entries])]
+            missing = missing[np.broadcast_to(only, len(array))[result.indices[missing]]]
+            result.data[missing] = convert(array[result.indices[missing]], zone, "f", None)
         return result.asformat(self.data.format)

@@ -171,7 +171,7 @@ def _fill_blank(step: Callable[[Chunk], Any], blank: Any) -> Any:
     return blank
 
 
-def _holds_gaps(dtype: Any) -> bool:
+def _holds_missing(dtype: Any) -> bool:
     return not isinstance(dtype, np.dtype) or dtype.kind in "fMmO"
 
 
@@ -180,7 +180,7 @@ def _filled_frame_meta(step: Callable[[Chunk], Any], before: Any) -> Any:
 
     filled, meta = _fill_blank(step, before.reset_index(drop=True).reindex([0])), before.copy()
     for position, (old, new) in enumerate(zip(before.dtypes, filled.dtypes, strict=True)):
-        if _holds_gaps(old) and new != old:
+        if _holds_missing(old) and new != old:
             column = pd.Series([], meta.index, new)
             is_categorical = isinstance(new, pd.CategoricalDtype)  # each partition may gain others
             meta.isetitem(position, clear_known_categories(column) if is_categorical else column)
@@ -197,7 +197,7 @@ def _with_frame_types(before: Any, meta: Any, data: Any, filled: Any) -> Any:
             continue
         # Readers give a partition without values the type float, whatever the others have.
         was_empty = (
-            _holds_gaps(old) and old != np.dtype(object) and data.iloc[:, position].isna().all()
+            _holds_missing(old) and old != np.dtype(object) and data.iloc[:, position].isna().all()
         )
         if old != promised or was_empty:
             filled.isetitem(position, cast_column(column, promised))

@@ -79,8 +79,8 @@ class PandasTable(Table):
             if isinstance(series.dtype, pd.ArrowDtype):
                 column = arrow_columns.fill_column(_to_arrow(series), values)
                 result.isetitem(position, _from_arrow(column))
-            elif (gaps := series.isna().to_numpy() & values.only).any():
-                filled = _fill_pandas(series, gaps, values._replace(array=values.array[gaps]))
+            elif (missing := series.isna().to_numpy() & values.only).any():
+                filled = _fill_pandas(series, missing, values._replace(array=values.array[missing]))
                 result.isetitem(position, filled.set_axis(result.index))
         return result
 
@@ -89,9 +89,9 @@ class PandasTable(Table):
         pairs = zip(columns.items(), storages, strict=True)
         return pd.DataFrame({name: _build(values, storage) for (name, values), storage in pairs})
 
-    def with_gaps(
+    def with_missing(
         self,
-        gaps: Mapping[Label, np.ndarray],
+        missing: Mapping[Label, np.ndarray],
         empty: Mapping[Label, Storage | None],
         labels: Sequence[Label],
     ) -> Any:
@@ -103,7 +103,7 @@ class PandasTable(Table):
                 if isinstance(dtype, pd.ArrowDtype)
                 else pd.Series([], dtype=dtype).reindex(self.data.index)
             )
-        for name, rows in gaps.items():
+        for name, rows in missing.items():
             series = columns[name]
             columns[name] = (
                 _from_arrow(arrow_columns.without_cells(_to_arrow(series), rows))
@@ -240,18 +240,18 @@ def _to_pandas(values: Values, dtype: Any) -> Any:
     return pd.Series(cells, dtype=object if array.dtype == object else None).astype(dtype)
 
 
-def _fill_pandas(series: Any, gaps: np.ndarray, values: Values) -> Any:
-    present = series.iloc[:0] if gaps.all() else series[~gaps]
+def _fill_pandas(series: Any, missing: np.ndarray, values: Values) -> Any:
+    present = series.iloc[:0] if missing.all() else series[~missing]
     if series.dtype == object and len(present):
         values = values._replace(objects=object_kind(present.to_numpy()))
     new = None
-    if not (gaps.all() and values.is_text and series.dtype.kind in "biuf"):
+    if not (missing.all() and values.is_text and series.dtype.kind in "biuf"):
         with suppress(TypeError, ValueError):
             new = _to_pandas(values, series.dtype)
     if new is None:
         objects = convert(values.array, values.zone, values.objects, None)
-        new = pd.Series(objects.tolist(), dtype=None if gaps.all() else object)
-    order = np.argsort(np.argsort(gaps, kind="stable"))
+        new = pd.Series(objects.tolist(), dtype=None if missing.all() else object)
+    order = np.argsort(np.argsort(missing, kind="stable"))
     if isinstance(new.dtype, pd.CategoricalDtype):
         present = present.cat.set_categories(new.dtype.categories)
-    return new if gaps.all() else pd.concat([present.astype(new.dtype), new]).iloc[order]
+    return new if missing.all() else pd.concat([present.astype(new.dtype), new]).iloc[order]

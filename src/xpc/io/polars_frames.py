@@ -34,18 +34,22 @@ class PolarsTable(Table):
 
     def _factorised(self, position: int) -> Factorised:
         series = self._frame[:, position]
-        dtype, gaps, present = series.dtype, series.is_null().to_numpy(), series.drop_nulls()
+        dtype, missing, present = (
+            series.dtype,
+            series.is_null().to_numpy(),
+            series.drop_nulls(),
+        )
         if dtype.is_nested():
             raise InputError(f"a cell must be text, a number or a date, not {dtype}.")
         if dtype == nw.Enum:
             order = np.array(dtype.categories, object)
             ranks = pd.Index(order).get_indexer(present.to_numpy())
             positions = np.full(len(series), -1)
-            used, positions[~gaps] = np.unique(ranks, return_inverse=True)
+            used, positions[~missing] = np.unique(ranks, return_inverse=True)
             return Factorised(order[used], positions, None, True, True)
         is_wide = dtype in (nw.Int128, nw.UInt128)  # NumPy has no such numbers
         values = np.fromiter(present, object) if is_wide else present.to_numpy()
-        cells = factorise(values, zone_name(getattr(dtype, "time_zone", None)), gaps)
+        cells = factorise(values, zone_name(getattr(dtype, "time_zone", None)), missing)
         return replace(cells, declared=dtype == nw.Categorical)
 
     def storages(self, positions: Sequence[int]) -> tuple[Storage, ...]:
@@ -70,20 +74,20 @@ class PolarsTable(Table):
         changed = []
         for position, values in columns.items():
             series = self._frame[:, position]
-            gaps = (series.fill_nan(None) if series.dtype.is_float() else series).is_null()
+            missing = (series.fill_nan(None) if series.dtype.is_float() else series).is_null()
             if values.only is not True:
-                gaps &= nw.new_series("", values.only, backend=series.implementation)
-            if gaps.any():
-                fills = values._replace(array=values.array[gaps.to_numpy()])
-                changed.append(self._fill(series, gaps, fills))
+                missing &= nw.new_series("", values.only, backend=series.implementation)
+            if missing.any():
+                fills = values._replace(array=values.array[missing.to_numpy()])
+                changed.append(self._fill(series, missing, fills))
         return self._frame.with_columns(changed).to_native()
 
-    def _fill(self, series: Any, gaps: Any, values: Values) -> Any:
+    def _fill(self, series: Any, missing: Any, values: Values) -> Any:
         if series.dtype == nw.Object:  # which Polars can neither cast nor join
             cells = np.fromiter(series.to_list(), object)
-            cells[gaps.to_numpy()] = convert(values.array, values.zone, values.objects, None)
+            cells[missing.to_numpy()] = convert(values.array, values.zone, values.objects, None)
             return nw.new_series(series.name, cells.tolist(), nw.Object, backend="polars")
-        present = series.filter(~gaps)
+        present = series.filter(~missing)
         is_mistyped = not len(present) and values.is_text and _kind(series.dtype) in "bif"
         try:
             new = self._series(series.name, values, nw.Unknown if is_mistyped else series.dtype)
@@ -95,7 +99,7 @@ class PolarsTable(Table):
         else:
             present = present.cast(new.dtype) if len(present) else new[:0]
         joined = nw.concat([present.to_frame(), new.to_frame()])
-        return joined[series.name][np.argsort(np.argsort(gaps.to_numpy(), kind="stable"))]
+        return joined[series.name][np.argsort(np.argsort(missing.to_numpy(), kind="stable"))]
 
     @classmethod
     def build(cls, columns: Mapping[Label, Values], storages: Sequence[Storage], width: int) -> Any:
@@ -105,9 +109,9 @@ class PolarsTable(Table):
         }
         return nw.from_dict(series).to_native()
 
-    def with_gaps(
+    def with_missing(
         self,
-        gaps: Mapping[Label, np.ndarray],
+        missing: Mapping[Label, np.ndarray],
         empty: Mapping[Label, Storage | None],
         labels: Sequence[Label],
     ) -> Any:
@@ -117,7 +121,7 @@ class PolarsTable(Table):
             columns[name] = nw.new_series(
                 str(name), [None] * self.shape[0], dtype, backend="polars"
             )
-        for name, rows in gaps.items():
+        for name, rows in missing.items():
             # A null position takes a null, whatever the dtype.
             taken = pa.table({"at": pa.array(np.arange(len(rows)), mask=rows)})
             positions = nw.from_arrow(taken, backend="polars")["at"].to_native()

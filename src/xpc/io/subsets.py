@@ -77,4 +77,4 @@ def select_columns(frame: Any, sources: Mapping[Label, int | None]) -> Any:
     else:
         selected = frame.select([frame[:, at].alias(name) for name, at in found.items()])
     empty = dict.fromkeys(name for name in sources if name not in found)
-    return as_table(selected).with_gaps({}, empty, list(sources)) if empty else selected
+    return as_table(selected).with_missing({}, empty, list(sources)) if empty else selected

@@ -90,7 +90,7 @@ def learn_auto(
     # Beside Gaussians the base tree seldom counts, so it gets less of the work.
     tree_work = effort.work / 100 if training.columns else CONVERGING_WORK
     rows = SearchRows(training, valid, tree_work, workers.quiet())
-    search = _Search(rows, effort, rng, workers)
+    search = _ModelSearch(rows, effort, rng, workers)
     weights = search.run()
 
     kinds = sorted(weights, key=lambda kind: -weights[kind])
@@ -121,7 +121,7 @@ def learn_auto(
     return circuit, [{"kind": str(k), "members": n, "weight": weights[k]} for k, n in kept]
 
 
-class _Search:
+class _ModelSearch:
     def __init__(
         self, rows: SearchRows, effort: Effort, rng: np.random.Generator, workers: Workers
     ) -> None:

@@ -49,7 +49,7 @@ def learn_independent(training: Training) -> Fragment:
 
 
 def _shape(training: Training, codes: np.ndarray) -> np.ndarray:
-    if training.rows.gaps is None:
+    if training.rows.missing is None:
         return learn_tree(training, 1.0).slots
     return spanning_slots(observed_dependence(training), np.arange(len(codes)))
 

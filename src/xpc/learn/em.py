@@ -46,7 +46,7 @@ def converge(
     Plain EM moves by the observed share of the way in each step, which is slow where most cells
     are missing. The leap is SQUAREM (Varadhan and Roland, 2008). `work` is in nanoseconds.
     """
-    if training.rows.gaps is None:
+    if training.rows.missing is None:
         return circuit
     quiet, incomplete = workers.quiet(), training.rows.incomplete()
     whole, partial = (training.take(m, training.row_weights[m]) for m in (~incomplete, incomplete))

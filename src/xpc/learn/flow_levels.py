@@ -15,7 +15,7 @@ from xpc.kernels.circuit.graph import LEAF, PRODUCT, SUM, TREE
 from xpc.learn.thin_trees import state_flows
 
 # A pass reads all the parameters of hidden states, and few of the others, so those cost more.
-_HIDDEN_COST = 2
+_LATENT_COST = 2
 
 
 class Levels:
@@ -65,7 +65,7 @@ class Levels:
         parents = np.maximum(np.bincount(graph.children, minlength=len(self.kinds)), 1)
         values = np.append(0, np.cumsum(structure.cardinalities[graph.column]))
         widths, costs = np.diff(values[graph.slot_start]), self.sizes.astype(float)
-        costs[(graph.kind == TREE) & structure.hides] *= _HIDDEN_COST
+        costs[(graph.kind == TREE) & structure.hides] *= _LATENT_COST
         columns = np.diff(graph.slot_start)
         highest_merge = [0.0] * len(self.kinds)
 
@@ -137,7 +137,7 @@ class Levels:
         structure = self.structure
         for node in np.flatnonzero((structure.graph.kind == TREE) & structure.hides).tolist():
             if self.circuit.probabilities[structure.parameters_of(node)].all():
-                yield node, state_flows(structure, node, self.flows, second_worth) / _HIDDEN_COST
+                yield node, state_flows(structure, node, self.flows, second_worth) / _LATENT_COST
 
     def _component_levels(
         self, statistics: list[np.ndarray]
@@ -169,7 +169,7 @@ class Levels:
         for node, levels in self.states.items():
             own = self.structure.slots_of(node)
             states, parents = np.sum(levels >= threshold, axis=1), graph.parent[own]
-            shown = self.structure.cardinalities[graph.column[own]] * (graph.hidden[own] > 0)
+            shown = self.structure.cardinalities[graph.column[own]] * (graph.latent[own] > 0)
             sizes[node] = states @ (np.where(parents < 0, 1, states[parents]) + shown)
         for node, (levels, own_sizes) in self.components.items():
             sizes[node] = own_sizes[levels >= threshold].sum()

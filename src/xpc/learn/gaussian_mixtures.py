@@ -14,16 +14,16 @@ from xpc.circuit.leaves.layout import Layout, Points
 from xpc.circuit.leaves.mixture import GaussianMixture
 from xpc.kernels.gaussian.components import count_entries
 from xpc.kernels.gaussian.inheritance import inherit_tables
-from xpc.kernels.gaussian.splits import Cells, grow_splits
+from xpc.kernels.gaussian.splits import SplitRows, grow_splits
 from xpc.kernels.rows.packing import frozen
 from xpc.learn.base_tree import observed_dependence
 from xpc.learn.relations import fixed_columns, group_numbers
 from xpc.learn.training import Training
 
 # Rows that a covariance takes from the components around it: so many, and so many for a column.
-_LEAN, _LEAN_PER_COLUMN = 2.0, 0.5
+_SHRINKAGE, _SHRINKAGE_PER_COLUMN = 2.0, 0.5
 # A gap is filled from its own component, and so confirms it: gaps make components lean harder.
-_LEAN_PER_GAP, _MOST_LEAN = 10, 6
+_SHRINKAGE_PER_MISSING, _MOST_SHRINKAGE = 10, 6
 _DRAWS = 4  # of each gap, whose mean the splits see
 _ROOT_PRIOR = 0.1  # rows, for each entry of the root's tables
 _LEAST_SHARE = 1e-3  # of a row that a component counts
@@ -49,13 +49,13 @@ class MixtureRows:
         self.layout = Layout(columns, np.arange(len(columns)), block_of)
         self.points = self.layout.points(fine)
         self.is_ordered = frozen(training.is_ordered & (steps == 0) & (self.layout.sizes > 3))
-        self._lean = min(1 + _LEAN_PER_GAP * np.mean(fine < 0), _MOST_LEAN)
+        self._shrinkage = min(1 + _SHRINKAGE_PER_MISSING * np.mean(fine < 0), _MOST_SHRINKAGE)
         self._labels = self._describe_labels(training)
         self._pilot: Components | None = None
-        self.gap_share = max((np.isnan(x).mean() for x in self.points.steps), default=0.0)
-        if self.gap_share:
+        self.missing_share = max((np.isnan(x).mean() for x in self.points.steps), default=0.0)
+        if self.missing_share:
             some = self.some(
-                int(_PILOT_ROWS / max(1 - self.gap_share, 0.5) ** 2), np.random.default_rng(0)
+                int(_PILOT_ROWS / max(1 - self.missing_share, 0.5) ** 2), np.random.default_rng(0)
             )
             some._start_pilot()
             self._pilot = some._pilot
@@ -99,7 +99,7 @@ class MixtureRows:
         return [Points(self.points.entries, tuple(map(frozen, steps))) for steps in copies]
 
     def _describe_labels(self, training: Training) -> tuple[np.ndarray, ...]:
-        """For `Cells`: the entries of the columns that vary, and what is known of each."""
+        """For `SplitRows`: the entries of the columns that vary, and what is known of each."""
         entries, layout = self.points.entries, self.layout
         least = np.where(entries < 0, entries.max(), entries).min(axis=0)
         varied = np.flatnonzero(entries.max(axis=0) > least)
@@ -126,7 +126,9 @@ class MixtureRows:
         none = np.empty((len(self.weights), 0))
         numbers = frozen(sum(np.hstack([none, *own.steps]) for own in filled) / len(filled))
         entries = int(self.layout.starts[-1])
-        cells = Cells._make([numbers, np.cumsum([0, *sizes]), *self._labels, entries, self.weights])
+        cells = SplitRows._make(
+            [numbers, np.cumsum([0, *sizes]), *self._labels, entries, self.weights]
+        )
         children, owners = grow_splits(cells, float(leaf_rows), most, int(rng.integers(2**62)))
         return GaussianMixture(self.fit(children, owners, filled[0], steps))
 
@@ -164,8 +166,8 @@ class MixtureRows:
             whole = central(block.sum(axis=0, keepdims=True))
             means[rows < 1e-6] = whole[1]
             free = lineage.totals(rows - np.minimum(rows, 1))[:, None, None]
-            lean, covariances = (
-                self._lean * (_LEAN + _LEAN_PER_COLUMN * len(own)),
+            shrinkage, covariances = (
+                self._shrinkage * (_SHRINKAGE + _SHRINKAGE_PER_COLUMN * len(own)),
                 lineage.totals(scatter),
             )
             # With nothing above it, the root leans toward independence.
@@ -174,8 +176,8 @@ class MixtureRows:
                 free[0] + 1 / (1 + free[0])
             )
             for nodes, above in lineage.levels:
-                covariances[nodes] = (covariances[nodes] + lean * covariances[above]) / (
-                    free[nodes] + lean
+                covariances[nodes] = (covariances[nodes] + shrinkage * covariances[above]) / (
+                    free[nodes] + shrinkage
                 )
             covariances = covariances[children == 0]
             gaussians.append(Gaussians.within(layout.steps[own], means, covariances))

@@ -21,7 +21,7 @@ from xpc.learn.training import Training
 _MOST_OF_A_COLUMN, _MOST_STATES, _RANGES = 128, 512, 12
 _MOST_ROWS = 100_000
 # A count is matched to within a standard error, as if it had so many rows more. Gaps widen that.
-_PRIOR_ROWS, _ERRORS_PER_GAP = 8, 8
+_PRIOR_ROWS, _ERRORS_PER_MISSING = 8, 8
 _STEPS, _MOMENTUM = 32, 0.88
 _ENOUGH_WEIGHT = 0.3
 _LEAST_KEPT = 0.15  # of an entry, or rows not yet seen would pay for the agreement
@@ -97,7 +97,7 @@ class _States:
             sizes[by_size] <= _MOST_OF_A_COLUMN
         )
         self.layout, self.places = layout, np.sort(by_size[is_kept])
-        self.sizes, self.gap_share = (
+        self.sizes, self.missing_share = (
             sizes[self.places],
             np.average((fine < 0).mean(axis=1), weights=weights),
         )
@@ -159,7 +159,7 @@ class _States:
             shares = (shares * margins[:, None] / self._by_column(shares)).T + 1e-300
         rows = self._by_column(self._by_column(self.counts).T)
         seen = (shares + shares.T) / 2 * rows + _PRIOR_ROWS
-        slack = (1 + _ERRORS_PER_GAP * self.gap_share) * np.sqrt(seen)
+        slack = (1 + _ERRORS_PER_MISSING * self.missing_share) * np.sqrt(seen)
         return rows, seen - slack, seen + slack
 
     def _by_column(self, matrix: np.ndarray) -> np.ndarray:

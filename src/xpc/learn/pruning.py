@@ -32,7 +32,7 @@ def prune(circuit: Circuit, training: Training, most: int, workers: Workers) -> 
     # Leaves may tell apart rows that share their codes.
     training = training if circuit.leaves else training.merged()
     attempts = [_prune(circuit, training, most, workers, 1)]
-    if not (attempts[0].structure.graph.hidden == 1).any():
+    if not (attempts[0].structure.graph.latent == 1).any():
         return attempts[0]
     attempts.append(_prune(circuit, training, most, workers, _SECOND_STATE_WORTH))
     scores = (log_likelihoods(pruned, training.rows, workers.quiet()) for pruned in attempts)

@@ -17,12 +17,12 @@ from xpc.circuit.fragments import Fragment
 from xpc.kernels.trees.regions import Growth
 from xpc.learn.base_tree import learn_base_tree
 from xpc.learn.em import converge
-from xpc.learn.gaps import fill_gaps
 from xpc.learn.gaussian_mixtures import MixtureRows
 from xpc.learn.hidden_trees import BATCH_ROWS, learn_hidden_tree
+from xpc.learn.missing_values import fill_missing
 from xpc.learn.pair_counts import matching_work
 from xpc.learn.training import Training
-from xpc.learn.tree_mixtures import HARD_STEPS, Components, learn_mixture
+from xpc.learn.tree_mixtures import HARD_STEPS, TreeComponents, learn_mixture
 from xpc.learn.xpcs import MAX_REGIONS, XPCOptions, learn_xpcs
 
 # What any member, and any step of its learning, costs in Python however small it is.
@@ -56,7 +56,7 @@ class SearchRows:
         self.base_tree = learn_base_tree(training, workers, tree_work)
         self.sizes, self.distinct = training.rows.cardinalities, len(training.rows)
         self.is_mostly_numbers = self.has_detail and training.is_ordered.mean() > 0.5
-        self.independent = Components.independent(training.rows.codes(), self.sizes)
+        self.independent = TreeComponents.independent(training.rows.codes(), self.sizes)
         self.columns, self.values = len(self.sizes), int(self.sizes.sum())
         self.tree_entries = float(np.sum(self.sizes**2))
         self.incomplete = int(training.rows.incomplete().sum())
@@ -65,7 +65,7 @@ class SearchRows:
     @cached_property
     def filled(self) -> Training:
         """The rows with their gaps drawn."""
-        return fill_gaps(self.training, self.base_tree, SERIAL)
+        return fill_missing(self.training, self.base_tree, SERIAL)
 
     @cached_property
     def filled_codes(self) -> np.ndarray:
@@ -73,11 +73,11 @@ class SearchRows:
         return self.filled.rows.codes()
 
     @cached_property
-    def filled_independent(self) -> Components:
+    def filled_independent(self) -> TreeComponents:
         """As `independent`, with the gaps drawn."""
         if not self.incomplete:
             return self.independent
-        return Components.independent(self.filled_codes, self.sizes)
+        return TreeComponents.independent(self.filled_codes, self.sizes)
 
     def pair_work(self, trees: float) -> float:
         """The work of finding the shapes of this many trees, which share the rows."""
@@ -307,7 +307,9 @@ class GaussianLeaves(Recipe):
 
     def work(self, rows: SearchRows) -> float:
         own, count = rows.mixture_rows, self.components + _VECTOR / 2
-        terms = sum(len(block) ** 2 / 2 for block in own.layout.blocks) * (1 + 2 * own.gap_share)
+        terms = sum(len(block) ** 2 / 2 for block in own.layout.blocks) * (
+            1 + 2 * own.missing_share
+        )
         scoring = count * (1.5 + 0.1 * rows.columns + 0.05 * terms)
         step = self._rows(rows) * (scoring + 300 + 15 * terms) + 10 * _STEP_WORK
         step += count * (150 * own.layout.starts[-1] + 500 * terms)
@@ -348,8 +350,8 @@ def first_recipes(rows: SearchRows, is_affordable: Callable[[Recipe, int], bool]
     The base tree and one mixture are tried whatever they cost.
     """
     mixtures = [FEW_CLASSES, MANY_CLASSES, FEW_TREES, MANY_TREES]
-    has_many_gaps = rows.incomplete > _MOSTLY_COMPLETE * rows.distinct
-    regions = LARGE_REGIONS if has_many_gaps else SMALL_REGIONS
+    has_many_missing = rows.incomplete > _MOSTLY_COMPLETE * rows.distinct
+    regions = LARGE_REGIONS if has_many_missing else SMALL_REGIONS
     wanted: list[Recipe] = [*mixtures, regions]
     if rows.has_detail:
         # Tables of bins are large, so beside Gaussians only the smallest mixture of them is tried.

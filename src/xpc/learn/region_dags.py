@@ -18,7 +18,7 @@ from xpc.kernels.rows.packing import frozen
 from xpc.kernels.trees.leaves import Slices
 from xpc.kernels.trees.regions import Growth, grow_regions
 from xpc.learn.base_tree import learn_base_tree
-from xpc.learn.gaps import fill_gaps
+from xpc.learn.missing_values import fill_missing
 from xpc.learn.training import Training
 from xpc.learn.trees import information, spanning_slots
 
@@ -40,7 +40,7 @@ def start_region_dag(
     """A circuit in which state k of every region describes cell k of a random conditioning."""
     sizes = training.rows.cardinalities
     base_tree = learn_base_tree(training, workers)
-    filled = fill_gaps(training, base_tree, workers)
+    filled = fill_missing(training, base_tree, workers)
     cells = _condition(filled, states, rng)
     order = _random_walk(base_tree.slots, rng)
     columns = np.array_split(order, min(blocks, len(order)))

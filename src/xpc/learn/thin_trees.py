@@ -35,12 +35,12 @@ def _tables(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """By slot of one tree: its (parent's states, states) and (hidden states, values) tables."""
     at, states = 0, list[int]()
-    for column, parent, hidden in slots.tolist():
+    for column, parent, latent in slots.tolist():
         values = int(cardinalities[column])
-        states.append(hidden or values)
+        states.append(latent or values)
         middle = at + (1 if parent < 0 else states[parent]) * states[-1]
-        moves, at = parameters[at:middle].reshape(-1, states[-1]), middle + hidden * values
-        yield moves, parameters[middle:at].reshape(hidden, values)
+        moves, at = parameters[at:middle].reshape(-1, states[-1]), middle + latent * values
+        yield moves, parameters[middle:at].reshape(latent, values)
 
 
 def _tables_of(

@@ -19,7 +19,7 @@ _BAG_SHARE = 0.8
 _FLOOR_COUNT = 1e-3
 
 
-class Components:
+class TreeComponents:
     """The rows as entries of one tree's tables, with both steps of EM for many such trees."""
 
     def __init__(self, codes: np.ndarray, sizes: np.ndarray, slots: np.ndarray) -> None:
@@ -34,7 +34,7 @@ class Components:
         self.usual, self.starts, self.entries = list_entries(codes, sizes, slots, self.table_at)
 
     @classmethod
-    def independent(cls, codes: np.ndarray, sizes: np.ndarray) -> "Components":
+    def independent(cls, codes: np.ndarray, sizes: np.ndarray) -> "TreeComponents":
         """Trees without edges, which alone may be given codes with gaps."""
         return cls(codes, sizes, independent_slots(np.arange(len(sizes))))
 
@@ -48,13 +48,13 @@ class Components:
             masses, sums = mixture_step(
                 self.starts, self.entries, own, base, changes, owners, rule if step else _GIVEN
             )
-            masses, counts, gaps = (
+            masses, counts, missing = (
                 masses[:count],
                 sums[:size, :count].T.copy(),
                 sums[size:, :count].T,
             )
             others = np.add.reduceat(counts, self.table_at[:-1], axis=1)
-            counts[:, self.usual] = np.maximum(masses[:, None] - gaps - others, 0)
+            counts[:, self.usual] = np.maximum(masses[:, None] - missing - others, 0)
             prior = _FLOOR_COUNT + shrink_trees(
                 self.plane_start, self.columns, self.parents, counts, counts.sum(axis=0), shrinkage
             )
@@ -73,7 +73,7 @@ class Components:
 
 def learn_mixture(
     training: Training,
-    independent: Components,
+    independent: TreeComponents,
     codes: np.ndarray | None,
     count: int,
     steps: int,
@@ -91,7 +91,7 @@ def learn_mixture(
     independent.fit([bag] * (HARD_STEPS + 1), owners, count, _LIKELIEST, shrinkage)
     components = independent
     if codes is not None:
-        components = Components(codes, sizes, _tree_within_cells(training, owners, bag > 0))
+        components = TreeComponents(codes, sizes, _tree_within_cells(training, owners, bag > 0))
     masses, counts, prior = components.fit(
         [bag] * steps + [weights], owners, count, _SOFT, shrinkage
     )

@@ -12,7 +12,7 @@ from xpc.kernels.trees.leaves import Sample, Slices, Smoothing, fit_leaves, sum_
 from xpc.kernels.trees.orderings import span_matrix
 from xpc.learn.training import Training
 
-OWN_TREES = frozen(np.empty((0, 2), np.int64))
+SEPARATE_TREES = frozen(np.empty((0, 2), np.int64))
 # Leaves are fitted in calls of about this length, to share them out and to let Ctrl-C through.
 _CALL_NANOSECONDS = 2e5
 
@@ -26,7 +26,7 @@ def fit_trees(
     sample: Sample,
     slices: Slices,
     smoothing: Smoothing,
-    shared: np.ndarray = OWN_TREES,
+    shared: np.ndarray = SEPARATE_TREES,
     workers: Workers = SERIAL,
 ) -> Fragment:
     """A tree for each slice: its own Chow-Liu tree, or its part of `shared`."""

@@ -19,7 +19,7 @@ from xpc.kernels.trees.regions import Growth, Regions, grow_regions
 from xpc.learn.base_tree import learn_base_tree
 from xpc.learn.gaussian_mixtures import MixtureRows
 from xpc.learn.training import Training
-from xpc.learn.trees import OWN_TREES, fit_trees, information, shared_tree
+from xpc.learn.trees import SEPARATE_TREES, fit_trees, information, shared_tree
 
 MAX_CONJUNCTION_LENGTH = 8
 MAX_REGIONS = 10_000
@@ -60,7 +60,7 @@ def learn_xpcs(
     skeleton = options.skeleton or (
         grower.share_tree(seeds, workers) if options.structured else None
     )
-    shared = OWN_TREES if skeleton is None else frozen(skeleton.tree, np.int64)
+    shared = SEPARATE_TREES if skeleton is None else frozen(skeleton.tree, np.int64)
     smoothing = training.smoothing(options.alpha, not options.deterministic, options.shrinkage)
     if count == 1:
         return [grower.learn(smoothing, shared, 1, workers, seeds[0])], skeleton
@@ -82,7 +82,7 @@ def _learn_with_gaussians(
         training.row_weights[rows.order],
         training.is_ordered,
     )
-    if coarse.rows.gaps is not None:
+    if coarse.rows.missing is not None:
         tree = learn_base_tree(coarse, workers.quiet()).circuit(coarse.rows.cardinalities)
         codes = fill_codes(tree, coarse.rows, random_keys(rng, len(coarse.rows)))[0]
         coarse = replace(coarse, rows=pack_codes(codes, coarse.rows.cardinalities))

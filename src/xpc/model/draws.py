@@ -164,10 +164,10 @@ def build_table(
     try:
         named = {names[at]: values for at, (values, _) in columns.items()}
         table = CONTAINERS[schema.container].build(named, storages, len(names))
-        gaps = {names[at]: rows for at, rows in missing.items() if rows.any()}
-        if not (gaps or empty) and list(columns) == sorted(columns):
+        masks = {names[at]: rows for at, rows in missing.items() if rows.any()}
+        if not (masks or empty) and list(columns) == sorted(columns):
             return table
         order = [names[at] for at in sorted([*columns, *empty])]
-        return as_table(table).with_gaps(gaps, {names[at]: s for at, s in empty.items()}, order)
+        return as_table(table).with_missing(masks, {names[at]: s for at, s in empty.items()}, order)
     except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
         raise InputError(f"The values drawn do not fit the model's dtypes: {error}") from None

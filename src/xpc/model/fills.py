@@ -280,7 +280,7 @@ def _maximised(
         model.rules.learned,
         model.pack(cells).rows,
     )
-    filled = [at for at in packed.columns_with_gaps() if chosen is None or learned[at] in chosen]
+    filled = [at for at in packed.incomplete_columns() if chosen is None or learned[at] in chosen]
     if not filled:
         return cells.copy()
     # A code is as likely as its likeliest value.

@@ -77,7 +77,7 @@ def learn_model(
     if options.finds_indicators or not schema.is_binary:
         rules = find_rules(schema, sample, rows, ColumnFitter(options.max_bins, weights, entities))
     with gathered_warnings():  # a row without weight may hold an unknown label
-        if rules.equations and rows.gaps is not None:  # a rule may have changed a column's codes
+        if rules.equations and rows.missing is not None:  # a rule may have changed a column's codes
             rows = rules.schema.encode(sample, "missing", workers=workers).rows
         missingness = learn_missingness(rules.schema, sample, rows, weights)
         rows = rules.encode(sample, "missing", workers).rows if rules.equations else rows
@@ -94,7 +94,7 @@ def learn_model(
                 )
                 entities = Entities.of(group.index[kept] for group in entities.groupings)
             rows = rules.encode(sample, "missing", workers).rows
-    has_open_rows = rules.equations and rows.gaps is not None and census is None
+    has_open_rows = rules.equations and rows.missing is not None and census is None
     cells = rules.with_latent(_positions(rules, sample)) if has_open_rows else None
     del sample
     checks.check_total_weight(1 if weights is None else weights.sum())

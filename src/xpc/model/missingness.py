@@ -18,7 +18,7 @@ from xpc.schema.schema import Schema
 _SEARCHED_CELLS, _FEWEST_ROWS, _MOST_ROWS = 1_000_000, 200, 3000
 _TALLIED_CELLS, _MOST_TALLIED_ROWS = 5_000_000, 50_000
 _MOST_PAIRS, _FEWEST_CANDIDATES = 10_000, 16
-_SCREENED_ROWS, _MOST_SCREENED, _LEAST_GAPS, _STANDARD_ERRORS = 600, 2000, 25, 4.5
+_SCREENED_ROWS, _MOST_SCREENED, _LEAST_MISSING, _STANDARD_ERRORS = 600, 2000, 25, 4.5
 
 
 def state_counts(schema: Schema) -> np.ndarray:
@@ -30,7 +30,7 @@ def learn_missingness(
 ) -> dict[int, Conditional]:
     """From a table and its codes."""
     has_values = [table.factorised(at).index >= 0 for at in schema.identifiers]
-    if rows.gaps is None and np.all(has_values):
+    if rows.missing is None and np.all(has_values):
         return {}
     used = np.arange(len(rows)) if weights is None else np.flatnonzero(weights)
     if len(used) > (most := min(_MOST_TALLIED_ROWS, _TALLIED_CELLS // len(schema.names))):
@@ -66,29 +66,35 @@ def draw_missing(
 
 def _learn(states: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> dict[int, Conditional]:
     """By column, in an order in which each depends only on the gaps of earlier ones."""
-    gapped = np.flatnonzero(states.min(axis=1) == 0).tolist()
-    width = min(len(states), max(_MOST_PAIRS // max(len(gapped), 1), _FEWEST_CANDIDATES))
+    incomplete = np.flatnonzero(states.min(axis=1) == 0).tolist()
+    width = min(len(states), max(_MOST_PAIRS // max(len(incomplete), 1), _FEWEST_CANDIDATES))
     cells = min(_SEARCHED_CELLS, max(states.size // 2, _SEARCHED_CELLS // 20))
-    half = np.clip(cells // max(len(gapped) * width, 1), _FEWEST_ROWS, _MOST_ROWS) // 2
+    half = np.clip(cells // max(len(incomplete) * width, 1), _FEWEST_ROWS, _MOST_ROWS) // 2
     is_open, found = np.ones(len(states), bool), dict[int, Conditional]()
 
     def learn(j: int) -> tuple[int, Conditional]:
-        is_open[j], is_gap = False, states[j] == 0
+        is_open[j], is_missing = False, states[j] == 0
         candidates = np.flatnonzero(is_open)
         candidates = candidates[np.argsort(np.abs(candidates - j), kind="stable")[:width]]
         # As many rows with the gap as without, so that rare gaps are seen.
-        sides = np.flatnonzero(is_gap), np.flatnonzero(~is_gap)
+        sides = np.flatnonzero(is_missing), np.flatnonzero(~is_missing)
         searched = np.concatenate([side[:: 1 + len(side) // half] for side in sides])
         return j, Conditional.learn(
-            is_gap.astype(np.intp), is_gap * 1.0, weights, states, sizes, candidates, searched
+            is_missing.astype(np.intp),
+            is_missing * 1.0,
+            weights,
+            states,
+            sizes,
+            candidates,
+            searched,
         )
 
     shares = weights / weights.sum()
-    for j in _unrelated(states, gapped) if gapped and sizes.max() <= 3 else ():
+    for j in _unrelated(states, incomplete) if incomplete and sizes.max() <= 3 else ():
         share = round(float(shares @ (states[j] == 0)), 6)
         found[j] = Conditional((), (), np.array([[1 - share, share]]))
-    waiting = set(gapped) - set(found)
-    for first in gapped:
+    waiting = set(incomplete) - set(found)
+    for first in incomplete:
         # A column waits on this stack for those that it depends on, which may not depend on it.
         stack = [learn(first)] if first in waiting else []
         while stack:
@@ -101,18 +107,20 @@ def _learn(states: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> dict[i
     return found
 
 
-def _unrelated(states: np.ndarray, gapped: list[int]) -> list[int]:
+def _unrelated(states: np.ndarray, incomplete: list[int]) -> list[int]:
     """The binary columns whose gaps show no relation. One product tells that of all at once."""
     if len(states) > _MOST_SCREENED:
         return []
     some = states[:, :: -(-states.shape[1] // _SCREENED_ROWS)]
     marks = np.vstack([some == 0, some == 2]).astype(np.float32)
-    counts = marks[gapped].sum(axis=1)
+    counts = marks[incomplete].sum(axis=1)
     marks -= marks.mean(axis=1)[:, None]
     marks /= np.linalg.norm(marks, axis=1)[:, None] + 1e-9
     with one_blas_thread():
-        correlations = np.abs(marks[gapped] @ marks.T)
+        correlations = np.abs(marks[incomplete] @ marks.T)
     # A column's gaps are related to its own cells.
-    correlations[np.arange(len(gapped))[:, None], np.add.outer(gapped, [0, len(states)])] = 0
+    correlations[
+        np.arange(len(incomplete))[:, None], np.add.outer(incomplete, [0, len(states)])
+    ] = 0
     is_plain = correlations.max(axis=1) * np.sqrt(some.shape[1]) < _STANDARD_ERRORS
-    return np.array(gapped)[is_plain & (counts >= _LEAST_GAPS)].tolist()
+    return np.array(incomplete)[is_plain & (counts >= _LEAST_MISSING)].tolist()

@@ -30,20 +30,20 @@ class Protection:
         rules, self.rng = model.rules, rng
         self.schema, self.stand_ins = model.schema, dict[int, np.ndarray]()
         # What a look-up gives is as public as its entry.
-        self.hidden = {
+        self.withheld = {
             j: found
             for j, found in self.schema.disclosures.items()
             if not isinstance(rule := rules.computing.get(j), Lookup)
             or (rule.rare_shares.any() and not rules.scales[j].axis)
         }
-        self.disclosures, redrawn = dict(self.hidden), 0.0
-        for j, found in sorted(self.hidden.items(), key=lambda item: item[1].rare_share):
+        self.disclosures, redrawn = dict(self.withheld), 0.0
+        for j, found in sorted(self.withheld.items(), key=lambda item: item[1].rare_share):
             column = rules.columns[j]
             if not isinstance(column, CategoricalColumn) or column.values.dtype != object:
                 continue
             redrawn += found.rare_share * (not column.is_ordered)
             if found.rare_share > 0.5 or (redrawn > _REDRAWN_SHARE and not column.is_ordered):
-                labels, rare = column.values.copy(), self.hidden.pop(j).rare.astype(int)
+                labels, rare = column.values.copy(), self.withheld.pop(j).rare.astype(int)
                 labels[rng.permutation(rare)] = _new_labels(
                     labels, len(rare), self.schema.storage(j)
                 )
@@ -107,16 +107,16 @@ class Protection:
     def protect(self, cells: np.ndarray, condition: Condition) -> np.ndarray:
         """Move what can be moved. Returns a mask of the rows that still show too much."""
         rules, is_moved = self.model.rules, np.zeros(cells.shape, bool)
-        for j in (self.hidden.keys() & rules.learned) - rules.sources(condition.whole.selections):
+        for j in (self.withheld.keys() & rules.learned) - rules.sources(condition.whole.selections):
             if rules.columns[j].is_ordered:
-                moved = self.hidden[j].moved(rules.columns[j], cells[j], self.rng)
+                moved = self.withheld[j].moved(rules.columns[j], cells[j], self.rng)
                 is_moved[j], cells[j] = moved != cells[j], moved
         for equation in rules.equations:
             is_moved[equation.target] = is_moved[list(equation.inputs)].any(axis=0)
             cells[equation.target, is_moved[equation.target]] = np.nan
         rules.compute(cells, self.rng)
         shown = rules.shown(cells)
-        exposed = [found.hides(shown[j]) for j, found in self.hidden.items()]
+        exposed = [found.hides(shown[j]) for j, found in self.withheld.items()]
         for rule in rules.equations:
             if isinstance(rule, Lookup) and rule.rare_shares.any():
                 exposed.append(rule.rare_shares[rule.entries(cells, rules.scales)] > 0)

@@ -20,7 +20,7 @@ from xpc.model.conditional import Conditional
 from xpc.rules.constraints import Constraint
 from xpc.rules.rule_set import RuleSet
 from xpc.schema.detail import without_detail
-from xpc.schema.schema import Cells, Encoded, Schema
+from xpc.schema.schema import Encoded, LocatedCells, Schema
 
 DRAWS = 1 << 15  # behind an answer that is not exact: its standard error is at most 0.003
 MOST_ASSIGNMENTS = 1 << 16
@@ -99,11 +99,11 @@ class TableModel:
         """The boxes of a condition; of all rows for None."""
         return condition_boxes(event, self.schema, self.rules.applies)
 
-    def read(self, X: Any, hide: int | None = None) -> Cells:
+    def read(self, X: Any, hide: int | None = None) -> LocatedCells:
         """The cells of X by variable. Column `hide` is unobserved, whatever X holds there."""
         positions, offsets = self.schema.read(X, self.handle_unknown, hide)
         _require_rows(len(offsets))
-        return Cells(self.rules.with_latent(positions), offsets)
+        return LocatedCells(self.rules.with_latent(positions), offsets)
 
     def encode(self, X: Any) -> Encoded:
         """The circuit's rows for X, as far as its cells fix them."""

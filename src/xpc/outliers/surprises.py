@@ -19,7 +19,7 @@ _BROKEN_RULE = 4.0  # nats beyond the chance of an exception, for the value that
 _WRONG_SIGN = 8.0  # nats, for a negative number among amounts
 
 
-class Seen(NamedTuple):
+class AuditedRows(NamedTuple):
     """The circuit's rows, with the positions of their numbers by its columns."""
 
     rows: Rows
@@ -28,10 +28,10 @@ class Seen(NamedTuple):
     faults: np.ndarray
 
     @classmethod
-    def of(cls, X: Any, model: TableModel) -> "Seen":
+    def of(cls, X: Any, model: TableModel) -> "AuditedRows":
         table, rules, schema = as_table(X), model.rules, model.schema
         faults = np.zeros((table.shape[0], len(schema.names)), np.float32)
-        if model.is_bits and (rows := model.encode(table).rows).gaps is None:
+        if model.is_bits and (rows := model.encode(table).rows).missing is None:
             return cls(rows, {}, faults)
         cells, sources = model.read(table).positions, schema.sources(table)
         for j in np.flatnonzero(np.isnan(cells[: len(sources)]).any(axis=1)).tolist():
@@ -52,53 +52,57 @@ class Seen(NamedTuple):
             faults,
         )
 
-    def take(self, which: Any) -> "Seen":
+    def take(self, which: Any) -> "AuditedRows":
         positions = {at: column[which] for at, column in self.positions.items()}
-        return Seen(self.rows.take(which), positions, self.faults[which])
+        return AuditedRows(self.rows.take(which), positions, self.faults[which])
 
 
 class Surprises:
     """A label's is -log P(label | rest). A number's is counted from that of a usual cell."""
 
-    def __init__(self, model: TableModel, seen: Seen, workers: Workers) -> None:
+    def __init__(self, model: TableModel, audited: AuditedRows, workers: Workers) -> None:
         self.circuit, schema, rules = model.circuit, model.learned, model.rules
         # A latent variable is blamed on the first column that is computed from it.
         users = {j: rule.target for rule in reversed(rules.equations) for j in rule.inputs}
         self.blamed = [j if j < len(model.schema.names) else users.get(j) for j in rules.learned]
-        self.ends = {j: _ends(own) for j, own in seen.positions.items()}
+        self.ends = {j: _ends(own) for j, own in audited.positions.items()}
         self.usual = np.zeros(len(schema.names))
         if self.ends:
-            some = seen.take(slice(max(64, _TYPICAL_CELLS // len(schema.names))))
+            some = audited.take(slice(max(64, _TYPICAL_CELLS // len(schema.names))))
             gains, is_spread = self._gains(some.rows, workers), self._is_spread(some.rows)
             self.usual = np.ma.median(np.ma.array(gains, mask=~is_spread), axis=0).filled(0)
 
-    def of_cells(self, seen: Seen, workers: Workers) -> np.ndarray:
+    def of_cells(self, audited: AuditedRows, workers: Workers) -> np.ndarray:
         """The (rows, columns) surprises; 0 for a gap."""
         learned, found = (
-            self._gains(seen.rows, workers) + self._corrections(seen),
-            seen.faults.astype(float),
+            self._gains(audited.rows, workers) + self._corrections(audited),
+            audited.faults.astype(float),
         )
         for at, j in enumerate(self.blamed):
             if j is not None:
                 found[:, j] = np.maximum(found[:, j], learned[:, at])
         return found
 
-    def of_rows(self, seen: Seen, workers: Workers) -> np.ndarray:
+    def of_rows(self, audited: AuditedRows, workers: Workers) -> np.ndarray:
         """A row's surprise as a whole, which takes one pass."""
-        scores = log_likelihoods(self.circuit, seen.rows, workers)
+        scores = log_likelihoods(self.circuit, audited.rows, workers)
         return (
-            (self._corrections(seen) - self._within(seen.rows)).sum(axis=1)
-            + seen.faults.sum(axis=1)
+            (self._corrections(audited) - self._within(audited.rows)).sum(axis=1)
+            + audited.faults.sum(axis=1)
             - scores
         )
 
-    def _corrections(self, seen: Seen) -> np.ndarray:
-        found = -(self._is_spread(seen.rows) * self.usual)
+    def _corrections(self, audited: AuditedRows) -> np.ndarray:
+        found = -(self._is_spread(audited.rows) * self.usual)
         for j, (low, high) in self.ends.items():
             with np.errstate(over="ignore"):
-                beyond = np.fmax(0, np.maximum(low - seen.positions[j], seen.positions[j] - high))
+                beyond = np.fmax(
+                    0, np.maximum(low - audited.positions[j], audited.positions[j] - high)
+                )
                 found[:, j] += _TAIL_POWER * np.log1p((4 * beyond / (high - low)).clip(max=1e12))
-            found[:, j] += _WRONG_SIGN * ((seen.positions[j] < 0) & (low >= 0) & (low < high / 2))
+            found[:, j] += _WRONG_SIGN * (
+                (audited.positions[j] < 0) & (low >= 0) & (low < high / 2)
+            )
         return found
 
     def _is_spread(self, rows: Rows) -> np.ndarray:
@@ -122,19 +126,19 @@ class Surprises:
         width, gains = len(rows.cardinalities), np.empty((len(rows), len(rows.cardinalities)))
         for block in blocks(len(rows), max(1, _CELLS_AT_ONCE // width**2)):
             own = rows.take(block)
-            scores = log_likelihoods(self.circuit, _with_each_hidden(own), workers.quiet())
+            scores = log_likelihoods(self.circuit, _with_each_masked(own), workers.quiet())
             scores = scores.clip(-1e4).reshape(width + 1, -1)
             gains[block] = (scores[:-1] - scores[-1]).T - self._within(own)
         return gains
 
 
-def _with_each_hidden(rows: Rows) -> Rows:
+def _with_each_masked(rows: Rows) -> Rows:
     """The rows with the first column hidden, with the second, and so on; then as they are."""
     width = len(rows.cardinalities)
-    is_hidden = np.eye(width + 1, width, dtype=bool)[:, None]
+    is_masked = np.eye(width + 1, width, dtype=bool)[:, None]
 
     def hide(cells: np.ndarray, gap: Any) -> np.ndarray:
-        return np.where(is_hidden, gap, cells).reshape(-1, width)
+        return np.where(is_masked, gap, cells).reshape(-1, width)
 
     detail = rows.detail and Detail(
         frozen(hide(rows.detail.fine, MISSING)), hide(rows.detail.positions, np.nan)

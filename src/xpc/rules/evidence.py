@@ -25,7 +25,7 @@ def may_fail_in(rows: Any, share: float = TOLERATED) -> float:
     return max(1, share * rows)
 
 
-class Evidence:
+class RuleEvidence:
     """The rows that have weight. Most candidates for a rule fail on the few rows of `screen`."""
 
     def __init__(self, schema: Schema, table: Table, fitter: ColumnFitter) -> None:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from xpc.rules.evidence import NATS, NATS_PER_EXCEPTION, Evidence, may_fail_in
-from xpc.rules.formulas import MAX_POWER, Product, Sum
+from xpc.rules.evidence import NATS, NATS_PER_EXCEPTION, RuleEvidence, may_fail_in
+from xpc.rules.formulas import MAX_POWER, ProductFormula, SumFormula
 from xpc.rules.indicator_search import add_indicators
 from xpc.rules.scales import Scale
 from xpc.schema.categorical import CategoricalColumn
@@ -21,7 +21,7 @@ _MOST_TARGETS, _MOST_VALUES = 4, 256
 
 
 def add_formula(
-    evidence: Evidence, columns: list[int], weights: np.ndarray, is_product: bool
+    evidence: RuleEvidence, columns: list[int], weights: np.ndarray, is_product: bool
 ) -> int | None:
     """Add the formula, if the columns with about these weights cancel. Returns its target."""
     are_bits = all(evidence.scales[j].column.kind == "binary" for j in columns) and not is_product
@@ -90,7 +90,7 @@ def _is_borne_out(
 
 
 def _sums(
-    evidence: Evidence, columns: list[int], weights: np.ndarray, numbers: np.ndarray
+    evidence: RuleEvidence, columns: list[int], weights: np.ndarray, numbers: np.ndarray
 ) -> Iterator[tuple[Any, int, tuple[int, ...], dict[str, Any]]]:
     """The ways to write the relation as a sum, with the best column to compute first."""
     if numbers.shape[1] < 2 * len(columns):
@@ -135,7 +135,7 @@ def _sums(
                     break
         if found:
             best = found[0] if found[-1]["noise"] else found[-1]
-            yield Sum, columns[at], tuple(columns[i] for i in others), best
+            yield SumFormula, columns[at], tuple(columns[i] for i in others), best
 
 
 def _rounded(exact: np.ndarray) -> Iterator[tuple[np.ndarray, bool]]:
@@ -189,7 +189,7 @@ def _constant_and_noise(
 
 
 def _products(
-    evidence: Evidence, columns: list[int], powers: np.ndarray, numbers: np.ndarray
+    evidence: RuleEvidence, columns: list[int], powers: np.ndarray, numbers: np.ndarray
 ) -> Iterator[tuple[Any, int, tuple[int, ...], dict[str, Any]]]:
     """The ways to write the relation as a product. Only its result is rounded."""
     scales = [evidence.scales[j] for j in columns]
@@ -218,11 +218,13 @@ def _products(
                     "constant": constant,
                     "slack": float(slack),
                 }
-                yield Product, columns[at], inputs, fields
+                yield ProductFormula, columns[at], inputs, fields
                 break
 
 
-def _missed_term(evidence: Evidence, draft: Any, is_counted: np.ndarray) -> dict[int, float] | None:
+def _missed_term(
+    evidence: RuleEvidence, draft: Any, is_counted: np.ndarray
+) -> dict[int, float] | None:
     """A column that is nearly always 0, and makes up the difference where it is not."""
     cells = {j: evidence.positions(j) for j in draft.variables}
     rows = np.flatnonzero(draft.breaks(cells, evidence.scales) & is_counted)
@@ -237,7 +239,7 @@ def _missed_term(evidence: Evidence, draft: Any, is_counted: np.ndarray) -> dict
     return None
 
 
-def _widen(evidence: Evidence, draft: Any) -> None:
+def _widen(evidence: RuleEvidence, draft: Any) -> None:
     """Let a target of a few whole numbers hold the others that its inputs can give."""
     scale, rng = evidence.scales[draft.target], np.random.default_rng(0)
     if scale.axis or scale.column.kind == "binary" or not scale.is_on_grid or scale.column.ordered:
@@ -254,11 +256,11 @@ def _widen(evidence: Evidence, draft: Any) -> None:
     )
     if len(values) > _MOST_VALUES:
         return
-    hidden = evidence.disclosures.get(draft.target, Disclosure(np.empty(0)))
-    shown = np.delete(seen, hidden.rare.astype(int))
+    latent = evidence.disclosures.get(draft.target, Disclosure(np.empty(0)))
+    shown = np.delete(seen, latent.rare.astype(int))
     rare = np.flatnonzero(~np.isin(values, shown)).astype(float)
     disclosure = (
-        None if evidence.is_public(draft.target) else Disclosure(rare, None, hidden.rare_share)
+        None if evidence.is_public(draft.target) else Disclosure(rare, None, latent.rare_share)
     )
     evidence.set_column(
         draft.target, CategoricalColumn.plain(scale.column.name, values), disclosure

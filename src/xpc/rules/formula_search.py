@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from xpc.rules.equations import MAX_INPUTS
-from xpc.rules.evidence import Evidence
+from xpc.rules.evidence import RuleEvidence
 from xpc.rules.formula_fit import add_formula
 
 MAX_WINDOW = 256  # columns that are searched together
@@ -23,7 +23,7 @@ _LOOSEST = 0.1  # rounding that is larger, relative to a term's spread, is a mer
 _STANDARD_ERRORS = 5
 
 
-def find_formulas(evidence: Evidence) -> None:
+def find_formulas(evidence: RuleEvidence) -> None:
     """Add the products, which have less choice of a column to compute, and then the sums."""
     numbers, scales = evidence.screen_numbers(), evidence.scales
     numbers = {j: some for j, some in numbers.items() if not len(scales[j].column.sentinels)}
@@ -39,7 +39,7 @@ def find_formulas(evidence: Evidence) -> None:
 
 
 def _search(
-    evidence: Evidence,
+    evidence: RuleEvidence,
     numbers: dict[int, np.ndarray],
     steps: dict[int, float],
     is_product: bool,

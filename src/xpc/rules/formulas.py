@@ -124,7 +124,7 @@ class Formula(Equation):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Sum(Formula):
+class SumFormula(Formula):
     """A constant plus multiples of the inputs. A copy and a fixed rate are sums of one term."""
 
     kind = "sum"
@@ -169,7 +169,7 @@ def _are_whole(numbers: np.ndarray) -> bool:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Product(Formula):
+class ProductFormula(Formula):
     """A constant times whole powers of the inputs."""
 
     kind = "product"
@@ -205,7 +205,7 @@ class Product(Formula):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Duration(Sum):
+class Duration(SumFormula):
     """One end of an ordered pair, from the other end and a latent duration.
 
     Each sentinel of the target, such as an end in the year 9999, is a sentinel of the duration.

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from xpc.io.values import factorise
-from xpc.rules.evidence import NATS, NATS_PER_EXCEPTION, Evidence, may_fail_in
+from xpc.rules.evidence import NATS, NATS_PER_EXCEPTION, RuleEvidence, may_fail_in
 from xpc.rules.lookups import Indicator
 
 _MOST_COLUMNS = 256
 _FEWEST_ROWS = 20
 
 
-def find_indicators(evidence: Evidence, bits: np.ndarray, columns: list[int]) -> None:
+def find_indicators(evidence: RuleEvidence, bits: np.ndarray, columns: list[int]) -> None:
     """Add the groups of neighbouring columns. `bits` are some (columns, rows), NaN if missing."""
     totals = np.vstack([np.zeros(bits.shape[1]), np.cumsum(bits == 1, axis=0, dtype=np.int16)])
     start, allowed = 0, may_fail_in(bits.shape[1])
@@ -36,7 +36,7 @@ def find_indicators(evidence: Evidence, bits: np.ndarray, columns: list[int]) ->
         start += 1
 
 
-def add_indicators(evidence: Evidence, group: list[int], cells: np.ndarray) -> bool:
+def add_indicators(evidence: RuleEvidence, group: list[int], cells: np.ndarray) -> bool:
     """Add a latent label and a rule for each column, if their (columns, rows) cells bear it out."""
     is_counted = evidence.counts(*group) & ~np.isnan(cells).any(axis=0)
     rows, wrong = int(is_counted.sum()), evidence.failures(is_counted & (cells.sum(axis=0) != 1))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from xpc.rules.evidence import NATS, Evidence, may_fail_in
+from xpc.rules.evidence import NATS, RuleEvidence, may_fail_in
 from xpc.rules.lookups import Lookup
 from xpc.rules.scales import Scale
 from xpc.schema.categorical import MAX_FINE_CODES
@@ -37,7 +37,7 @@ class _Found(NamedTuple):
     is_mutual: bool  # the target fixes the sources too
 
 
-def find_lookups(evidence: Evidence) -> None:
+def find_lookups(evidence: RuleEvidence) -> None:
     """Add the look-ups that do not lie within a formula."""
     check, scales = _Checker(evidence), evidence.scales[: len(evidence.screen)]
     singles, doubles = _candidates(check.screen, scales)
@@ -78,7 +78,7 @@ def find_lookups(evidence: Evidence) -> None:
 
 
 def _add(
-    evidence: Evidence, sources: list[int], target: int, found: _Found, kept: set[int]
+    evidence: RuleEvidence, sources: list[int], target: int, found: _Found, kept: set[int]
 ) -> None:
     """`kept` are the columns whose positions other rules rest on."""
     source, groups = sources[0], found.groups
@@ -183,7 +183,7 @@ def _agreeing_rows(screen: np.ndarray, wanted: np.ndarray) -> Iterator[tuple[int
 class _Checker:
     """Checks candidates on the screen, and then on every row."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: RuleEvidence) -> None:
         self.evidence, self._indexes = evidence, dict[int, np.ndarray]()
         self.screen = np.array([pd.factorize(column)[0] for column in evidence.screen], np.int16)
 

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 from xpc.io.values import factorise
 from xpc.rules.constraints import Order
 from xpc.rules.equations import exception_chance
-from xpc.rules.evidence import NATS_PER_EXCEPTION, Evidence, may_fail_in
+from xpc.rules.evidence import NATS_PER_EXCEPTION, RuleEvidence, may_fail_in
 from xpc.rules.formulas import Duration, Formula
 
 MAX_ORDERS, _MOST_CHECKS = 200, 2000
@@ -27,7 +27,7 @@ _CLOSE = 0.05
 _SPILLING = 0.15
 
 
-def find_orders(evidence: Evidence) -> list[Order]:
+def find_orders(evidence: RuleEvidence) -> list[Order]:
     """The orders that do not follow from others, from the lowest columns up."""
     scales, above, orders = evidence.scales, dict[int, set[int]](), list[Order]()
     formulas = [rule for rule in evidence.equations.values() if isinstance(rule, Formula)]
@@ -52,7 +52,7 @@ def find_orders(evidence: Evidence) -> list[Order]:
     return orders[::-1]
 
 
-def _order(evidence: Evidence, a: int, b: int) -> Order | None:
+def _order(evidence: RuleEvidence, a: int, b: int) -> Order | None:
     scales, order = evidence.scales, Order((a, b), False, 0)
     some = evidence.screen[[a, b]][:, ~np.isnan(order.margins(evidence.screen, scales))]
     shuffled = [order.breaks({a: some[0], b: np.roll(some[1], by)}, scales) for by in range(1, 9)]
@@ -75,7 +75,7 @@ def _order(evidence: Evidence, a: int, b: int) -> Order | None:
     return Order((a, b), is_strict, exception_chance(wrong + is_strict * ties, rows))
 
 
-def _candidates(evidence: Evidence) -> Iterator[tuple[int, int]]:
+def _candidates(evidence: RuleEvidence) -> Iterator[tuple[int, int]]:
     """The pairs nearly in order on the screen: from the highest column down, the nearest first."""
     scales, numbers = evidence.scales, evidence.screen_numbers()
     for quantity in dict.fromkeys(scales[j].quantity for j in numbers):
@@ -97,7 +97,7 @@ def _candidates(evidence: Evidence) -> Iterator[tuple[int, int]]:
                 yield columns[a], columns[b]
 
 
-def _add_duration(evidence: Evidence, order: Order) -> None:
+def _add_duration(evidence: RuleEvidence, order: Order) -> None:
     """Compute one end from the other, if a circuit over both would often reverse them."""
     scales, (a, b) = evidence.scales, order.variables
     low, high = (scales[j].numbers(evidence.screen[j]) * scales[j].seconds for j in (a, b))
@@ -137,7 +137,7 @@ def _add_duration(evidence: Evidence, order: Order) -> None:
     evidence.add(Duration, target, inputs, order.exceptions * rows, rows, **fields)
 
 
-def _may_follow(evidence: Evidence, base: int, target: int) -> bool:
+def _may_follow(evidence: RuleEvidence, base: int, target: int) -> bool:
     start, end = evidence.scales[base], evidence.scales[target]
     is_plain = end.axis and end.digits in (None, "YYYYMMDD") and not len(start.column.sentinels)
     return bool(is_plain) and evidence.may_compute(target, [base])

@@ -15,7 +15,7 @@ from xpc._runtime.parallel import Workers
 from xpc.io.containers import Storage
 from xpc.rules.constraints import Constraint, NotApplicable, Order, Possible
 from xpc.rules.equations import TOLERATED, Equation, exception_chance
-from xpc.rules.formulas import Duration, Product, Sum
+from xpc.rules.formulas import Duration, ProductFormula, SumFormula
 from xpc.rules.lookups import Indicator, Lookup
 from xpc.rules.scales import Scale
 from xpc.schema import stored
@@ -25,7 +25,7 @@ from xpc.schema.disclosure import Disclosure
 from xpc.schema.schema import Encoded, Schema, column_from_json
 
 _EQUATIONS: dict[str, Any] = {
-    rule.kind: rule for rule in (Sum, Product, Duration, Lookup, Indicator)
+    rule.kind: rule for rule in (SumFormula, ProductFormula, Duration, Lookup, Indicator)
 }
 
 
@@ -250,13 +250,13 @@ class RuleSet:
         return replace(self, **parts)
 
     def to_json(self) -> dict[str, Any]:
-        hidden, width = self.schema.disclosures, len(self.schema.names)
+        disclosures, width = self.schema.disclosures, len(self.schema.names)
         return {
             "latent": [
                 {
                     "name": c.name,
                     **c.to_json(),
-                    "disclosure": hidden[j].to_json() if j in hidden else None,
+                    "disclosure": disclosures[j].to_json() if j in disclosures else None,
                 }
                 for j, c in enumerate(self.latent, width)
             ],
@@ -271,8 +271,8 @@ class RuleSet:
         latent, width = [], len(schema.names)
         for j, entry in enumerate(stored.field(record, "latent", list), width):
             latent.append(column_from_json(stored.field(entry, "name", str), entry))
-            if (hidden := stored.field(entry, "disclosure", dict, type(None))) is not None:
-                schema.disclosures[j] = Disclosure.from_json(hidden, latent[-1])
+            if (disclosure := stored.field(entry, "disclosure", dict, type(None))) is not None:
+                schema.disclosures[j] = Disclosure.from_json(disclosure, latent[-1])
         lists = [stored.field(record, key, list) for key in ("equations", "orders", "absences")]
         scales = cls(schema, tuple(latent)).scales if any(lists) else []
         stored.require(

@@ -10,7 +10,7 @@ from xpc.io.containers import Table
 from xpc.kernels.rows.packing import Rows
 from xpc.rules.constraints import NotApplicable, Order
 from xpc.rules.equations import exception_chance
-from xpc.rules.evidence import NATS, NATS_PER_EXCEPTION, Evidence, may_fail_in
+from xpc.rules.evidence import NATS, NATS_PER_EXCEPTION, RuleEvidence, may_fail_in
 from xpc.rules.formula_search import find_formulas
 from xpc.rules.indicator_search import find_indicators
 from xpc.rules.lookup_search import find_lookups
@@ -29,7 +29,7 @@ def find_rules(schema: Schema, table: Table, rows: Rows, fitter: ColumnFitter) -
     if len(rows) < _FEWEST_ROWS or len(schema.names) < 2:
         return RuleSet(schema)
     evidence, orders, absences = (
-        Evidence(schema, table, fitter),
+        RuleEvidence(schema, table, fitter),
         list[Order](),
         list[NotApplicable](),
     )
@@ -43,7 +43,7 @@ def find_rules(schema: Schema, table: Table, rows: Rows, fitter: ColumnFitter) -
             find_formulas(evidence)
             find_lookups(evidence)
             orders = find_orders(evidence)
-            absences = _find_absences(evidence, rows.columns_with_gaps())
+            absences = _find_absences(evidence, rows.incomplete_columns())
     if not (evidence.equations or orders or absences):
         return RuleSet(schema)
     columns, width = tuple(scale.column for scale in evidence.scales), len(schema.names)
@@ -55,7 +55,7 @@ def find_rules(schema: Schema, table: Table, rows: Rows, fitter: ColumnFitter) -
     return RuleSet(schema, columns[width:], tuple(equations), tuple(orders), tuple(absences))
 
 
-def _find_absences(evidence: Evidence, incomplete: list[int]) -> list[NotApplicable]:
+def _find_absences(evidence: RuleEvidence, incomplete: list[int]) -> list[NotApplicable]:
     """For each column with missing values, the labels beside which it never has one, if any."""
     if not incomplete:
         return []
@@ -76,7 +76,7 @@ def _find_absences(evidence: Evidence, incomplete: list[int]) -> list[NotApplica
 
 
 def _absence(
-    evidence: Evidence, target: int, source: int, count: int
+    evidence: RuleEvidence, target: int, source: int, count: int
 ) -> tuple[float, NotApplicable]:
     """The rule, and the nats against its rows being empty by chance."""
     is_counted = evidence.counts(target, source) & ~np.isnan(evidence.positions(source))

@@ -22,7 +22,7 @@ _ENOUGH_ROWS = 5  # for a spike, or for a piece that is not empty
 _MAX_SPIKES = 1000
 # The evidence that a value outweighs its neighbours, in nats: some four standard errors.
 _SPIKE_EVIDENCE, _NEIGHBOURS = 8, 8
-_MOST_PLACES = 1 << 16  # at which a cut between bins is tried
+_MOST_DECIMALS = 1 << 16  # at which a cut between bins is tried
 _MAX_PIECES = 8  # of one bin
 _PRIOR_ROWS = 0.5  # in each piece and tail, so that no value is impossible
 # A wild value, such as a sentinel, lies so many spreads beyond the other values.
@@ -290,7 +290,7 @@ def _bin_cuts(x: np.ndarray, counts: np.ndarray, n_bins: int) -> np.ndarray:
     """
     if len(x) < 2:
         return np.empty(0, np.int64)
-    if len(x) > _MOST_PLACES:
+    if len(x) > _MOST_DECIMALS:
         firsts = _thinned(len(x))
         return firsts[_bin_cuts(x[firsts], np.add.reduceat(counts, firsts), n_bins)]
     shares = np.maximum(counts / counts.sum(), 1e-15)
@@ -310,7 +310,10 @@ def _bin_cuts(x: np.ndarray, counts: np.ndarray, n_bins: int) -> np.ndarray:
 
 def _thinned(count: int) -> np.ndarray:
     """Some of so many places: evenly spread, and all of those near the ends."""
-    ends, every = np.arange(_MOST_PLACES // 4), np.arange(0, count, 1 + 2 * count // _MOST_PLACES)
+    ends, every = (
+        np.arange(_MOST_DECIMALS // 4),
+        np.arange(0, count, 1 + 2 * count // _MOST_DECIMALS),
+    )
     return np.unique(np.concatenate([ends, every, count - 1 - ends]))
 
 
@@ -326,7 +329,7 @@ def _piece_cuts(
     reach, middles = gap // 2 + 0.5 if whole else gap, _between(x[:-1], x[1:], whole)
     after = np.minimum(x + reach, np.append(middles, bounds[1]))
     before = np.maximum(x - reach, np.append(bounds[0], middles))
-    if len(x) > _MOST_PLACES // 8:
+    if len(x) > _MOST_DECIMALS // 8:
         # Among so many values, it is enough to try some, and those beside the widest stretches.
         wide = np.argpartition(np.diff(x), -_MAX_PIECES)[-_MAX_PIECES:]
         tried = np.concatenate([np.arange(0, len(x), len(x) // 256), wide, wide + 1, [-1]])

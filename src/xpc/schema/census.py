@@ -101,7 +101,7 @@ def _binary_tallies(rows: Rows) -> list[Tally]:
         return np.bitwise_count(planes_by_column(words, len(rows.cardinalities))).sum(axis=1)
 
     ones = totals(rows.bits).astype(float)
-    zeros = len(rows) - ones - (0 if rows.gaps is None else totals(rows.gaps))
+    zeros = len(rows) - ones - (0 if rows.missing is None else totals(rows.missing))
     # Booleans take on the type of any numbers that they are joined to.
     values = np.array([False, True])
     return [Tally(values[pair > 0], pair[pair > 0]) for pair in np.column_stack([zeros, ones])]

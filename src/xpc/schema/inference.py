@@ -181,10 +181,10 @@ def declared_types(table: Table, column_types: Any) -> dict[int, str]:
 
 def _has_empty(rows: Rows, weights: np.ndarray | None) -> bool:
     """Whether some column is missing in every row that counts."""
-    if rows.gaps is None:
+    if rows.missing is None:
         return False
-    gaps = rows.gaps if weights is None else rows.gaps[weights > 0]
-    return bool(np.bitwise_and.reduce(gaps, axis=0).any())
+    missing = rows.missing if weights is None else rows.missing[weights > 0]
+    return bool(np.bitwise_and.reduce(missing, axis=0).any())
 
 
 def _reason_to_leave_out(

@@ -228,11 +228,11 @@ def _without_slivers(edges: np.ndarray, rows: np.ndarray, is_bound: np.ndarray) 
     return edges[is_bound | ~is_dropped]
 
 
-def _shortened(x: np.ndarray, gaps: np.ndarray | None = None) -> np.ndarray:
+def _shortened(x: np.ndarray, missing: np.ndarray | None = None) -> np.ndarray:
     """Rounded to a 32nd of the gap to the next, so that the numbers pack small."""
-    gaps = np.diff(x, append=x[-1:]) if gaps is None else gaps
-    units = np.ldexp(1.0, np.frexp(gaps)[1] - 6)
-    return np.where(gaps > np.maximum(np.abs(x) * 1e-12, 1e-290), np.rint(x / units) * units, x)
+    missing = np.diff(x, append=x[-1:]) if missing is None else missing
+    units = np.ldexp(1.0, np.frexp(missing)[1] - 6)
+    return np.where(missing > np.maximum(np.abs(x) * 1e-12, 1e-290), np.rint(x / units) * units, x)
 
 
 def _medians(values: np.ndarray, reach: int, ends: Literal["reflect", "symmetric"]) -> np.ndarray:

@@ -35,7 +35,7 @@ class Encoded:
     log_offsets: np.ndarray | None  # (rows,) to add to the circuit's scores; None if all are 0
 
 
-class Cells(NamedTuple):
+class LocatedCells(NamedTuple):
     positions: np.ndarray  # (columns, rows); NaN where a cell is missing or its label is unknown
     log_offsets: np.ndarray  # (rows,) what unknown labels take from the scores
 
@@ -187,14 +187,14 @@ class Schema:
         offsets = np.zeros(table.shape[0])
         return self._pack(self._columns(table, handle_unknown, hide, offsets), offsets)
 
-    def read(self, X: Any, handle_unknown: str, hide: int | None = None) -> Cells:
+    def read(self, X: Any, handle_unknown: str, hide: int | None = None) -> LocatedCells:
         """As `encode`, but the positions of the cells."""
         table = as_table(X)
         _check_handling(handle_unknown)
         if self.is_binary:
             encoded = self.encode(table, handle_unknown, hide=hide)
             codes, offsets = encoded.rows.codes().T, encoded.log_offsets
-            return Cells(
+            return LocatedCells(
                 np.where(codes < 0, np.nan, codes),
                 np.zeros(table.shape[0]) if offsets is None else offsets,
             )
@@ -204,7 +204,7 @@ class Schema:
         )
         for j, distinct, index in self._columns(table, handle_unknown, hide, offsets):
             positions[j] = np.append(distinct, np.nan)[index]
-        return Cells(positions, offsets)
+        return LocatedCells(positions, offsets)
 
     def pack(self, positions: np.ndarray) -> Encoded:
         """The codes of (columns, rows) positions."""
@@ -408,8 +408,8 @@ def _fill_bits(data: np.ndarray, rows: np.ndarray, codes: np.ndarray) -> np.ndar
 def _hide_bit(rows: Rows, j: int) -> Rows:
     bit = np.zeros(rows.bits.shape[1], np.uint64)
     bit[j // 64] = 1 << (j % 64)
-    gaps = np.zeros_like(rows.bits) if rows.gaps is None else rows.gaps
-    return Rows(frozen(rows.bits & ~bit), frozen(gaps | bit), rows.cardinalities)
+    missing = np.zeros_like(rows.bits) if rows.missing is None else rows.missing
+    return Rows(frozen(rows.bits & ~bit), frozen(missing | bit), rows.cardinalities)
 
 
 def _check_handling(handle_unknown: str) -> None:

@@ -54,8 +54,8 @@ class Components:
 
     def logs(self, points: Points) -> np.ndarray:
         """The (rows, padded components) log-probabilities of each row with each component."""
-        gaps = self.layout.starts[-1] + np.arange(len(self._usual))
-        entries = np.where(points.entries < 0, gaps, points.entries)
+        missing = self.layout.starts[-1] + np.arange(len(self._usual))
+        entries = np.where(points.entries < 0, missing, points.entries)
         entries[entries == self._usual] = -1
         logs = on_cache_lines((len(entries), len(self._base)))
         look_up_components(self._base, self._changes, entries, logs)
@@ -106,14 +106,14 @@ class RowPosterior(Posterior):
     def expect(self, weights: np.ndarray, asked: Mapping[int, Functions]) -> dict[int, np.ndarray]:
         components, layout, count = self.components, self.components.layout, len(weights)
         places = {j: layout.place_of[j] for j in asked}
-        is_gap = self.points.entries < 0
-        weights = weights * is_gap[:, list(places.values())].any(axis=1)
+        is_missing = self.points.entries < 0
+        weights = weights * is_missing[:, list(places.values())].any(axis=1)
         pairs = rows, chosen, shares = self.pairs(weights, _NEGLIGIBLE / (weights + 1e-300))
         blocks = set(layout.block_of[list(places.values())].tolist()) - {-1}
         moments = {b: components.gaussians[b].infer(self.points.steps[b], pairs) for b in blocks}
         found = {}
         for j, at in places.items():
-            own = np.flatnonzero(is_gap[:, at][rows])
+            own = np.flatnonzero(is_missing[:, at][rows])
             entries, steps = layout.off_lattice(at), layout.steps[at]
             mixed = np.zeros((count, entries.stop - entries.start))
             mix_tables(components.tables, entries.start, own, *pairs, mixed)

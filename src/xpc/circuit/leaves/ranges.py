@@ -17,7 +17,7 @@ _TOLERANCE = 1e-6
 _DRAWS_AT_ONCE = 512
 
 
-class _Side(NamedTuple):
+class _ColumnFunctions(NamedTuple):
     """Functions of one column, with what each component's table makes of them."""
 
     functions: Functions
@@ -60,16 +60,20 @@ class BoxPosterior(Posterior):
     def _key(self, at: int) -> int:
         return int(self.layout.block_of[at]) if self.layout.steps[at] else -1 - at
 
-    def _side(self, at: int, functions: Functions) -> _Side:
+    def _side(self, at: int, functions: Functions) -> _ColumnFunctions:
         tables, layout = self.components.tables, self.layout
         off_lattice = functions.under(tables[:, layout.off_lattice(at)], layout.steps[at])
-        return _Side(functions, off_lattice, tables[:, layout.starts[at]])
+        return _ColumnFunctions(functions, off_lattice, tables[:, layout.starts[at]])
 
-    def _sides(self, key: int) -> dict[int, _Side]:
+    def _sides(self, key: int) -> dict[int, _ColumnFunctions]:
         return {at: self._side(at, f) for at, f in self.factors.items() if self._key(at) == key}
 
     def _nodes(
-        self, block: int, sides: dict[int, _Side], chosen: np.ndarray, asked: Collection[int]
+        self,
+        block: int,
+        sides: dict[int, _ColumnFunctions],
+        chosen: np.ndarray,
+        asked: Collection[int],
     ) -> Iterator[Nodes]:
         """The block's Gaussians over the columns of the sides, given the observed ones."""
         own, gaussians = self.layout.blocks[block], self.components.gaussians[block]

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from xpc.errors import InputError, warn
-from xpc.io.files.marks import LOSS, MISSING, UNIT, UNITS, is_gap, with_offset
+from xpc.io.files.marks import LOSS, MISSING, UNIT, UNITS, is_missing, with_offset
 from xpc.io.files.options import Options
 from xpc.io.files.style import GROUPING, Style
 from xpc.io.files.survey import MAX_SHAPES, OVERFLOW, Example, Survey
@@ -48,7 +48,9 @@ _AS_TEXT = "pass --categorical COLUMN (text_columns=) to keep the column as text
 def _filled(examples: list[Example]) -> dict[str, Example]:
     """The examples that are no gaps, by their text without a unit, in the order of the rows."""
     bare = {
-        re.sub(LOSS, r"-\1\2", e.text.strip()): e for e in sorted(examples) if not is_gap(e.text)
+        re.sub(LOSS, r"-\1\2", e.text.strip()): e
+        for e in sorted(examples)
+        if not is_missing(e.text)
     }
     has_one_unit = len(set("".join(bare)) & set(UNITS)) == 1
     return {UNIT.sub(r"\1", text, 1): e for text, e in bare.items()} if has_one_unit else bare
@@ -68,7 +70,7 @@ def _proven_marks(texts: Collection[str]) -> set[str]:
 
 def with_points(texts: list[str], decimal: str | None) -> dict[str, str]:
     """Those that have a decimal comma, spelled with a point. None are, if any is a word."""
-    bare = {text: UNIT.sub(r"\1", text.strip(), 1) for text in texts if not is_gap(text)}
+    bare = {text: UNIT.sub(r"\1", text.strip(), 1) for text in texts if not is_missing(text)}
     if not all(_NUMBERS["."](text) or _NUMBERS[","](text) for text in bare.values()):
         return {}
     marks = {decimal} if decimal else _proven_marks(bare.values())
@@ -186,8 +188,8 @@ def _readings(
         marked = [text for text in numbers[mark] if re.search("[.,]", text)]
         if marked and len(marks) > 1 and numbers["."] == numbers[","]:
             yield "may have a thousands mark; pass --decimal", None, marked + numbers[mark]
-        has_gaps = any(is_gap(example.text) for example in examples)
-        whole = rf"[^{mark}eEiI]*" + (rf"|-?\d{{1,15}}[{mark}]0*" if has_gaps else "")
+        has_missing = any(is_missing(example.text) for example in examples)
+        whole = rf"[^{mark}eEiI]*" + (rf"|-?\d{{1,15}}[{mark}]0*" if has_missing else "")
         kind = (
             pa.int64() if all(re.fullmatch(whole, text) for text in numbers[mark]) else pa.float64()
         )

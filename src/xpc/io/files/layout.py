@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 from xpc.errors import InputError, warn
 from xpc.io.files.inference import DATE
-from xpc.io.files.marks import LOSS, is_gap
+from xpc.io.files.marks import LOSS, is_missing
 from xpc.io.files.options import Options
 
 _VALUE = rf"(?i)[-+\u2212$€£¥]*[.,]?\d[\d.,'\s]*(e[+-]?\d+)?[%$€£¥]?|[+-]?inf|true|false|{DATE}"
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)([.,]\d*)?([eE][+-]?\d+)?").fullmatch
 
 
-class Layout(NamedTuple):
+class FileLayout(NamedTuple):
     separator: str
     width: int
     header: list[str] | None  # as spelled
@@ -46,7 +46,7 @@ def misfit(count: int, width: int) -> str:
     return f"{fault}; correct the line, or set --separator or --skip-rows"
 
 
-def find_layout(text: str, line: int, options: Options, path: str) -> Layout | None:
+def find_layout(text: str, line: int, options: Options, path: str) -> FileLayout | None:
     """Settle what the options leave open, from text that starts on `line`. None without rows."""
     # On a tie the earlier one wins, since commas and spaces also occur inside values.
     separator = options.separator or max("\t;|, ", key=lambda mark: _evenness(text, mark))
@@ -73,13 +73,13 @@ def find_layout(text: str, line: int, options: Options, path: str) -> Layout | N
             taken = "names" if has_header else "data"
             warn(f"{path}: line {line} was read as {taken}; pass --header or --no-header")
     if not has_header:
-        return Layout(separator, width, None, line)
+        return FileLayout(separator, width, None, line)
     count = options.header_rows or 1
     while is_open and _describes_columns(rows[count:]):
         skipped = f"line {head[count][0]} was skipped as units or notes below the header"
         warn(f"{path}: {skipped}; if it is data, pass --header-rows {count}")
         count += 1
-    return Layout(separator, width, first, head[count][0]) if head[count:] else None
+    return FileLayout(separator, width, first, head[count][0]) if head[count:] else None
 
 
 def _names_groups(rows: list[list[str]], options: Options) -> bool:
@@ -132,7 +132,7 @@ def _extent(cells: list[str]) -> int:
 
 def _kind(cell: str) -> int:
     """1 for a number, date or truth value, -1 for a word, and 0 for a gap."""
-    return 1 if re.fullmatch(f"{_VALUE}|{LOSS}", cell.strip()) else -(not is_gap(cell))
+    return 1 if re.fullmatch(f"{_VALUE}|{LOSS}", cell.strip()) else -(not is_missing(cell))
 
 
 def _starts_with_title(head: list[tuple[int, list[str]]], width: int, options: Options) -> bool:

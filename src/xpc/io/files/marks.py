@@ -10,8 +10,23 @@ import pyarrow.compute as pc
 # Matched with their case, since "Na", "Nan" and "Null" are an element and two names.
 MISSING = {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"}
 # Real labels in a text column ("None" for no garage), but gaps among numbers, dates or booleans.
-_GAPS = {*map(str.lower, MISSING), "none", "nil", "missing", "n.a.", "--", *"-.\u2013\u2014"}
-_GAPS |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # a spreadsheet's errors
+_MISSING_MARKS = {
+    *map(str.lower, MISSING),
+    "none",
+    "nil",
+    "missing",
+    "n.a.",
+    "--",
+    *"-.\u2013\u2014",
+}
+_MISSING_MARKS |= {
+    "#div/0!",
+    "#value!",
+    "#ref!",
+    "#num!",
+    "#name?",
+    "#null!",
+}  # a spreadsheet's errors
 UNITS = "$€£¥%"
 UNIT = re.compile(rf"^([-+\u2212]?)([{UNITS}]\s*)|(\s*[{UNITS}])$")  # sign and prefix, or suffix
 # Accounts write (12.50) or 12.50- for a loss. Without decimals, these may be notes or grades.
@@ -35,9 +50,9 @@ _FORMULA = r"(?s)^\s*([=@]|[+-].*\pL)"
 _SIGNED_FIGURE = r"(?i)^\s*[+-]([\d.,]+( ?\pL+|e[+-]?\d+)|inf|infinity)\s*$"
 
 
-def is_gap(text: str) -> bool:
+def is_missing(text: str) -> bool:
     """Whether the cell is a gap if it stands among numbers, dates or booleans."""
-    return text.strip().lower() in _GAPS
+    return text.strip().lower() in _MISSING_MARKS
 
 
 def with_offset(time: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from xpc._runtime.files import format_suffix, in_file, is_gzipped, open_unzipped, read_unzipped
-from xpc.io.files.layout import Layout, find_layout
+from xpc.io.files.layout import FileLayout, find_layout
 from xpc.io.files.options import Options
 from xpc.io.files.sheets import as_csv, json_rows, sheet_rows
 from xpc.io.files.text import read_head, text_blocks
@@ -22,7 +22,7 @@ class File(NamedTuple):
     blocks: Callable[[], Any]  # gives each block's size, if that is known, and its loader
     has_rows: bool
     schema: pa.Schema  # with the names as spelled, and those of the keys
-    layout: Layout | None = None  # of cells that are text
+    layout: FileLayout | None = None  # of cells that are text
     valued: Collection[int] | None = None  # the columns of a sheet that hold more than strings
     sizes: list[int] | None = None  # of the blocks, if they are known without reading
 
@@ -51,7 +51,7 @@ def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
         if start.startswith(b'{"') or suffix in (".jsonl", ".ndjson"):
             names = list((rows := json_rows(whole()))[0])
             (source, valued), options = as_csv(rows, options, skipped=1), Options()
-            layout = Layout(",", len(names), names, 1) if names else None
+            layout = FileLayout(",", len(names), names, 1) if names else None
         else:
             if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
                 source, valued = as_csv(sheet_rows(whole(), options.sheet), options)

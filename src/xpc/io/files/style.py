@@ -18,7 +18,7 @@ from xpc.io.files.marks import (
     UNIT,
     UNITS,
     decoded,
-    is_gap,
+    is_missing,
     unescape,
     with_offset,
     without_marks,
@@ -43,9 +43,9 @@ class Style(NamedTuple):
     def missing_mark(self) -> str:
         """The commonest spelling of a missing value."""
         marks = MISSING - {"NA"} if self.is_coded() else MISSING
-        is_mark = marks.__contains__ if self.type == pa.string() else is_gap
-        gaps = [(e.cells, e.text) for e in self.examples if is_mark(e.text.strip())]
-        return max(gaps, default=(0, ""))[1]
+        is_mark = marks.__contains__ if self.type == pa.string() else is_missing
+        missing = [(e.cells, e.text) for e in self.examples if is_mark(e.text.strip())]
+        return max(missing, default=(0, ""))[1]
 
     def parse(self, cells: pa.Array, place: Callable[[int], str]) -> pa.Array:
         """The values. The survey has checked every cell, but for dates such as 30 February."""
@@ -61,7 +61,7 @@ class Style(NamedTuple):
         if self.type == pa.string():
             marks = MISSING & texts if is_known else MISSING
             return unescape(_without(cells, marks - {"NA"} if self.is_coded() else marks))
-        cells = _without(cells, set(filter(is_gap, texts)))
+        cells = _without(cells, set(filter(is_missing, texts)))
         for zone, offset in OFFSETS.items() if self.formats and self.type.tz else ():
             if any(re.search(zone, text) for text in texts):
                 cells = pc.replace_substring_regex(cells, zone, offset)
@@ -85,7 +85,7 @@ class Style(NamedTuple):
     def spell(self, fills: pa.Array) -> pa.Array | None:
         """New values, written like the cells that are there. None if those are no guide."""
         by_use = sorted(self.examples, key=lambda example: -example.cells)
-        texts = [re.sub(LOSS, r"-\1\2", e.text.strip()) for e in by_use if not is_gap(e.text)]
+        texts = [re.sub(LOSS, r"-\1\2", e.text.strip()) for e in by_use if not is_missing(e.text)]
         fills = decoded(fills)
         kinds = {pd.ArrowDtype(kind).kind for kind in (self.type, fills.type)}
         if not (texts and len(fills)) or not (kinds <= {*"iuf"} or kinds in ({"b"}, {"M"})):

@@ -15,7 +15,7 @@ from pyarrow import csv
 
 from xpc._runtime.files import is_gzipped, open_unzipped
 from xpc.errors import InputError
-from xpc.io.files.layout import Layout, fitted, records
+from xpc.io.files.layout import FileLayout, fitted, records
 
 BLOCK_BYTES, MAX_ROW_BYTES = 2**22, 2**24
 _LINE = re.compile(rb"[^\r\n]*(\r\n?|\n)|[^\r\n]+")
@@ -61,7 +61,9 @@ def _decode(content: bytes, line: int) -> str:
         raise InputError(f"line {line} is not utf-8 text; {_NAME_ENCODING}") from error
 
 
-def text_blocks(source: str | bytes, encoding: str, layout: Layout) -> Iterator[tuple[None, Any]]:
+def text_blocks(
+    source: str | bytes, encoding: str, layout: FileLayout
+) -> Iterator[tuple[None, Any]]:
     """For each run of whole rows, a function that gives them and a function that names one."""
     ends = re.escape(layout.separator) + r"\r\n"
     opens = rf"(?:(?<![^{ends}])|(?<=[{ends}] )|(?<=^\xef\xbb\xbf))"
@@ -90,7 +92,7 @@ def _read_again(path: Any, offset: int, size: int) -> bytes:
         return stream.read(size)
 
 
-def _parse(read: Callable[[], bytes], layout: Layout, line: int) -> tuple[pa.Table, Any]:
+def _parse(read: Callable[[], bytes], layout: FileLayout, line: int) -> tuple[pa.Table, Any]:
     content, separator, table = read(), layout.separator, None
     names = list(map(str, range(layout.width)))
     is_spaced = separator == " " or (b'"' in content and f'{separator} "'.encode() in content)

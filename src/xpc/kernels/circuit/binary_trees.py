@@ -56,17 +56,17 @@ def _order_depth_first(parents: np.ndarray, room: np.ndarray, order: np.ndarray)
 @inlined
 def _emission(graph: Graph, tables: np.ndarray, slot: int) -> tuple[float, float, float, float]:
     """The chances that state 0 shows a 0 and a 1, then those of state 1."""
-    if not graph.hidden[slot]:
+    if not graph.latent[slot]:
         return 1.0, 0.0, 0.0, 1.0
     at = graph.table_at[slot] + (2 if graph.parent[slot] < 0 else 4)
     return tables[at], tables[at + 1], tables[at + 2], tables[at + 3]
 
 
 @inlined
-def _shown(ones: np.uint64, gaps: np.uint64, factors: Any) -> Any:
+def _shown(ones: np.uint64, missing: np.uint64, factors: Any) -> Any:
     """The first factor for a 0, the second for a 1, and their sum for a gap."""
     shown = where(ones, splat(factors[1]), factors[0])
-    return where(~gaps, shown, factors[0] + factors[1]) if gaps else shown
+    return where(~missing, shown, factors[0] + factors[1]) if missing else shown
 
 
 @inlined
@@ -92,7 +92,7 @@ def score_binary_tree(
     tables: np.ndarray,
     node: int,
     planes: np.ndarray,
-    gap_planes: np.ndarray,
+    missing_planes: np.ndarray,
     count: int,
     out: np.ndarray,
 ) -> None:
@@ -110,7 +110,7 @@ def score_binary_tree(
         top += owners[top] != parents[order[place]]
         owners[top], deepest = parents[order[place]], max(deepest, top)
     stack = aligned((deepest + 2) * 2 * _ROWS, np.float64)
-    _pass_up(graph, tables, first, order, planes, gap_planes, count, stack, owners, floors, out)
+    _pass_up(graph, tables, first, order, planes, missing_planes, count, stack, owners, floors, out)
 
 
 @loop
@@ -120,7 +120,7 @@ def _pass_up(
     first: int,
     order: np.ndarray,
     planes: np.ndarray,
-    gap_planes: np.ndarray,
+    missing_planes: np.ndarray,
     count: int,
     stack: np.ndarray,
     owners: np.ndarray,
@@ -156,22 +156,22 @@ def _pass_up(
             of_one = (c * e + d * g, c * f + d * h) if is_leaf else (g, h)
             for at in range(0, width, 64):
                 word = np.uint64((start + at) >> 6)
-                ones, gaps = (
+                ones, missing = (
                     planes[word, plane],
-                    gap_planes[word, column] if len(gap_planes) else NONE,
+                    missing_planes[word, column] if len(missing_planes) else NONE,
                 )
                 lines = (-1 if is_leaf else source, heard, target)
                 # Each case is compiled apart, so that a plain one pays nothing for the others.
-                if not (gaps or ones):
+                if not (missing or ones):
                     for part in range(0, 64, LANES):
                         _send(stack, at + part, lines, splat(of_zero[0]), splat(of_one[0]), moves)
-                elif not gaps:
+                elif not missing:
                     for part in range(0, 64, LANES):
                         bits = ones >> np.uint64(part)
                         zero, one = _shown(bits, NONE, of_zero), _shown(bits, NONE, of_one)
                         _send(stack, at + part, lines, zero, one, moves)
-                for part in range(0, 64 if gaps else 0, LANES):
-                    bits, unseen = ones >> np.uint64(part), gaps >> np.uint64(part)
+                for part in range(0, 64 if missing else 0, LANES):
+                    bits, unseen = ones >> np.uint64(part), missing >> np.uint64(part)
                     zero, one = _shown(bits, unseen, of_zero), _shown(bits, unseen, of_one)
                     _send(stack, at + part, lines, zero, one, moves)
             floors[top] = 1.0 if floor < _SMALL else floor

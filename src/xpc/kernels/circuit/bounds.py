@@ -61,7 +61,7 @@ def _bound_tree(
         emission = graph.table_at[slot] + parent_states(graph, node, slot) * states
         sums = codes[column] == MISSING
         for state in range(states):
-            if graph.hidden[slot]:
+            if graph.latent[slot]:
                 shown = _combine(tables, emission + state * values, factors, top, values, sums)
             else:
                 shown = factors[top + state]
@@ -69,7 +69,7 @@ def _bound_tree(
     log_scale = 0.0
     for slot in range(end - 1, first - 1, -1):
         own, states, table = graph.state_at[slot], graph.states[slot], graph.table_at[slot]
-        sums = graph.hidden[slot] > 0 or codes[graph.column[slot]] == MISSING
+        sums = graph.latent[slot] > 0 or codes[graph.column[slot]] == MISSING
         if graph.parent[slot] < 0:
             log_scale += np.log(_combine(tables, table, beliefs, own, states, sums))
             continue
@@ -105,7 +105,7 @@ def _complete_tree(
         state = _likeliest(tables, table + row * states, beliefs, graph.state_at[slot], states)
         chosen[slot - first] = state
         if filled[column] == FREE:
-            if graph.hidden[slot]:
+            if graph.latent[slot]:
                 values = values_of(graph, column)
                 emission = table + parent_states(graph, node, slot) * states + state * values
                 state = _likeliest(tables, emission, factors, first_value(graph, column), values)
@@ -119,7 +119,7 @@ def bound_rows(
     deciders: Ints,
     peaks: Floats,
     bits: Words2D,
-    gaps: Words2D,
+    missing: Words2D,
     codes: Int16s2D,
     filled: Writable[Int16s2D],
     bounds: Writable[Floats],
@@ -133,8 +133,8 @@ def bound_rows(
     root, count = len(graph.kind) - 1, len(codes)
     possible = np.empty((root + 1, words_for(count)), np.uint64)
     live = np.empty((root + 3, words_for(count)), np.uint64)
-    planes, gap_planes = all_planes(bits), all_planes(gaps)
-    find_possible(graph, arrays.support, tables, 0, root, planes, gap_planes, count, possible)
+    planes, missing_planes = all_planes(bits), all_planes(missing)
+    find_possible(graph, arrays.support, tables, 0, root, planes, missing_planes, count, possible)
     find_live(graph, tables, 0, root, possible, live, live[-1])
     values, best, reached = np.empty(root + 1), np.empty(root + 1, np.int64), np.full(root + 1, -1)
     factors, beliefs = np.empty(len(peaks)), np.empty(arrays.most_states)

@@ -60,7 +60,7 @@ def finish_mix(tops: np.ndarray, masses: np.ndarray, out: np.ndarray) -> None:
         out[row] = tops[row]
 
 
-class _Room(NamedTuple):
+class _ScoringScratch(NamedTuple):
     """What scoring a block of rows works in."""
 
     planes: np.ndarray
@@ -83,7 +83,7 @@ def _total_paths(
     first: int,
     root: int,
     bits: np.ndarray,
-    room: _Room,
+    room: _ScoringScratch,
     scores: np.ndarray,
 ) -> None:
     """Write the total of `entries` along each row's path through one part."""
@@ -149,7 +149,7 @@ def score_complete(
     span = 0
     for part in range(len(parts)):
         span = max(span, parts[part, 1] - parts[part, 0] + 2)
-    room = _Room(
+    room = _ScoringScratch(
         all_planes(bits), empty_planes(bits, count), np.empty((span, words), np.uint64),
         np.empty((span, words), np.uint64), np.zeros(words, np.uint64), np.empty(count, np.int64),
         aligned(64 * words, np.float64), np.empty((2, 64), np.int64),

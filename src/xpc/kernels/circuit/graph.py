@@ -42,7 +42,7 @@ class Graph(NamedTuple):
     leaf_start: Ints  # by node, one more: the number of LEAF nodes before it
     column: Ints  # by slot
     parent: Ints  # by slot: a position within the tree, or -1
-    hidden: Ints  # by slot: the number of hidden states, or 0 if the states are the values
+    latent: Ints  # by slot: the number of hidden states, or 0 if the states are the values
     states: Ints  # by slot
     state_at: Ints  # by slot: the states of the tree's slots before it
     table_at: Ints  # by slot: its first parameter
@@ -119,21 +119,21 @@ def index_graph(
             groups += 1
         tree_states = 0
         for slot in range(first_slot, first_slot + slots):
-            column, parent, hidden = graph.column[slot], graph.parent[slot], graph.hidden[slot]
+            column, parent, latent = graph.column[slot], graph.parent[slot], graph.latent[slot]
             if column < 0 or column >= len(graph.plane_start) - 1:
                 return 4, node, 0, 0
             if parent < -1 or parent >= slot - first_slot:
                 return 5, node, 0, 0
-            if hidden < 0 or hidden > MAX_STATES:
+            if latent < 0 or latent > MAX_STATES:
                 return 6, node, 0, 0
             values = values_of(graph, column)
             rows = 1 if parent < 0 else states[first_slot + parent]
-            states[slot] = hidden if hidden else values
+            states[slot] = latent if latent else values
             state_at[slot], table_at[slot] = tree_states, parameters
             tree_states += states[slot]
-            parameters += rows * states[slot] + hidden * values
-            groups += rows + hidden
-            hides[node] |= hidden > 0
+            parameters += rows * states[slot] + latent * values
+            groups += rows + latent
+            hides[node] |= latent > 0
         most_states = max(most_states, tree_states)
     parameter_start[nodes] = parameters
     for node in range(nodes - 1):
@@ -153,7 +153,7 @@ def list_groups(graph: Graph, groups: int) -> np.ndarray:
             group += 1
         for slot in range(graph.slot_start[node], graph.slot_start[node + 1]):
             rows = parent_states(graph, node, slot)
-            for row in range(rows + graph.hidden[slot]):
+            for row in range(rows + graph.latent[slot]):
                 size = graph.states[slot] if row < rows else values_of(graph, graph.column[slot])
                 starts[group + 1] = starts[group] + size
                 group += 1
@@ -189,7 +189,7 @@ def find_support(graph: Graph, probabilities: Floats) -> tuple[np.ndarray, ...]:
         for slot in range(graph.slot_start[node], graph.slot_start[node + 1]):
             values, table = values_of(graph, graph.column[slot]), graph.table_at[slot]
             rows = parent_states(graph, node, slot)
-            if graph.hidden[slot]:
+            if graph.latent[slot]:
                 table, rows = table + rows * graph.states[slot], graph.states[slot]
             end = allowed_start[limits]
             for value in range(values):

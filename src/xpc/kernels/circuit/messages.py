@@ -34,7 +34,7 @@ class Evidence(NamedTuple):
     """What is known of some rows."""
 
     planes: np.ndarray
-    gap_planes: np.ndarray  # empty if every cell is observed
+    missing_planes: np.ndarray  # empty if every cell is observed
     rows: np.ndarray  # the row of the block that each position of the planes holds
     soft: np.ndarray  # (rows of the block or 1, values of all columns) factors, or empty
 
@@ -45,7 +45,7 @@ def _observe(
 ) -> None:
     """Write the factor of each value of a column, for the rows from position `at`."""
     word, shift = at >> 6, np.uint64(at & 63)
-    gap = evidence.gap_planes[word, column] if len(evidence.gap_planes) else NONE
+    gap = evidence.missing_planes[word, column] if len(evidence.missing_planes) else NONE
     planes, others = evidence.planes[word, low:high], NONE
     for plane in range(len(planes)):
         others |= planes[plane]
@@ -87,10 +87,10 @@ def collect(
     Afterwards a belief is proportional to the probability of the evidence below it.
     """
     first, end = graph.slot_start[node], graph.slot_start[node + 1]
-    columns, parents, hiddens = (
+    columns, parents, latents = (
         graph.column[first:end],
         graph.parent[first:end],
-        graph.hidden[first:end],
+        graph.latent[first:end],
     )
     sizes, state_at, table_at = (
         graph.states[first:end],
@@ -101,21 +101,25 @@ def collect(
     for slot in range(len(columns)):
         column, own = np.uint64(columns[slot]), state_at[slot] * LANES
         low, high = graph.plane_start[column], graph.plane_start[column + ONE]
-        hidden, values = hiddens[slot], high - low + 1
+        latent, values = latents[slot], high - low + 1
         rows = 1 if parents[slot] < 0 else sizes[np.uint64(parents[slot])]
-        emission = table_at[slot] + rows * hidden
+        emission = table_at[slot] + rows * latent
         if values == 2 and not (is_soft or maximise):
             # A binary cell selects a state's factor: of a 0, of a 1, or of either.
-            gaps = evidence.gap_planes[word, column] >> shift if len(evidence.gap_planes) else NONE
+            missing = (
+                evidence.missing_planes[word, column] >> shift
+                if len(evidence.missing_planes)
+                else NONE
+            )
             ones = evidence.planes[word, np.uint64(low)] >> shift
-            for state in range(hidden):
+            for state in range(latent):
                 cell = np.uint64(emission + 2 * state)
                 shown = where(ones, splat(tables[cell + ONE]), tables[cell])
                 either = tables[cell] + tables[cell + ONE]
-                store(beliefs, own + state * LANES, where(~gaps, shown, either))
-            if not hidden:
+                store(beliefs, own + state * LANES, where(~missing, shown, either))
+            if not latent:
                 store(beliefs, own, where(~ones, splat(1.0), 0.0))
-                store(beliefs, own + LANES, where(ones | gaps, splat(1.0), 0.0))
+                store(beliefs, own + LANES, where(ones | missing, splat(1.0), 0.0))
             continue
         _observe(
             evidence,
@@ -123,10 +127,10 @@ def collect(
             columns[slot],
             low,
             high,
-            scratch if hidden else beliefs,
-            0 if hidden else own,
+            scratch if latent else beliefs,
+            0 if latent else own,
         )
-        for state in range(hidden):
+        for state in range(latent):
             shown = _combine(tables, emission + state * values, scratch, 0, values, maximise)
             store(beliefs, own + state * LANES, shown)
     mass, doublings = splat(1.0), splat(0.0)
@@ -235,7 +239,7 @@ def distribute(
             tables, table, rows, states, sources, above, beliefs, own, ratios, counts, counts_at
         )
         shown, shown_at = beliefs, own
-        if graph.hidden[slot]:
+        if graph.latent[slot]:
             low, emission = graph.plane_start[column], table + rows * states
             _observe(evidence, at, column, low, low + values - 1, scratch, 0)
             _share_out(
@@ -252,17 +256,17 @@ def distribute(
                 counts_at,
             )
             shown, shown_at = scratch, 0
-        if len(marginals) == 0 or len(evidence.gap_planes) == 0:
+        if len(marginals) == 0 or len(evidence.missing_planes) == 0:
             continue
         # Only gaps are added to: an observed cell's posterior is known without a pass.
-        gaps = evidence.gap_planes[at >> 6, column] >> np.uint64(at & 63) & ALL_LANES
+        missing = evidence.missing_planes[at >> 6, column] >> np.uint64(at & 63) & ALL_LANES
         top = first_value(graph, column)
-        for value in range(values if in_place and gaps else 0):
+        for value in range(values if in_place and missing else 0):
             line = marginals[top + value]
             store(line, at, load(line, at) + load(shown, shown_at + value * LANES))
-        while gaps and not in_place:
-            lane = lowest_bit(gaps)
-            gaps &= gaps - ONE
+        while missing and not in_place:
+            lane = lowest_bit(missing)
+            missing &= missing - ONE
             row, source = np.uint64(evidence.rows[at + lane]), shown_at + lane
             if values == 2:
                 marginals[np.uint64(top), row] += shown[np.uint64(source)]
@@ -318,7 +322,7 @@ def assign(
             chance = -1.0 if maximise else uniform(keys[rows[lane]], 2 * slot)
             state = _pick(tables, row, beliefs, own + lane, states, chance)
             chosen[slot - first, lane] = codes[rows[lane], column] = state
-        if graph.hidden[slot]:
+        if graph.latent[slot]:
             low, values = graph.plane_start[column], values_of(graph, column)
             emission = table + parent_states(graph, node, slot) * states
             _observe(evidence, at, column, low, low + values - 1, scratch, 0)

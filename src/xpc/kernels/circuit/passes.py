@@ -56,11 +56,11 @@ class Arrays(NamedTuple):
     most_states: int
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     """Some rows, and the room to evaluate trees on them."""
 
     bits: np.ndarray
-    gaps: np.ndarray
+    missing: np.ndarray
     whole: Evidence  # of every row
     gathered: Evidence  # room for the rows that reach one tree
     tree_values: np.ndarray  # by position in the evidence of one tree
@@ -69,15 +69,20 @@ class Block(NamedTuple):
 
 
 @helper
-def _open_block(bits: np.ndarray, gaps: np.ndarray, soft: np.ndarray, most_states: int) -> Block:
+def _open_block(
+    bits: np.ndarray, missing: np.ndarray, soft: np.ndarray, most_states: int
+) -> RowBlock:
     count, words = len(bits), words_for(len(bits))
-    whole = Evidence(all_planes(bits), all_planes(gaps), np.arange(count), soft)
+    whole = Evidence(all_planes(bits), all_planes(missing), np.arange(count), soft)
     gathered = Evidence(
-        empty_planes(bits, count), empty_planes(gaps, len(gaps)), np.arange(count), soft
+        empty_planes(bits, count),
+        empty_planes(missing, len(missing)),
+        np.arange(count),
+        soft,
     )
-    return Block(
+    return RowBlock(
         bits,
-        gaps,
+        missing,
         whole,
         gathered,
         aligned(words * 64, np.float64),
@@ -92,13 +97,13 @@ def _lanes_of(mask: np.ndarray, at: int) -> np.uint64:
 
 
 @helper
-def _gather(block: Block, mask: np.ndarray) -> Evidence:
+def _gather(block: RowBlock, mask: np.ndarray) -> Evidence:
     room = block.gathered
     rows = room.rows[: list_rows(mask, room.rows)]
     gather_planes(block.bits, rows, room.planes)
-    if len(block.gaps):
-        gather_planes(block.gaps, rows, room.gap_planes)
-    return Evidence(room.planes, room.gap_planes, rows, room.soft)
+    if len(block.missing):
+        gather_planes(block.missing, rows, room.missing_planes)
+    return Evidence(room.planes, room.missing_planes, rows, room.soft)
 
 
 @loop
@@ -149,7 +154,7 @@ def _ascend(
     arrays: Arrays,
     first: int,
     root: int,
-    block: Block,
+    block: RowBlock,
     leaves: np.ndarray,
     maximise: bool,
     values: np.ndarray,
@@ -158,7 +163,7 @@ def _ascend(
     masks = np.empty((2, root - first + 3, len(whole.planes)), np.uint64)
     tables, count = arrays.probabilities, len(block.bits)
     find_possible(
-        graph, arrays.support, tables, first, root, whole.planes, whole.gap_planes, count,
+        graph, arrays.support, tables, first, root, whole.planes, whole.missing_planes, count,
         masks[0],
     )  # fmt: skip
     find_live(graph, tables, first, root, masks[0], masks[1], masks[1, -1])
@@ -179,7 +184,7 @@ def _ascend(
         rows = len(evidence.rows)
         if is_binary and rows:
             score_binary_tree(
-                graph, tables, node, evidence.planes, evidence.gap_planes, rows, found
+                graph, tables, node, evidence.planes, evidence.missing_planes, rows, found
             )
         for at in range(0, 0 if is_binary else rows, LANES):
             if not in_place or _lanes_of(live, at):
@@ -198,7 +203,7 @@ def score_rows(
     parts: Ints2D,
     log_weights: Floats,
     bits: Words2D,
-    gaps: Words2D,
+    missing: Words2D,
     soft: Floats2D,
     leaves: Writable[Floats2D],
     maximise: bool,
@@ -210,7 +215,7 @@ def score_rows(
     `values` is (nodes of the longest part, rows padded to whole words). It is left with the logs
     of the last part's nodes, -inf where a row does not reach one, for a pass down.
     """
-    block = _open_block(bits, gaps, soft, arrays.most_states)
+    block = _open_block(bits, missing, soft, arrays.most_states)
     tops, masses = np.full(values.shape[1], FLOOR), np.zeros(values.shape[1])
     for part in range(len(parts)):
         first, root = parts[part, 0], parts[part, 1]
@@ -225,7 +230,7 @@ def spread_flows(
     first: int,
     root: int,
     bits: Words2D,
-    gaps: Words2D,
+    missing: Words2D,
     soft: Floats2D,
     leaves: Writable[Floats2D],
     weights: Floats,
@@ -241,7 +246,10 @@ def spread_flows(
     """
     graph, tables = arrays.graph, arrays.probabilities
     span, width = root - first + 1, values.shape[1]
-    block, live = _open_block(bits, gaps, soft, arrays.most_states), np.empty(width >> 6, np.uint64)
+    block, live = (
+        _open_block(bits, missing, soft, arrays.most_states),
+        np.empty(width >> 6, np.uint64),
+    )
     flows, counts_at = values[span:], graph.parameter_start[first]
     flows[:] = 0.0
     entering, ratios = aligned(LANES, np.float64), aligned(MAX_STATES * LANES, np.float64)
@@ -284,10 +292,12 @@ def _show_observed(
     for value in range(high - low + 1):
         line = marginals[low + column + value]
         for at in range(0, len(line), LANES):
-            gaps = evidence.gap_planes[at >> 6, column] if len(evidence.gap_planes) else NONE
-            seen = value_mask(evidence.planes, at >> 6, low, high, value) & ~gaps
+            missing = (
+                evidence.missing_planes[at >> 6, column] if len(evidence.missing_planes) else NONE
+            )
+            seen = value_mask(evidence.planes, at >> 6, low, high, value) & ~missing
             shift = np.uint64(at & 63)
-            inferred = where(gaps >> shift, load(line, at), 0.0)
+            inferred = where(missing >> shift, load(line, at), 0.0)
             store(line, at, inferred + where(seen >> shift, load(weights, at), 0.0))
 
 
@@ -320,7 +330,7 @@ def _pass_flows(
 def choose_codes(
     arrays: Arrays,
     bits: Words2D,
-    gaps: Words2D,
+    missing: Words2D,
     soft: Floats2D,
     leaves: Writable[Floats2D],
     maximise: bool,
@@ -336,7 +346,7 @@ def choose_codes(
     """
     graph, count, root = arrays.graph, len(bits), len(arrays.graph.kind) - 1
     known = 1 if alike else count
-    block = _open_block(bits, gaps, soft, arrays.most_states)
+    block = _open_block(bits, missing, soft, arrays.most_states)
     reached = np.zeros((root + 1, words_for(count)), np.uint64)
     rows = np.empty(count, np.int64)
     chosen = np.empty((arrays.most_states, LANES), np.int64)

@@ -20,7 +20,7 @@ def find_possible(
     first: int,
     root: int,
     planes: np.ndarray,
-    gap_planes: np.ndarray,
+    missing_planes: np.ndarray,
     count: int,
     possible: np.ndarray,
 ) -> None:
@@ -39,7 +39,7 @@ def find_possible(
             is_bit = high - low == end - start == 1
             flip = ALL if is_bit and support.allowed[start] == 0 else NONE
             for word in range(words):
-                met = gap_planes[word, np.uint64(column)] if len(gap_planes) else NONE
+                met = missing_planes[word, np.uint64(column)] if len(missing_planes) else NONE
                 if is_bit:
                     met |= planes[word, np.uint64(low)] ^ flip
                 elif own[word]:

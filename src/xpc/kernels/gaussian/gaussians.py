@@ -86,7 +86,7 @@ def _add_group(
         for row in range(pair, min(pair + 2, rows[1])):
             density, at = load(found, (row - pair) * LANES), row * logs.shape[1] + group * LANES
             if 0 < observed[row] < size:
-                density = density + _gain_of_gaps(
+                density = density + _gain_of_missing(
                     own, offsets[row], orders[row], observed[row], room
                 )
             if observed[row]:
@@ -94,7 +94,7 @@ def _add_group(
 
 
 @inlined
-def _gain_of_gaps(
+def _gain_of_missing(
     own: np.ndarray, offsets: np.ndarray, order: np.ndarray, seen: int, room: np.ndarray
 ) -> Any:
     """The log of the integral over the gaps, less the log-density with them at 0."""
@@ -136,12 +136,12 @@ def _condition(
     `factor` gets a lower triangle F such that F'F is the covariance of the gaps.
     """
     seen = _part_columns(row, order)
-    gaps = len(row) - seen
+    missing = len(row) - seen
     for column in range(len(row)):
         filled[column] = row[column] - mean[column] if row[column] == row[column] else 0.0
     # The last line of `factor` is spare: it takes the pull of the observed, solved forward.
     pulls = factor[-1]
-    for a in range(gaps):
+    for a in range(missing):
         line, pull = precision[order[seen + a]], 0.0
         for column in range(len(row)):
             pull += line[column] * filled[column]
@@ -152,7 +152,7 @@ def _condition(
             factor[a, b] = rest * factor[b, b] if b < a else 1 / np.sqrt(rest)
             pull -= factor[a, b] * pulls[b] if b < a else 0.0
         pulls[a] = pull * factor[a, a]
-    for a in range(gaps):
+    for a in range(missing):
         for b in range(a):
             rest = 0.0
             for c in range(b, a):

@@ -20,7 +20,7 @@ _COVARIANCE_ROWS, _LABEL_ROWS = 8.0, 1.0
 _AXIS, _SLANT, _DISTANCE, _LABEL = 0, 1, 2, 3
 
 
-class Cells(NamedTuple):
+class SplitRows(NamedTuple):
     """Rows in random order. Numbers have no gaps, and their blocks are runs of columns."""
 
     numbers: Floats2D  # (rows, columns with a lattice)
@@ -28,19 +28,19 @@ class Cells(NamedTuple):
     entries: Int32s2D  # (rows, columns with a table worth splitting); -1 for a gap
     is_ordered: Flags  # by column of `entries`
     is_fixed: Flags  # another column decides it, so a component may hold one value only
-    guides: Ints2D  # by column of `entries`: some of `_Split.guide` to draw among
+    guides: Ints2D  # by column of `entries`: some of `_GaussianSplit.guide` to draw among
     n_entries: int
     weights: Floats
 
 
-class _Split(NamedTuple):
+class _GaussianSplit(NamedTuple):
     kind: int
     column: int
     guide: int  # of a label's score: a number, then a column of entries; -1 for its own order
     key: int
 
 
-class _Room(NamedTuple):
+class _SplitScratch(NamedTuple):
     x: np.ndarray  # (block, sample) standardised numbers
     shares: np.ndarray  # (2, sample) weights: of the node, and of the upper side
     weighted: np.ndarray
@@ -52,7 +52,7 @@ class _Room(NamedTuple):
 
 
 @loop
-def _measure(room: _Room, size: int, count: int, side: int) -> None:
+def _measure(room: _SplitScratch, size: int, count: int, side: int) -> None:
     x, weighted, moments = room.x, room.weighted, room.moments[side]
     for a in range(size + 1):
         for at in range(count + -count % LANES):
@@ -67,15 +67,15 @@ def _measure(room: _Room, size: int, count: int, side: int) -> None:
 
 
 @loop
-def _side_cost(room: _Room, size: int, of_node: float, of_upper: float) -> float:
+def _side_cost(room: _SplitScratch, size: int, of_node: float, of_upper: float) -> float:
     """Half the log-determinant of a side's covariance, for each of its rows."""
     node, upper, factor = room.moments[0], room.moments[1], room.moments[2]
     rows, cost = of_node * node[size, size] + of_upper * upper[size, size], 1.0
-    lean = _COVARIANCE_ROWS / node[size, size]
+    shrinkage = _COVARIANCE_ROWS / node[size, size]
     for a in range(size):
         factor[size, a] = of_node * node[size, a] + of_upper * upper[size, a]
         for b in range(a + 1):
-            rest = (of_node + lean) * node[a, b] + of_upper * upper[a, b]
+            rest = (of_node + shrinkage) * node[a, b] + of_upper * upper[a, b]
             rest = (rest - factor[size, a] * factor[size, b] / rows) / (rows + _COVARIANCE_ROWS)
             rest += (a == b) / room.scales[1, a] ** 2
             for c in range(b):
@@ -86,7 +86,9 @@ def _side_cost(room: _Room, size: int, of_node: float, of_upper: float) -> float
 
 
 @loop
-def _open_node(cells: Cells, rows: np.ndarray, first: int, size: int, room: _Room) -> None:
+def _open_node(
+    cells: SplitRows, rows: np.ndarray, first: int, size: int, room: _SplitScratch
+) -> None:
     mass = 0.0
     for at in range(room.shares.shape[1]):
         room.shares[0, at] = room.shares[1, at] = 0.0
@@ -109,7 +111,7 @@ def _open_node(cells: Cells, rows: np.ndarray, first: int, size: int, room: _Roo
 
 
 @loop
-def _aim(room: _Room, size: int, kind: int, column: int, key: int) -> None:
+def _aim(room: _SplitScratch, size: int, kind: int, column: int, key: int) -> None:
     """Draw the direction of a split among the numbers."""
     node, direction, turned = room.moments[0], room.directions[0], room.weighted
     for a in range(size):
@@ -131,7 +133,13 @@ def _aim(room: _Room, size: int, kind: int, column: int, key: int) -> None:
 
 @loop
 def _features(
-    cells: Cells, rows: np.ndarray, first: int, size: int, split: _Split, best: int, room: _Room
+    cells: SplitRows,
+    rows: np.ndarray,
+    first: int,
+    size: int,
+    split: _GaussianSplit,
+    best: int,
+    room: _SplitScratch,
 ) -> None:
     features, sums, masses = room.features, room.tallies[2], room.tallies[3]
     for at, row in enumerate(rows if split.kind != _LABEL else rows[:0]):
@@ -159,7 +167,9 @@ def _features(
 
 
 @loop
-def _divide(cells: Cells, rows: np.ndarray, split: _Split, features: np.ndarray) -> float:
+def _divide(
+    cells: SplitRows, rows: np.ndarray, split: _GaussianSplit, features: np.ndarray
+) -> float:
     """Turn the features into 1 for the upper side and 0 for the lower; return the upper's weight.
 
     A gap goes either way, in proportion.
@@ -184,14 +194,16 @@ def _divide(cells: Cells, rows: np.ndarray, split: _Split, features: np.ndarray)
         upper += cells.weights[row] * (features[at] > threshold)
     share, upper = upper / mass, 0.0
     for at, row in enumerate(rows):
-        is_gap = features[at] != features[at]
-        features[at] = uniform(split.key, row) < share if is_gap else features[at] > threshold
+        is_missing = features[at] != features[at]
+        features[at] = uniform(split.key, row) < share if is_missing else features[at] > threshold
         upper += cells.weights[row] * features[at]
     return upper
 
 
 @loop
-def _gain(cells: Cells, rows: np.ndarray, size: int, used: np.ndarray, room: _Room) -> float:
+def _gain(
+    cells: SplitRows, rows: np.ndarray, size: int, used: np.ndarray, room: _SplitScratch
+) -> float:
     """The log-likelihood gained by the division in `features`. Labels are judged left out."""
     node, upper = room.tallies[0], room.tallies[1]
     for at, row in enumerate(rows):
@@ -216,14 +228,14 @@ def _gain(cells: Cells, rows: np.ndarray, size: int, used: np.ndarray, room: _Ro
 
 @helper
 def _best_split(
-    cells: Cells,
+    cells: SplitRows,
     rows: np.ndarray,
     first: int,
     size: int,
     least: float,
     state: np.ndarray,
-    room: _Room,
-) -> _Split:
+    room: _SplitScratch,
+) -> _GaussianSplit:
     """Each side must have the share `least`, unless the split is on a fixed column."""
     numbers, labels = cells.numbers.shape[1], cells.entries.shape[1]
     _open_node(cells, rows, first, size, room)
@@ -238,7 +250,7 @@ def _best_split(
     others = 6 * (size > 1)
     choices = np.arange(labels + size + others)
     shuffle_front(state, choices, len(choices))
-    best, best_gain, mass = _Split(-1, 0, 0, 0), -np.inf, room.moments[0, size, size]
+    best, best_gain, mass = _GaussianSplit(-1, 0, 0, 0), -np.inf, room.moments[0, size, size]
     for tried, choice in enumerate(choices):
         is_forced = choice < labels and cells.is_fixed[choice]
         if not is_forced and (tried >= _CANDIDATES or least > 0.5):
@@ -247,11 +259,11 @@ def _best_split(
         if choice < labels:
             guide = numbers + choice if is_forced else cells.guides[choice, guide]
             is_cut = cells.is_ordered[choice] and key % 2 != 0
-            split = _Split(_LABEL, choice, -1 if is_cut else guide, key)
+            split = _GaussianSplit(_LABEL, choice, -1 if is_cut else guide, key)
         elif choice < labels + size:
-            split = _Split(_AXIS, choice - labels, 0, key)
+            split = _GaussianSplit(_AXIS, choice - labels, 0, key)
         else:
-            split = _Split(_SLANT + choice % 2, key % size, 0, key)
+            split = _GaussianSplit(_SLANT + choice % 2, key % size, 0, key)
         if split.kind != _LABEL:
             _aim(room, size, split.kind, split.column, key)
         _features(cells, rows, first, size, split, 0, room)
@@ -270,7 +282,7 @@ def _best_split(
 
 @kernel
 def grow_splits(
-    cells: Cells, leaf_rows: float, most: int, seed: int
+    cells: SplitRows, leaf_rows: float, most: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each node's first child, which its sibling follows, or 0; and each row's node.
 
@@ -278,7 +290,7 @@ def grow_splits(
     """
     count, widest = len(cells.weights), cells.numbers.shape[1] + 1
     widest = min(widest, 32)
-    room = _Room(
+    room = _SplitScratch(
         np.zeros((widest, _SAMPLE)), np.zeros((2, _SAMPLE)), np.zeros(_SAMPLE),
         np.zeros((3, widest, widest)), np.ones((2, widest)), np.zeros((2, widest)),
         np.zeros((4, cells.n_entries + 1)), np.zeros(count),

@@ -62,7 +62,9 @@ class Rows:
     """A packed table."""
 
     bits: np.ndarray  # (rows, words) uint64
-    gaps: np.ndarray | None  # (rows, words) uint64, a bit a column; None if every cell is observed
+    missing: (
+        np.ndarray | None
+    )  # (rows, words) uint64, a bit a column; None if every cell is observed
     cardinalities: np.ndarray  # (columns,) int64
     detail: Detail | None = None
 
@@ -71,17 +73,17 @@ class Rows:
 
     def take(self, which: Any) -> "Rows":
         """The rows at a slice, positions or mask."""
-        gaps = None if self.gaps is None else _take(self.gaps, which)
+        missing = None if self.missing is None else _take(self.missing, which)
         detail = self.detail and self.detail.take(which)
-        return _rows(_take(self.bits, which), gaps, self.cardinalities, detail)
+        return _rows(_take(self.bits, which), missing, self.cardinalities, detail)
 
     def incomplete(self) -> np.ndarray:
         """A mask of the rows that have an unobserved cell."""
-        return np.zeros(len(self), bool) if self.gaps is None else self.gaps.max(axis=1) > 0
+        return np.zeros(len(self), bool) if self.missing is None else self.missing.max(axis=1) > 0
 
-    def columns_with_gaps(self) -> list[int]:
+    def incomplete_columns(self) -> list[int]:
         """The columns that have an unobserved cell."""
-        words = np.bitwise_or.reduce(self.gap_words(), axis=0).astype("<u8")
+        words = np.bitwise_or.reduce(self.missing_words(), axis=0).astype("<u8")
         return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little")).tolist()
 
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
@@ -93,42 +95,44 @@ class Rows:
         if self.detail is not None:
             fine = self.detail.fine
             return frozen(np.pad(fine, ((0, 0), (0, -fine.shape[1] % 4))).view(np.uint64))
-        return self.bits if self.gaps is None else frozen(np.hstack([self.bits, self.gaps]))
+        return self.bits if self.missing is None else frozen(np.hstack([self.bits, self.missing]))
 
     def coarse(self) -> "Rows":
         """The codes alone."""
         return replace(self, detail=None)
 
-    def gap_words(self) -> np.ndarray:
+    def missing_words(self) -> np.ndarray:
         """`gaps` as kernels take it: with no rows if there are none."""
-        return frozen(np.empty((0, 1), np.uint64)) if self.gaps is None else self.gaps
+        return frozen(np.empty((0, 1), np.uint64)) if self.missing is None else self.missing
 
     def codes(self) -> np.ndarray:
         """The (rows, columns) int16 codes, with MISSING where a cell is unobserved."""
         codes = np.zeros((len(self), len(self.cardinalities)), np.int16)
-        _unpack(self.bits, self.gap_words(), plane_starts(self.cardinalities), codes)
+        _unpack(self.bits, self.missing_words(), plane_starts(self.cardinalities), codes)
         return codes
 
 
 def concatenate_rows(parts: list[Rows]) -> Rows:
     """The rows of all the parts, which have the same columns."""
     columns = len(parts[0].cardinalities)
-    gaps = [_blank(len(part), columns) if part.gaps is None else part.gaps for part in parts]
+    missing = [
+        _blank(len(part), columns) if part.missing is None else part.missing for part in parts
+    ]
     bits = np.concatenate([part.bits for part in parts])
     details = [part.detail for part in parts if part.detail]
     detail = Detail(*map(np.concatenate, zip(*details, strict=True))) if details else None
-    return _rows(bits, np.concatenate(gaps), parts[0].cardinalities, detail)
+    return _rows(bits, np.concatenate(missing), parts[0].cardinalities, detail)
 
 
 def pack_codes(codes: np.ndarray, cardinalities: np.ndarray, detail: Detail | None = None) -> Rows:
     """Pack (rows, columns) codes, each MISSING or below its column's cardinality."""
     cardinalities = np.asarray(cardinalities, np.int64)
     starts = plane_starts(cardinalities)
-    bits, gaps = _blank(len(codes), starts[-1]), _blank(*codes.shape)
+    bits, missing = _blank(len(codes), starts[-1]), _blank(*codes.shape)
     fits = codes.shape[1] == len(cardinalities)
-    if not (fits and _pack_codes(frozen(codes, np.int16), starts, bits, gaps)):
+    if not (fits and _pack_codes(frozen(codes, np.int16), starts, bits, missing)):
         raise ValueError("the codes do not fit the columns")
-    return _rows(bits, gaps, cardinalities, detail)
+    return _rows(bits, missing, cardinalities, detail)
 
 
 def pack_binary(cells: np.ndarray, workers: Workers = SERIAL) -> Rows | None:
@@ -137,18 +141,18 @@ def pack_binary(cells: np.ndarray, workers: Workers = SERIAL) -> Rows | None:
     if cells.dtype in (np.bool_, np.int8):
         cells = cells.view(np.uint8)
     dtype = cells.dtype if cells.dtype in _PACKED_TYPES else np.dtype(np.float64)
-    bits, gaps = _blank(count, columns), _blank(count, columns)
-    step, any_gaps = max(1, _CELLS_PER_CALL // max(columns, 1)), False
+    bits, missing = _blank(count, columns), _blank(count, columns)
+    step, any_missing = max(1, _CELLS_PER_CALL // max(columns, 1)), False
 
     def pack(first: int) -> int:
         part = slice(first, first + step)
-        return _pack_binary(frozen(cells[part], dtype).ravel(), columns, bits[part], gaps[part])
+        return _pack_binary(frozen(cells[part], dtype).ravel(), columns, bits[part], missing[part])
 
-    for missing in workers.quiet().map(pack, range(0, count, step), "", cells.nbytes / 30):
-        if missing < 0:
+    for n_missing in workers.quiet().map(pack, range(0, count, step), "", cells.nbytes / 30):
+        if n_missing < 0:
             return None
-        any_gaps |= missing > 0
-    return _rows(bits, gaps if any_gaps else None, all_binary(columns))
+        any_missing |= n_missing > 0
+    return _rows(bits, missing if any_missing else None, all_binary(columns))
 
 
 def pack_row(cells: np.ndarray) -> np.ndarray | None:
@@ -164,14 +168,14 @@ def pack_sparse_binary(matrix: Any) -> Rows | None:
     """As `pack_binary`, for a SciPy sparse matrix, which is never made dense."""
     entries = matrix.tocoo(copy=True)
     entries.sum_duplicates()
-    is_one, is_gap = entries.data == 1, entries.data != entries.data
-    if not np.all(is_one | is_gap | (entries.data == 0)):
+    is_one, is_missing = entries.data == 1, entries.data != entries.data
+    if not np.all(is_one | is_missing | (entries.data == 0)):
         return None
-    bits, gaps = _blank(*matrix.shape), _blank(*matrix.shape)
-    for words, chosen in ((bits, is_one), (gaps, is_gap)):
+    bits, missing = _blank(*matrix.shape), _blank(*matrix.shape)
+    for words, chosen in ((bits, is_one), (missing, is_missing)):
         columns = entries.col[chosen].astype(np.uint64)
         np.bitwise_or.at(words, (entries.row[chosen], columns >> 6), ONE << (columns & 63))
-    return _rows(bits, gaps if is_gap.any() else None, all_binary(matrix.shape[1]))
+    return _rows(bits, missing if is_missing.any() else None, all_binary(matrix.shape[1]))
 
 
 @lru_cache(16)
@@ -192,11 +196,11 @@ def _blank(count: int, width: int) -> np.ndarray:
 
 def _rows(
     bits: np.ndarray,
-    gaps: np.ndarray | None,
+    missing: np.ndarray | None,
     cardinalities: np.ndarray,
     detail: Detail | None = None,
 ) -> Rows:
-    kept = frozen(gaps) if gaps is not None and gaps.any() else None
+    kept = frozen(missing) if missing is not None and missing.any() else None
     return Rows(frozen(bits), kept, frozen(cardinalities, np.int64), detail)
 
 
@@ -205,10 +209,10 @@ def _pack_binary(
     cells: Bytes | Float32s | Floats | Ints,
     columns: int,
     bits: Writable[Words2D],
-    gaps: Writable[Words2D],
+    missing: Writable[Words2D],
 ) -> int:
     """Return the number of NaN cells, or -1 at the first other value than 0 and 1."""
-    missing, words = 0, (len(cells) >> 6) + 1
+    n_missing, words = 0, (len(cells) >> 6) + 1
     flat = np.zeros((2, words + 1), np.uint64)
     for word in range(words):
         ones, others = NONE, (ONE << np.uint64(len(cells) & 63)) - ONE
@@ -222,13 +226,13 @@ def _pack_binary(
                 ones |= bit
             elif cell != cell:
                 flat[1, word] |= bit
-                missing += 1
+                n_missing += 1
             elif cell != 0:
                 return -1
         flat[0, word] = ones
-    for line in range(1 + (missing > 0)):
-        _cut_rows(flat[line], columns, gaps if line else bits)
-    return missing
+    for line in range(1 + (n_missing > 0)):
+        _cut_rows(flat[line], columns, missing if line else bits)
+    return n_missing
 
 
 @loop
@@ -244,7 +248,7 @@ def _cut_rows(flat: np.ndarray, columns: int, rows: np.ndarray) -> None:
 
 @kernel
 def _pack_codes(
-    codes: Int16s2D, starts: Ints, bits: Writable[Words2D], gaps: Writable[Words2D]
+    codes: Int16s2D, starts: Ints, bits: Writable[Words2D], missing: Writable[Words2D]
 ) -> bool:
     for row in range(codes.shape[0]):
         for column in range(codes.shape[1]):
@@ -253,14 +257,14 @@ def _pack_codes(
             if code < MISSING or plane >= starts[column + 1]:
                 return False
             if code == MISSING:
-                gaps[row, column >> 6] |= ONE << np.uint64(column & 63)
+                missing[row, column >> 6] |= ONE << np.uint64(column & 63)
             elif code > 0:
                 bits[row, plane >> 6] |= ONE << np.uint64(plane & 63)
     return True
 
 
 @kernel
-def _unpack(bits: Words2D, gaps: Words2D, starts: Ints, codes: Writable[Int16s2D]) -> None:
+def _unpack(bits: Words2D, missing: Words2D, starts: Ints, codes: Writable[Int16s2D]) -> None:
     owner = np.empty(starts[-1], np.int64)
     for column in range(len(starts) - 1):
         owner[starts[column] : starts[column + 1]] = column
@@ -271,9 +275,9 @@ def _unpack(bits: Words2D, gaps: Words2D, starts: Ints, codes: Writable[Int16s2D
                 plane = 64 * word + lowest_bit(remaining)
                 remaining &= remaining - ONE
                 codes[row, owner[plane]] = plane - starts[owner[plane]] + 1
-    for row in range(len(gaps)):
-        for word in range(gaps.shape[1]):
-            remaining = gaps[row, word]
+    for row in range(len(missing)):
+        for word in range(missing.shape[1]):
+            remaining = missing[row, word]
             while remaining:
                 codes[row, 64 * word + lowest_bit(remaining)] = MISSING
                 remaining &= remaining - ONE

@@ -33,7 +33,7 @@ C_LOG_C = frozen(_counts * np.log(np.maximum(_counts, 1)))
 _WEIGHT_DIGITS = 20
 
 
-class Pool(NamedTuple):
+class ColumnPool(NamedTuple):
     """The columns not yet taken, with their planes kept together for counting against one.
 
     If every column is binary, the columns left and the places keep the same order.
@@ -92,7 +92,7 @@ def _weight_digits(count: int, weights: np.ndarray) -> np.ndarray:
 
 @loop
 def _count_against(
-    planes: np.ndarray, stride: int, step: int, places: int, pool: Pool, out: np.ndarray
+    planes: np.ndarray, stride: int, step: int, places: int, pool: ColumnPool, out: np.ndarray
 ) -> None:
     """The weight of the rows that each plane shares with `pool.masks[0]`.
 
@@ -114,7 +114,7 @@ def _count_against(
 
 
 @loop
-def _add_rows_against(pool: Pool, is_mostly_set: bool, out: np.ndarray) -> None:
+def _add_rows_against(pool: ColumnPool, is_mostly_set: bool, out: np.ndarray) -> None:
     """As `_count_against` for the places in use, from the mask's rows or else from the others."""
     mask, flip, places = pool.masks[0], ~NONE if is_mostly_set else NONE, pool.size[0]
     for place in range(places):
@@ -134,7 +134,7 @@ def _add_rows_against(pool: Pool, is_mostly_set: bool, out: np.ndarray) -> None:
 
 @loop
 def _choose_places(
-    pool: Pool, plane_start: np.ndarray, columns: np.ndarray, table: np.ndarray
+    pool: ColumnPool, plane_start: np.ndarray, columns: np.ndarray, table: np.ndarray
 ) -> float:
     """Give a place to each plane that varies. Returns the sum of their rarer sides' shares."""
     places, rare, weight = 0, 0.0, pool.size[1]
@@ -168,7 +168,7 @@ def open_pool(
     plane_start: np.ndarray,
     columns: np.ndarray,
     table: np.ndarray,
-) -> Pool:
+) -> ColumnPool:
     """A pool of those of `columns` that vary in `bits[rows]`, whose `planes` these are."""
     (words, width), strips = planes.shape, -(-bits.shape[1] // STRIP)
     widest, listed = 1, 64 * min(words, MOST_WORDS) + 16
@@ -179,7 +179,7 @@ def open_pool(
     # The planes by place and the strips share their room, as only one of them is filled.
     room = aligned((64 * words + 1) * strips * STRIP, np.uint64)
     sums = aligned(16 * STRIP * strips, np.uint64)
-    pool = Pool(
+    pool = ColumnPool(
         planes, room[: words * width].reshape((width // LANES, words, LANES)),
         room.reshape((strips, 64 * words + 1, STRIP)), _weight_digits(len(rows), weights),
         wholes[0], wholes[1], np.empty(width, np.uint64), wholes[2],
@@ -195,7 +195,7 @@ def open_pool(
 
 @loop
 def _fill_pool(
-    pool: Pool,
+    pool: ColumnPool,
     bits: np.ndarray,
     rows: np.ndarray,
     plane_start: np.ndarray,
@@ -226,7 +226,7 @@ def _fill_pool(
 
 
 @loop
-def take_column(pool: Pool, low: int, high: int, counts: bool) -> None:
+def take_column(pool: ColumnPool, low: int, high: int, counts: bool) -> None:
     """Remove the column of planes `low` to `high`; if it `counts`, against those left."""
     words, totals, adds_rows = len(pool.source), pool.totals, pool.size[3]
     for plane in range(low, high):

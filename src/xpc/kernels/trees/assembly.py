@@ -9,7 +9,7 @@ from xpc.kernels.circuit.graph import PRODUCT, SUM, TREE
 from xpc.kernels.trees.regions import REMAINDER, Regions
 
 
-class _Draft(NamedTuple):
+class _GrowingCircuit(NamedTuple):
     nodes: np.ndarray  # rows of (kind, number of children or slots)
     children: np.ndarray
     slots: np.ndarray  # rows of (column, parent, hidden states)
@@ -19,27 +19,31 @@ class _Draft(NamedTuple):
 
 
 @loop
-def _add_node(draft: _Draft, kind: int, size: int) -> int:
+def _add_node(draft: _GrowingCircuit, kind: int, size: int) -> int:
     draft.nodes[draft.used[0], 0], draft.nodes[draft.used[0], 1] = kind, size
     draft.used[0] += 1
     return draft.used[4] + draft.used[0] - 1
 
 
 @loop
-def _add_child(draft: _Draft, child: int) -> None:
+def _add_child(draft: _GrowingCircuit, child: int) -> None:
     draft.children[draft.used[1]] = child
     draft.used[1] += 1
 
 
 @loop
-def _add_entry(draft: _Draft, count: float, is_open: bool) -> None:
+def _add_entry(draft: _GrowingCircuit, count: float, is_open: bool) -> None:
     draft.counts[draft.used[3]], draft.open_entries[draft.used[3]] = count, is_open
     draft.used[3] += 1
 
 
 @loop
 def _add_factors(
-    draft: _Draft, columns: np.ndarray, cells: np.ndarray, weights: np.ndarray, smoothed: bool
+    draft: _GrowingCircuit,
+    columns: np.ndarray,
+    cells: np.ndarray,
+    weights: np.ndarray,
+    smoothed: bool,
 ) -> int:
     """A product of Bernoullis over the rows of `cells`; unless smoothed, of indicators."""
     for at in range(len(columns)):
@@ -61,7 +65,7 @@ def assemble_regions(
     """Nodes, children, slots, counts and allowed entries, to follow one tree for each leaf."""
     size, length = regions.conjunction.shape
     most = 3 * size + (np.count_nonzero(regions.arity) << length)
-    draft = _Draft(
+    draft = _GrowingCircuit(
         np.empty((most, 2), np.int64),
         np.empty(2 * most, np.int64),
         np.empty((most * length, 3), np.int64),

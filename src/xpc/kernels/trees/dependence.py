@@ -4,7 +4,7 @@ import numpy as np
 
 from xpc._runtime.jit import helper, inlined, loop
 from xpc.kernels.rows.packing import ONE
-from xpc.kernels.rows.pairs import Pool, c_log_c, take_column
+from xpc.kernels.rows.pairs import ColumnPool, c_log_c, take_column
 from xpc.kernels.rows.planes import present
 from xpc.kernels.trees.observed_pairs import observed_information
 from xpc.kernels.vector.lanes import LANES, above, largest, load, log_or_more, maximum, splat
@@ -13,7 +13,7 @@ from xpc.kernels.vector.simd import lowest_bit
 
 @loop
 def _find_gains(
-    pool: Pool,
+    pool: ColumnPool,
     plane_start: np.ndarray,
     column: int,
     others: np.ndarray,
@@ -42,7 +42,7 @@ def _find_gains(
 
 @inlined
 def _pair_cells(
-    pool: Pool, low: int, high: int, first: int, end: int, zeros: int, table: np.ndarray
+    pool: ColumnPool, low: int, high: int, first: int, end: int, zeros: int, table: np.ndarray
 ) -> float:
     """The sum of c log c over a pair's table. Value 0 has no plane: its cells are what is left."""
     cells, totals = 0.0, pool.totals
@@ -66,7 +66,7 @@ def _pair_cells(
 
 @loop
 def _offer_binary_parent(
-    pool: Pool,
+    pool: ColumnPool,
     slot: int,
     column: int,
     ones: int,
@@ -130,7 +130,7 @@ def _first_largest(best: np.ndarray, count: int) -> int:
 
 @loop
 def _span_varying(
-    pool: Pool,
+    pool: ColumnPool,
     plane_start: np.ndarray,
     table: np.ndarray,
     gains: np.ndarray,
@@ -160,7 +160,7 @@ def _span_varying(
 
 @helper
 def span_columns(
-    pool: Pool,
+    pool: ColumnPool,
     plane_start: np.ndarray,
     columns: np.ndarray,
     table: np.ndarray,
@@ -183,7 +183,7 @@ def span_columns(
 
 @loop
 def add_information(
-    pool: Pool,
+    pool: ColumnPool,
     plane_start: np.ndarray,
     table: np.ndarray,
     scale: float,

@@ -3,12 +3,12 @@
 import numpy as np
 
 from xpc._runtime.jit import loop
-from xpc.kernels.rows.pairs import Pool, c_log_c
+from xpc.kernels.rows.pairs import ColumnPool, c_log_c
 
 
 @loop
 def observed_information(
-    pool: Pool, low: int, high: int, first: int, end: int, unit: float, table: np.ndarray
+    pool: ColumnPool, low: int, high: int, first: int, end: int, unit: float, table: np.ndarray
 ) -> float:
     """A cautious estimate for the column just taken and another. One row weighs `unit`."""
     gain, weight, rows, columns = 0.0, 0, 0, 0

@@ -52,7 +52,7 @@ class _Split(NamedTuple):
     cell_weights: np.ndarray
 
 
-class _Place(NamedTuple):
+class _RegionToSplit(NamedTuple):
     """A region to split, and the room for its children."""
 
     mask: np.ndarray
@@ -110,7 +110,7 @@ def grow_regions(
             continue
         # Each child of a split is two leaves of the region graph, and replaces its parent.
         most = min(growth.arity, (growth.max_regions - leaves + 1) // 2)
-        place = _Place(
+        place = _RegionToSplit(
             masks[region], allowed[region], ordering[depth[region] :], masks[size:], allowed[size:]
         )
         tries = _ROOT_DRAWS if region == 0 and len(ordering) == 0 else 1
@@ -152,7 +152,7 @@ def _best_split(
     sample: Sample,
     planes: np.ndarray,
     is_ordered: np.ndarray,
-    place: _Place,
+    place: _RegionToSplit,
     at_random: bool,
     most: int,
     tries: int,

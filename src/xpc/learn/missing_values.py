@@ -1,4 +1,4 @@
-"""Learning from rows that have gaps."""
+"""Learning from rows that have missing values."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,23 +17,23 @@ from xpc.learn.training import Training
 _MOST_FURTHER_DRAWS = 20_000
 
 
-def learn_with_gaps(
+def learn_with_missing(
     training: Training, learn: Callable[[Training], Circuit], workers: Workers
 ) -> Circuit:
-    """Learn a structure with gaps filled from a tree, then parameters by EM on the true rows."""
-    if training.rows.gaps is None or training.columns:  # leaves learn from gaps as they are
+    """Learn a structure from rows filled by a tree, then parameters by EM on the true rows."""
+    if training.rows.missing is None or training.columns:  # leaves learn from gaps as they are
         return learn(training)
     training = training.merged()
-    filled = fill_gaps(training, learn_base_tree(training, workers.quiet()), workers)
+    filled = fill_missing(training, learn_base_tree(training, workers.quiet()), workers)
     return converge(learn(filled), training, workers)
 
 
-def fill_gaps(training: Training, tree: Fragment, workers: Workers) -> Training:
+def fill_missing(training: Training, tree: Fragment, workers: Workers) -> Training:
     """The rows with each gap drawn from the tree's posterior.
 
     A heavy row is drawn many times: one draw for all its weight would invent a dependence.
     """
-    if training.rows.gaps is None:
+    if training.rows.missing is None:
         return training
     weights, sizes = training.row_weights, training.rows.cardinalities
     further = np.maximum(weights - 1, 0) * training.rows.incomplete()
