@@ -235,4 +235,4 @@ def test_a_process_that_holds_a_module_starts_no_helpers_to_wait_for_it(tmp_path
     code = "from xpc.kernels.__main__ import compile_modules; compile_modules(['rows.planes'])"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", code], env=environment, check=True, timeout=300)
-    assert [path.name for path in tmp_path.glob("*/*.done")] == ["planes.done"]
+    assert [path.name for path in tmp_path.glob("*/*.done")] == ["rows.planes.done"]
