@@ -93,14 +93,14 @@ def _row_count(size: Any, rows: int, method: str) -> int:
 
 
 def _share_of_candidates(table: Partitioned, size: int, method: str) -> float:
-    rows, room = table.measure(), sample_size(table)
-    wanted = min(rows, max(room, _CANDIDATES_PER_ROW * size))
+    rows, affordable = table.measure(), sample_size(table)
+    wanted = min(rows, max(affordable, _CANDIDATES_PER_ROW * size))
     if wanted < rows and method not in GENERAL_METHODS:
         raise InputError(
             f"method={method!r} needs all rows in memory, and takes at most {wanted:,} from files "
             "or partitions; use method='match'"
         )
-    if wanted > room and (cells := wanted * table.width) > MAX_POOL_CELLS:
+    if wanted > affordable and (cells := wanted * table.width) > MAX_POOL_CELLS:
         raise InputError(
             f"a coreset of this size needs {cells:,} cells of candidates in memory, and the "
             f"limit is {MAX_POOL_CELLS:,}; ask for fewer rows"
@@ -134,11 +134,11 @@ class StreamingCoreset:
         chunk = _gather(self._model, table.chunk)
         pool = chunk if self._pool is None else self._pool.join(chunk)
         if chunk.weight:
-            problem, room = _problem(self._model, pool), _STREAM_SLACK[self._method] * self.size
+            problem, capacity = _problem(self._model, pool), _STREAM_SLACK[self._method] * self.size
             if self._method == "match":
-                pool = pool.keep(problem, choose(problem, room, self._rng(), "match"))
+                pool = pool.keep(problem, choose(problem, capacity, self._rng(), "match"))
             else:
-                pool = pool.keep(problem, uniform(pool.weights, room, self._rng()))
+                pool = pool.keep(problem, uniform(pool.weights, capacity, self._rng()))
         self._pool, self.n_rows_seen_ = pool, pool.seen
         return self
 

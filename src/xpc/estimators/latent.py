@@ -1,4 +1,4 @@
-"""The learners whose hidden states are trained by EM."""
+"""The learners whose latent states are trained by EM."""
 
 from typing import Any, Self
 
@@ -54,12 +54,12 @@ class _LatentLearner(CircuitModel):
 
 
 class HCLT(_LatentLearner):
-    """A hidden Chow-Liu tree: each column shows a hidden state, and the states form the tree.
+    """A hidden Chow-Liu tree: each column shows a latent state, and the states form the tree.
 
     Parameters
     ----------
     n_hidden : int
-        The hidden states of each column, at most 256. Time and size grow with its square.
+        The latent states of each column, at most 256. Time and size grow with its square.
     max_iter : int
         The most passes of EM over the rows, in batches of 256. A pass has at most 100 batches.
     column_types, max_bins, handle_unknown, weight_type, random_state, n_jobs, verbose

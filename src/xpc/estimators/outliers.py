@@ -158,12 +158,12 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
         at, columns = at[order], columns[order]
         values, sources = np.full((4, len(at)), None), model.schema.sources(table)
         for j in np.unique(columns).tolist():
-            own, column = columns == j, model.schema.column(j)
-            chosen = take_rows(table.data, rows[at[own]])
+            in_column, column = columns == j, model.schema.column(j)
+            chosen = take_rows(table.data, rows[at[in_column]])
             cells = as_table(chosen).factorised(sources[j])
-            values[0, own] = as_objects(cells.distinct, cells.zone)[cells.index]
+            values[0, in_column] = as_objects(cells.distinct, cells.zone)[cells.index]
             with gathered_warnings():
-                values[1 : 4 if column.is_ordered else 2, own] = _expected(learner, chosen, j)
+                values[1 : 4 if column.is_ordered else 2, in_column] = _expected(learner, chosen, j)
         names = np.fromiter(model.schema.names, object)[columns]
         found = {
             "row": rows[at],
@@ -183,12 +183,12 @@ def _held_out_surprises(X: Any, tree: TableModel, rng: np.random.Generator) -> n
     schema, workers = with_detail(tree.learned, tree.encode(X).rows, None), tree.workers
     rows = tree.rules.with_learned(schema).encode(X, "missing", workers).rows
     found, halves = np.zeros(len(rows)), np.array_split(rng.permutation(len(rows)), 2)
-    for own, other in (halves, halves[::-1]) if len(rows) >= _ROWS_TO_HALVE else ():
+    for held_out, other in (halves, halves[::-1]) if len(rows) >= _ROWS_TO_HALVE else ():
         training = training_of(schema, rows.take(other), None)
         circuit = learn_auto(training, None, _FIRST_LOOK, rng, workers.quiet())[0]
         apart = learn_independent(training).circuit(schema.cardinalities)
-        found[own] = np.subtract(
-            *(log_likelihoods(c, rows.take(own), workers) for c in (apart, circuit))
+        found[held_out] = np.subtract(
+            *(log_likelihoods(c, rows.take(held_out), workers) for c in (apart, circuit))
         )
     return found
 
@@ -214,9 +214,9 @@ def _comparable_scores(model: TableModel, X: Any) -> np.ndarray:
     """A point mass beside densities would rank rows by the units of their columns."""
     scores, schema = score_samples(model, X), model.learned
     columns = range(0 if schema.is_binary else len(schema.names))
-    heights = {j: own for j in columns if (own := schema.column(j).spike_heights()).any()}
+    heights = {j: spikes for j in columns if (spikes := schema.column(j).spike_heights()).any()}
     if heights:
         with warnings.catch_warnings(action="ignore", category=XPCWarning):
             codes = model.encode(X).rows.codes()
-        scores += sum(np.append(own, 0)[codes[:, j]] for j, own in heights.items())
+        scores += sum(np.append(spikes, 0)[codes[:, j]] for j, spikes in heights.items())
     return scores

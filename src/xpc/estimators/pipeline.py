@@ -99,13 +99,13 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Wrapper):
         self.estimator, self.strategy, self.random_state = estimator, strategy, random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn the table, gaps and all."""
+        """Learn the table, missing values and all."""
         checks.choice("strategy", self.strategy, STRATEGIES)
         self._fit_rows(X, sample_weight)
         return self
 
     def transform(self, X: Any) -> Any:
-        """A copy of `X` without gaps, with just the training columns, in their training order."""
+        """A copy of `X` with missing values filled: the training columns, in training order."""
         model = self._learner()
         filled = model.impute(X, self.strategy, self.random_state, everywhere=True)
         if not hasattr(filled, "columns"):
@@ -151,7 +151,7 @@ class _Predictor(Wrapper):
 
 
 class CircuitRegressor(RegressorMixin, _Predictor):
-    """Predicts a number and its quantiles from a circuit over the features and it, gaps allowed.
+    """Predicts a number and its quantiles from a joint circuit. Features may be missing.
 
     Parameters
     ----------
@@ -176,7 +176,7 @@ class CircuitRegressor(RegressorMixin, _Predictor):
 
 
 class CircuitClassifier(ClassifierMixin, _Predictor):
-    """Predicts a label from a circuit over the features and the label, gaps allowed.
+    """Predicts a label from a circuit over the features and the label, missing values allowed.
 
     Parameters
     ----------
@@ -229,8 +229,8 @@ def _column_for_labels(schema: Schema, table: Table, classes: int) -> Label:
             f"the circuit has {len(schema.names)} columns; it needs one for each of X's "
             f"{table.shape[1]}, and one for y"
         )
-    if (room := schema.cardinalities[schema.index(lacking[-1])]) < classes:
-        raise InputError(f"y has {classes} classes, but column {lacking[-1]!r} has {room} values")
+    if (size := schema.cardinalities[schema.index(lacking[-1])]) < classes:
+        raise InputError(f"y has {classes} classes, but column {lacking[-1]!r} has {size} values")
     return lacking[-1]
 
 

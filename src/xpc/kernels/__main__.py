@@ -17,10 +17,10 @@ def kernels_of(name: str) -> list[Any]:
     """The entry points that a module defines."""
     module = import_module(f"xpc.kernels.{name}")
     return [
-        own
-        for own in vars(module).values()
-        if isinstance(getattr(own, "_cache", None), kernel_cache.KernelCache)
-        and own.__module__ == module.__name__
+        member
+        for member in vars(module).values()
+        if isinstance(getattr(member, "_cache", None), kernel_cache.KernelCache)
+        and member.__module__ == module.__name__
     ]
 
 

@@ -37,9 +37,9 @@ _NUMBERS = {bool: types.boolean, int: types.int64, float: types.float64}
 
 def signatures(function: Callable[..., Any]) -> list[tuple[Any, ...]]:
     """The Numba types that a function's annotations name."""
-    choices = [get_args(own) if get_origin(own) is Union else [own] for own in _hints(function)]
+    choices = [get_args(hint) if get_origin(hint) is Union else [hint] for hint in _hints(function)]
     return [
-        tuple(_numba_type(own[at % len(own)]) for own in choices)
+        tuple(_numba_type(options[at % len(options)]) for options in choices)
         for at in range(max(map(len, choices)))
     ]
 

@@ -114,9 +114,9 @@ def learn_auto(
         leaf.components for leaf in circuit.leaves if isinstance(leaf, GaussianMixture)
     ]:
         matched = match_pairs(
-            mixtures, shares[[bool(own.leaves) for own in fragments]], every, circuit
+            mixtures, shares[[bool(part.leaves) for part in fragments]], every, circuit
         )
-        circuit = circuit.with_leaves([GaussianMixture(own).shortened() for own in matched])
+        circuit = circuit.with_leaves([GaussianMixture(mixture).shortened() for mixture in matched])
     kept = zip(kinds, sizes, strict=True)
     return circuit, [{"kind": str(k), "members": n, "weight": weights[k]} for k, n in kept]
 
@@ -209,10 +209,10 @@ class _ModelSearch:
             self.rows.valid,
             _BASE_TREE_ROWS * np.array([kind == BASE_TREE for kind in kinds]),
         )
-        seen = valid.row_weights / valid.total_weight * valid.observations
+        row_counts = valid.row_weights / valid.total_weight * valid.observations
         # The base tree's head start is a row that it alone explains.
         likelihoods = np.column_stack([np.exp(logs - logs.max(axis=0)), np.eye(len(kinds))])
-        weights = _mixing_weights(likelihoods, np.append(seen, trust))
+        weights = _mixing_weights(likelihoods, np.append(row_counts, trust))
         return dict(zip(kinds, weights.tolist(), strict=True))
 
 
@@ -224,7 +224,7 @@ def _worth_keeping(weights: dict[Recipe, float]) -> list[Recipe]:
 
 
 def _mixing_weights(likelihoods: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """EM would stall where most rows say little, as among many gaps, so this is quasi-Newton."""
+    """EM would stall where most rows say little, as with many missing cells: use quasi-Newton."""
     shares, start = rows / rows.sum(), np.full(len(likelihoods), 1 / len(likelihoods))
 
     # At its least, the weights sum to 1 without a constraint.

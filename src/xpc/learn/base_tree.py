@@ -18,7 +18,7 @@ _PULLS = 4.0 ** np.arange(-1, 9)
 def learn_base_tree(
     training: Training, workers: Workers, work: float = CONVERGING_WORK
 ) -> Fragment:
-    """The tree of rows that may have gaps, with each table's smoothing chosen for it."""
+    """The tree of rows that may have missing values, with each table's smoothing chosen for it."""
     sizes, codes = training.rows.cardinalities, training.rows.codes().T + 1
     slots, codes = _shape(training, codes), np.ascontiguousarray(codes)
     tables, priors = [], []
@@ -35,7 +35,7 @@ def learn_base_tree(
         priors.append(np.tile(prior, len(pairs)))
     nodes = np.array([[TREE, len(slots)]])
     tree = Fragment(nodes, NO_CHILDREN, slots, np.concatenate(tables), np.concatenate(priors))
-    # Observed pairs alone would be biased where gaps depend on other columns.
+    # Observed pairs alone would be biased where missing values depend on other columns.
     return tree._replace(counts=converge(tree.circuit(sizes), training, workers, work).counts)
 
 

@@ -60,10 +60,10 @@ def anneal(
     best, best_score, misses = circuit, -np.inf, 0
     steps = workers.track(_batches(training, batches, rng), batches, "Learning")
     for step, (rows, weights) in enumerate(steps, 1):
-        seen = np.zeros(len(counts))
-        add_expected_counts(arrays, 0, structure.root, rows, weights, seen)
+        expected = np.zeros(len(counts))
+        add_expected_counts(arrays, 0, structure.root, rows, weights, expected)
         rate = _FIRST_RATE * (_LAST_RATE / _FIRST_RATE) ** (step / batches)
-        counts = frozen(counts + rate * (seen - counts))
+        counts = frozen(counts + rate * (expected - counts))
         probabilities = frozen(normalise(structure.group_start, counts, prior, prior))
         arrays = arrays._replace(probabilities=probabilities)
         if has_sums:  # trees read no logs

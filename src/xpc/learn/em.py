@@ -41,7 +41,7 @@ def mean_score(circuit: Circuit, rows: Training, workers: Workers = SERIAL) -> f
 def converge(
     circuit: Circuit, training: Training, workers: Workers, work: float = CONVERGING_WORK
 ) -> Circuit:
-    """EM on the rows that have gaps, in cycles of two steps and a leap along their curve.
+    """EM on the rows that have missing values, in cycles of two steps and a leap along their curve.
 
     Plain EM moves by the observed share of the way in each step, which is slow where most cells
     are missing. The leap is SQUAREM (Varadhan and Roland, 2008). `work` is in nanoseconds.
@@ -61,7 +61,7 @@ def converge(
     for _ in workers.track(range(cycles), cycles, "Learning from gaps"):
         second = step(first := step(circuit))
         leapt = step(circuit.with_counts(_leap(circuit.counts, first.counts, second.counts)))
-        scores = [mean_score(own, training, quiet) for own in (second, leapt)]
+        scores = [mean_score(candidate, training, quiet) for candidate in (second, leapt)]
         circuit = leapt if scores[1] > scores[0] else second
         if (max(scores) - score) * training.observations < _LEAST_NATS:
             break

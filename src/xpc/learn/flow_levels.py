@@ -14,12 +14,12 @@ from xpc.circuit.leaves.mixture import GaussianMixture
 from xpc.kernels.circuit.graph import LEAF, PRODUCT, SUM, TREE
 from xpc.learn.thin_trees import state_flows
 
-# A pass reads all the parameters of hidden states, and few of the others, so those cost more.
+# A pass reads all the parameters of latent states, and few of the others, so those cost more.
 _LATENT_COST = 2
 
 
 class Levels:
-    """The highest threshold that each node, edge, hidden state and component survives."""
+    """The highest threshold that each node, edge, latent state and component survives."""
 
     def __init__(self, circuit: Circuit, statistics: np.ndarray, second_worth: float = 1) -> None:
         counts, *leaf_statistics = circuit.split_statistics(statistics)
@@ -27,7 +27,7 @@ class Levels:
         graph = self.structure.graph
         self.kinds, self.sizes = graph.kind.tolist(), np.diff(graph.parameter_start)
         self.sizes[graph.kind == LEAF] = [leaf.n_parameters for leaf in circuit.leaves]
-        self.children = [own.tolist() for own in np.split(graph.children, graph.child_start[1:-1])]
+        self.children = [run.tolist() for run in np.split(graph.children, graph.child_start[1:-1])]
         self.is_open = ~(circuit.support.limited | circuit.support.entangled)
         # By parameter: the flow, as a share of the whole circuit's worth.
         self.flows, self.worths = counts.copy(), np.ones(len(self.kinds))
@@ -55,9 +55,9 @@ class Levels:
         alike = self.kinds_of_member[:, None] == self.kinds_of_member
         worth = shares * alike.sum(axis=1) / np.tril(alike).sum(axis=1) ** 2
         starts, total = structure.graph.parameter_start, structure.weight_counted(self.counts)
-        for (first, root), own in zip(self.circuit.members, worth, strict=True):
-            self.flows[starts[first] : starts[root + 1]] *= own
-            self.worths[first : root + 1] = own
+        for (first, root), factor in zip(self.circuit.members, worth, strict=True):
+            self.flows[starts[first] : starts[root + 1]] *= factor
+            self.worths[first : root + 1] = factor
         self.flows[structure.parameters_of(structure.root)] = worth * total
 
     def _ascend(self) -> None:
@@ -77,26 +77,26 @@ class Levels:
         for node, (kind, children) in enumerate(zip(self.kinds, self.children, strict=True)):
             if not children:
                 continue
-            own_costs = costs[children] / parents[children]
-            costs[node] += own_costs.sum()
+            shared_costs = costs[children] / parents[children]
+            costs[node] += shared_costs.sum()
             factors = children if kind == PRODUCT else children[:1]
             widths[node], columns[node] = widths[factors].sum(), columns[factors].sum()
             highest_merge[node] = max(highest_merge[child] for child in children)
             if kind == PRODUCT:
                 continue
-            own = structure.parameters_of(node)
-            flows, has_weight = self.flows[own], self.circuit.probabilities[own] > 0
+            span = structure.parameters_of(node)
+            flows, has_weight = self.flows[span], self.circuit.probabilities[span] > 0
             is_members = self.circuit.is_ensemble and node == structure.root
             allows_all = (self.is_open[children] | is_members) & has_weight
             if allows_all.any():
-                levels = flows / (1 + own_costs)
+                levels = flows / (1 + shared_costs)
                 levels[np.argmax(np.where(allows_all, levels, -1))] = np.inf
                 if is_members and self.circuit.leaves:
                     # Gaussians fade too fast for a strange row, so the smallest other member stays.
                     has_none = np.diff(graph.leaf_start[[0, *np.add(children, 1)]]) == 0
-                    levels[has_none & (own_costs <= own_costs[has_none].min(initial=np.inf))] = (
-                        np.inf
-                    )
+                    levels[
+                        has_none & (shared_costs <= shared_costs[has_none].min(initial=np.inf))
+                    ] = np.inf
                 self.edges[graph.child_start[node] : graph.child_start[node + 1]] = levels
                 continue
             # A sum over single assignments tells its region from the others, and must stay.
@@ -133,7 +133,7 @@ class Levels:
         self.nodes, self.edges = np.array(nodes), np.array(edges)
 
     def _state_levels(self, second_worth: float) -> Iterator[tuple[int, np.ndarray]]:
-        """By tree with hidden states: the (slots, states) levels, and -inf past a slot's last."""
+        """By tree with latent states: the (slots, states) levels, and -inf past a slot's last."""
         structure = self.structure
         for node in np.flatnonzero((structure.graph.kind == TREE) & structure.hides).tolist():
             if self.circuit.probabilities[structure.parameters_of(node)].all():
@@ -144,11 +144,11 @@ class Levels:
     ) -> Iterator[tuple[int, tuple[np.ndarray, np.ndarray]]]:
         """By leaf that is a mixture: the level and the size of each component."""
         nodes = np.flatnonzero(self.structure.graph.kind == LEAF).tolist()
-        for node, leaf, own in zip(nodes, self.circuit.leaves, statistics, strict=True):
+        for node, leaf, counted in zip(nodes, self.circuit.leaves, statistics, strict=True):
             if isinstance(leaf, GaussianMixture):
                 sizes = np.count_nonzero(leaf.components.sparse, axis=1)
                 sizes += (leaf.n_parameters - sizes.sum()) // leaf.n_parts
-                levels = self.worths[node] * leaf.layout.split(own)[0] / sizes
+                levels = self.worths[node] * leaf.layout.split(counted)[0] / sizes
                 levels[np.argmax(levels)] = np.inf
                 yield node, (levels, sizes)
 
@@ -167,10 +167,10 @@ class Levels:
         for first, *_ in self.sharers.values():
             sizes[first] = self.merged_sizes[first] * (self.shares[first] < threshold)
         for node, levels in self.states.items():
-            own = self.structure.slots_of(node)
-            states, parents = np.sum(levels >= threshold, axis=1), graph.parent[own]
-            shown = self.structure.cardinalities[graph.column[own]] * (graph.latent[own] > 0)
+            slots = self.structure.slots_of(node)
+            states, parents = np.sum(levels >= threshold, axis=1), graph.parent[slots]
+            shown = self.structure.cardinalities[graph.column[slots]] * (graph.latent[slots] > 0)
             sizes[node] = states @ (np.where(parents < 0, 1, states[parents]) + shown)
-        for node, (levels, own_sizes) in self.components.items():
-            sizes[node] = own_sizes[levels >= threshold].sum()
+        for node, (levels, leaf_sizes) in self.components.items():
+            sizes[node] = leaf_sizes[levels >= threshold].sum()
         return int(sizes[is_kept].sum())

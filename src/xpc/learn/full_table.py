@@ -38,7 +38,7 @@ def fills_its_table(training: Training) -> bool:
 
 
 def learn_full_table(training: Training, workers: Workers) -> Fragment:
-    """Every possible row, leaning on the base tree as far as that predicts rows left out."""
+    """Every possible row, shrunk toward the base tree as far as that predicts rows left out."""
     sizes, codes = training.rows.cardinalities, all_assignments(training.rows.cardinalities)
     tree = learn_base_tree(training, workers).circuit(sizes)
     shares = np.exp(log_likelihoods(tree, pack_codes(codes, sizes)))
@@ -58,5 +58,5 @@ def _listing(
     np.put_along_axis(marks, np.cumsum(sizes) - sizes + codes, 1, axis=1)
     nodes = np.array([(TREE, len(sizes))] * count + [(SUM, count)])
     slots = independent_slots(np.tile(np.arange(len(sizes)), count))
-    counts, prior = (np.append(marks * own[:, None], own) for own in (counts, prior))
+    counts, prior = (np.append(marks * cells[:, None], cells) for cells in (counts, prior))
     return Fragment(nodes, np.arange(count), slots, counts, prior)

@@ -1,6 +1,6 @@
 """Mixtures of Gaussians and tables: splits that follow the data, then EM.
 
-Components are small, so each leans on the nodes above it in the tree of splits.
+Components are small, so each shrinks toward the nodes above it in the tree of splits.
 """
 
 import copy
@@ -22,9 +22,9 @@ from xpc.learn.training import Training
 
 # Rows that a covariance takes from the components around it: so many, and so many for a column.
 _SHRINKAGE, _SHRINKAGE_PER_COLUMN = 2.0, 0.5
-# A gap is filled from its own component, and so confirms it: gaps make components lean harder.
+# A missing cell is filled from its component, so confirms it: such cells call for more shrinkage.
 _SHRINKAGE_PER_MISSING, _MOST_SHRINKAGE = 10, 6
-_DRAWS = 4  # of each gap, whose mean the splits see
+_DRAWS = 4  # of each missing value, whose mean the splits see
 _ROOT_PRIOR = 0.1  # rows, for each entry of the root's tables
 _LEAST_SHARE = 1e-3  # of a row that a component counts
 _PILOT_COMPONENTS, _PILOT_STEPS, _PILOT_ROWS = 16, 4, 2500
@@ -65,13 +65,13 @@ class MixtureRows:
         if count >= len(self.weights):
             return self
         some, first = copy.copy(self), int(rng.integers(len(self.weights) - count))
-        own = slice(first, first + count)
-        some.points, some.weights = self.points.take(own), self.weights[own]
-        some._labels = self._labels[0][own], *self._labels[1:]
+        span = slice(first, first + count)
+        some.points, some.weights = self.points.take(span), self.weights[span]
+        some._labels = self._labels[0][span], *self._labels[1:]
         return some
 
     def _start_pilot(self) -> None:
-        """Small mixtures, each learned from gaps that the one before has drawn."""
+        """Small mixtures, each learned from missing values that the one before has drawn."""
         rng, owners = np.random.default_rng(0), np.zeros(len(self.weights), np.int64)
         rough = [np.where(np.isnan(x), np.nanmean(x, axis=0), x) for x in self._with_ends()]
         start = Points(self.points.entries, tuple(frozen(x[:-1]) for x in rough))
@@ -82,10 +82,10 @@ class MixtureRows:
     def _with_ends(self) -> list[np.ndarray]:
         """The steps, and a last row in the middle of each lattice, for columns without any."""
         blocks = zip(self.points.steps, self.layout.blocks, strict=True)
-        return [np.vstack([x, self.layout.steps[own] / 2]) for x, own in blocks]
+        return [np.vstack([x, self.layout.steps[block] / 2]) for x, block in blocks]
 
     def filled(self, rng: np.random.Generator, times: int = 1) -> list[Points]:
-        """Copies of the rows with a drawn step for each gap and atom. Tables keep their gaps."""
+        """Copies of the rows with a step drawn for each missing number and atom, not for labels."""
         if self._pilot is None:
             return [self.points]
         copies = [[x.copy() for x in self.points.steps] for _ in range(times)]
@@ -93,9 +93,9 @@ class MixtureRows:
             points = self.points.take(block)
             rows = np.tile(np.arange(len(points.entries)), times)
             chosen = RowPosterior(self._pilot, points).choose(rows, rng).reshape(times, -1)
-            for steps, own in zip(copies, chosen, strict=True):
+            for steps, components in zip(copies, chosen, strict=True):
                 for x, gaussians in zip(steps, self._pilot.gaussians, strict=True):
-                    x[block] = gaussians.draw(x[block], own, rng)
+                    x[block] = gaussians.draw(x[block], components, rng)
         return [Points(self.points.entries, tuple(map(frozen, steps))) for steps in copies]
 
     def _describe_labels(self, training: Training) -> tuple[np.ndarray, ...]:
@@ -110,7 +110,7 @@ class MixtureRows:
         told = (told + told.T)[varied][:, np.concatenate([*layout.blocks, varied])] + 1e-3
         ends = np.cumsum(told / told.sum(axis=1, keepdims=True), axis=1)
         marks = (np.arange(_GUIDES) + 0.5) / _GUIDES
-        guides = np.reshape([np.searchsorted(own, marks) for own in ends], (-1, _GUIDES))
+        guides = np.reshape([np.searchsorted(bounds, marks) for bounds in ends], (-1, _GUIDES))
         return (
             frozen(entries[:, varied]),
             frozen(self.is_ordered[varied]),
@@ -122,9 +122,9 @@ class MixtureRows:
         self, leaf_rows: float, most: int, steps: int, rng: np.random.Generator
     ) -> GaussianMixture:
         """A mixture of at most `most` components, of about `leaf_rows` each."""
-        filled, sizes = self.filled(rng, _DRAWS), [len(own) for own in self.layout.blocks] or [0]
+        filled, sizes = self.filled(rng, _DRAWS), [len(b) for b in self.layout.blocks] or [0]
         none = np.empty((len(self.weights), 0))
-        numbers = frozen(sum(np.hstack([none, *own.steps]) for own in filled) / len(filled))
+        numbers = frozen(sum(np.hstack([none, *copy.steps]) for copy in filled) / len(filled))
         entries = int(self.layout.starts[-1])
         cells = SplitRows._make(
             [numbers, np.cumsum([0, *sizes]), *self._labels, entries, self.weights]
@@ -136,16 +136,16 @@ class MixtureRows:
         self, children: np.ndarray, owners: np.ndarray, filled: Points, steps: int
     ) -> Components:
         """Components for the childless nodes, from each row's node and then by steps of EM."""
-        layout, places = self.layout, np.cumsum(children == 0) - 1
-        count = places[-1] + 1
+        layout, leaf_of = self.layout, np.cumsum(children == 0) - 1
+        count = leaf_of[-1] + 1
         statistics = np.zeros(count * layout.statistics_of_one)
         masses, counts, moments = layout.split(statistics)
-        pairs = frozen(np.arange(len(owners))), frozen(places[owners]), self.weights
+        pairs = frozen(np.arange(len(owners))), frozen(leaf_of[owners]), self.weights
         masses += np.bincount(pairs[1], self.weights, count)
         count_entries(filled.entries, *pairs, counts)
-        for x, own in zip(filled.steps, moments, strict=True):
+        for x, sums in zip(filled.steps, moments, strict=True):
             unit = np.tile(np.eye(x.shape[1]), (count, 1, 1))
-            Gaussians(unit[:, 0], unit).add_moments(x, pairs, own)
+            Gaussians(unit[:, 0], unit).add_moments(x, pairs, sums)
         for _ in range(steps):
             components = self._maximise(children, statistics)
             statistics = np.zeros(len(statistics))
@@ -161,16 +161,16 @@ class MixtureRows:
         tables = np.empty(counts.shape)
         tables[0] = layout.normalised(counts[:1] + _ROOT_PRIOR)
         inherit_tables(children, layout.starts, self.is_ordered, counts, tables)
-        for own, block in zip(layout.blocks, moments, strict=True):
+        for columns, block in zip(layout.blocks, moments, strict=True):
             rows, means, scatter = central(block)
             whole = central(block.sum(axis=0, keepdims=True))
             means[rows < 1e-6] = whole[1]
             free = lineage.totals(rows - np.minimum(rows, 1))[:, None, None]
             shrinkage, covariances = (
-                self._shrinkage * (_SHRINKAGE + _SHRINKAGE_PER_COLUMN * len(own)),
+                self._shrinkage * (_SHRINKAGE + _SHRINKAGE_PER_COLUMN * len(columns)),
                 lineage.totals(scatter),
             )
-            # With nothing above it, the root leans toward independence.
+            # With nothing above it, the root shrinks toward independence.
             apart = np.diag(np.diag(whole[2][0])) / whole[0]
             covariances[0] = (covariances[0] + apart / (1 + free[0])) / (
                 free[0] + 1 / (1 + free[0])
@@ -180,7 +180,7 @@ class MixtureRows:
                     free[nodes] + shrinkage
                 )
             covariances = covariances[children == 0]
-            gaussians.append(Gaussians.within(layout.steps[own], means, covariances))
+            gaussians.append(Gaussians.within(layout.steps[columns], means, covariances))
         return Components(layout, masses.copy(), tables[children == 0], gaussians)
 
 

@@ -1,4 +1,4 @@
-"""Chow-Liu trees over hidden states (Liu and Van den Broeck, 2021)."""
+"""Chow-Liu trees over latent states (Liu and Van den Broeck, 2021)."""
 
 import numpy as np
 
@@ -58,7 +58,7 @@ def _starting_point(
 
 
 def _first_emissions(marginal: np.ndarray, states: int, rng: np.random.Generator) -> np.ndarray:
-    """Each state leans to the value at a quantile of its own, so that EM starts with a signal."""
+    """Each state favours the value at a quantile of its own, so that EM starts with a signal."""
     ends = np.cumsum(np.sqrt(marginal))
     quantiles = (rng.permutation(states) + rng.random(states)) / states
     favourite = np.searchsorted(ends[:-1], quantiles * ends[-1])

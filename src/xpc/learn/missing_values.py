@@ -21,7 +21,7 @@ def learn_with_missing(
     training: Training, learn: Callable[[Training], Circuit], workers: Workers
 ) -> Circuit:
     """Learn a structure from rows filled by a tree, then parameters by EM on the true rows."""
-    if training.rows.missing is None or training.columns:  # leaves learn from gaps as they are
+    if training.rows.missing is None or training.columns:  # leaves take missing cells as is
         return learn(training)
     training = training.merged()
     filled = fill_missing(training, learn_base_tree(training, workers.quiet()), workers)
@@ -29,7 +29,7 @@ def learn_with_missing(
 
 
 def fill_missing(training: Training, tree: Fragment, workers: Workers) -> Training:
-    """The rows with each gap drawn from the tree's posterior.
+    """The rows with each missing value drawn from the tree's posterior.
 
     A heavy row is drawn many times: one draw for all its weight would invent a dependence.
     """

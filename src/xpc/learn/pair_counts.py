@@ -1,6 +1,6 @@
 """Making mixtures agree with the rows on each pair of columns.
 
-Within a component labels are independent, and tables lean on their parents'. Both weaken the
+Within a component labels are independent, and tables shrink toward their parents'. Both weaken the
 dependence of two columns. Many components have room to give it back by slight changes.
 """
 
@@ -20,7 +20,8 @@ from xpc.learn.training import Training
 # The states that are matched, of one column and of all. A lattice has so many ranges.
 _MOST_OF_A_COLUMN, _MOST_STATES, _RANGES = 128, 512, 12
 _MOST_ROWS = 100_000
-# A count is matched to within a standard error, as if it had so many rows more. Gaps widen that.
+# A count is matched to within a standard error, as if it had so many rows more.
+# Missing values widen that.
 _PRIOR_ROWS, _ERRORS_PER_MISSING = 8, 8
 _STEPS, _MOMENTUM = 32, 0.88
 _ENOUGH_WEIGHT = 0.3
@@ -46,12 +47,12 @@ def match_pairs(
     if len(states.sizes) < 2:
         return list(mixtures)
     used, firsts, entry_of = np.unique(states.entries, return_index=True, return_inverse=True)
-    tables = np.vstack([own.tables[:, used] for own in mixtures], dtype=np.float32)
-    within = np.vstack([states.within_entries(own) for own in mixtures], dtype=np.float32)
+    tables = np.vstack([mixture.tables[:, used] for mixture in mixtures], dtype=np.float32)
+    within = np.vstack([states.within_entries(mixture) for mixture in mixtures], dtype=np.float32)
     shares = np.concatenate(
-        [own.weights * w for own, w in zip(mixtures, weights / weights.sum(), strict=True)]
+        [mixture.weights * w for mixture, w in zip(mixtures, weights / weights.sum(), strict=True)]
     )
-    roots, sizes = np.sqrt(shares, dtype=np.float32)[:, None], states.layout.sizes[states.places]
+    roots, sizes = np.sqrt(shares, dtype=np.float32)[:, None], states.layout.sizes[states.positions]
     moves, least = np.zeros_like(tables), _LEAST_KEPT * tables
     with one_blas_thread():
         weighed, share, others = roots * tables[:, entry_of] * within, 1.0, 0.0
@@ -76,11 +77,11 @@ def match_pairs(
             moves = _MOMENTUM * moves + np.add.reduceat(pulls, firsts, axis=1) / len(sizes)
             tables = np.maximum(tables * np.exp(moves), least)
             tables /= np.add.reduceat(tables, np.cumsum(sizes) - sizes, axis=1).repeat(sizes, 1)
-    matched, ends = [], np.cumsum([len(own.masses) for own in mixtures])
-    for own, moved in zip(mixtures, np.split(tables, ends[:-1]), strict=True):
-        sparse = own.sparse.copy()
+    matched, ends = [], np.cumsum([len(mixture.masses) for mixture in mixtures])
+    for mixture, moved in zip(mixtures, np.split(tables, ends[:-1]), strict=True):
+        sparse = mixture.sparse.copy()
         sparse[:, used] = moved * (sparse[:, used] > 0)
-        matched.append(Components(own.layout, own.masses, sparse, own.gaussians))
+        matched.append(Components(mixture.layout, mixture.masses, sparse, mixture.gaussians))
     return matched
 
 
@@ -96,24 +97,24 @@ class _States:
         is_kept = (np.cumsum(sizes[by_size]) <= _MOST_STATES) & (
             sizes[by_size] <= _MOST_OF_A_COLUMN
         )
-        self.layout, self.places = layout, np.sort(by_size[is_kept])
+        self.layout, self.positions = layout, np.sort(by_size[is_kept])
         self.sizes, self.missing_share = (
-            sizes[self.places],
+            sizes[self.positions],
             np.average((fine < 0).mean(axis=1), weights=weights),
         )
         self.starts = np.cumsum(self.sizes) - self.sizes
         # By state, its entry in the tables; and by column with a lattice, its ranges.
         self.entries, self.ranges = np.empty(self.sizes.sum(), np.int64), dict[int, Functions]()
         self.state_of = list[np.ndarray]()
-        for k, (at, start) in enumerate(zip(self.places.tolist(), self.starts, strict=True)):
-            nesting, steps, own = layout.columns[at].nesting, layout.steps[at], fine[:, at]
+        for k, (at, start) in enumerate(zip(self.positions.tolist(), self.starts, strict=True)):
+            nesting, steps, codes = layout.columns[at].nesting, layout.steps[at], fine[:, at]
             state_of = np.arange(len(nesting.codes)) - steps + _RANGES * (steps > 0)
             if steps:
-                below = np.cumsum(np.bincount(own + 1, weights, steps + 1)[1 : steps + 1] + 1e-9)
+                below = np.cumsum(np.bincount(codes + 1, weights, steps + 1)[1 : steps + 1] + 1e-9)
                 state_of[:steps] = below * (_RANGES - 1e-6) // below[-1]
                 self.ranges[k] = Functions(nesting, np.equal.outer(state_of, range(_RANGES)) * 1.0)
-            places = np.arange(self.sizes[k]) - (_RANGES - 1) * (steps > 0)
-            self.entries[start : start + self.sizes[k]] = layout.starts[at] + places.clip(0)
+            positions = np.arange(self.sizes[k]) - (_RANGES - 1) * (steps > 0)
+            self.entries[start : start + self.sizes[k]] = layout.starts[at] + positions.clip(0)
             self.state_of.append(np.append(start + state_of, -1))
         self.counts = self.count(fine, weights)
         owners = np.arange(len(self.sizes)).repeat(self.sizes)
@@ -124,7 +125,7 @@ class _States:
     def count(self, fine: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The weight of the rows in each pair of states."""
         states = np.array(
-            [own[fine[:, at]] for at, own in zip(self.places, self.state_of, strict=True)]
+            [states[fine[:, at]] for at, states in zip(self.positions, self.state_of, strict=True)]
         )
         rows, columns = np.nonzero(states.reshape(-1, len(fine)).T >= 0)
         cells = (
@@ -139,12 +140,12 @@ class _States:
         count = len(components.masses)
         within, ones, every = np.ones((count, len(self.entries))), np.ones(count), np.arange(count)
         for k, ranges in self.ranges.items():
-            block = self.layout.block_of[self.places[k]]
-            own, at = (
+            block = self.layout.block_of[self.positions[k]]
+            gaussians, at = (
                 components.gaussians[block],
-                self.layout.blocks[block].searchsorted(self.places[k]),
+                self.layout.blocks[block].searchsorted(self.positions[k]),
             )
-            moments = np.array([own.means[:, at], (own.roots[:, at] ** 2).sum(axis=1)])
+            moments = np.array([gaussians.means[:, at], (gaussians.roots[:, at] ** 2).sum(axis=1)])
             found = ranges.under_gaussians(moments, ones, every, count)
             within[:, self.starts[k] : self.starts[k] + _RANGES] = found
         return within
@@ -152,15 +153,15 @@ class _States:
     def bounds(self, margins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each pair of states: the rows that show both columns, and its least and most rows.
 
-        The counts are first scaled to the mixtures' own margins, as gaps may have biased theirs.
+        The counts are first scaled to the mixtures' own margins, which missing values may bias.
         """
         shares = self.counts + 1e-3 * np.outer(margins, margins) + 1e-30
         for _ in range(8):
             shares = (shares * margins[:, None] / self._by_column(shares)).T + 1e-300
         rows = self._by_column(self._by_column(self.counts).T)
-        seen = (shares + shares.T) / 2 * rows + _PRIOR_ROWS
-        slack = (1 + _ERRORS_PER_MISSING * self.missing_share) * np.sqrt(seen)
-        return rows, seen - slack, seen + slack
+        counts = (shares + shares.T) / 2 * rows + _PRIOR_ROWS
+        slack = (1 + _ERRORS_PER_MISSING * self.missing_share) * np.sqrt(counts)
+        return rows, counts - slack, counts + slack
 
     def _by_column(self, matrix: np.ndarray) -> np.ndarray:
         return np.add.reduceat(matrix, self.starts, axis=1).repeat(self.sizes, axis=1)

@@ -20,7 +20,7 @@ _LEAST_PRIOR = 1e-12
 _LEAST_SCORE = -1e6  # for rows that the circuit never allowed
 # EM takes as many steps as about this many nanoseconds allow, within a range.
 _EM_WORK, _EM_STEPS = 3e8, (4, 40)
-# With its second hidden state a column loses all its links, which flows do not show. So where that
+# With its second latent state a column loses all its links, which flows do not show. So where that
 # happens, a second attempt counts those states so many times, and the better fit is kept.
 _SECOND_STATE_WORTH = 4
 
@@ -43,13 +43,13 @@ def prune(circuit: Circuit, training: Training, most: int, workers: Workers) -> 
 def _prune(
     circuit: Circuit, training: Training, most: int, workers: Workers, second_worth: float
 ) -> Circuit:
-    def count(own: Circuit) -> np.ndarray:
-        return count_rows(own, training.rows, training.weights, workers.quiet())
+    def count(candidate: Circuit) -> np.ndarray:
+        return count_rows(candidate, training.rows, training.weights, workers.quiet())
 
     pruned, changed = _cut(Levels(circuit, count(circuit), second_worth), most)
     steps = int(np.clip(_EM_WORK / pass_nanoseconds(pruned, training.rows), *_EM_STEPS))
     # Members that lost nothing would only overfit.
-    members = [own for own in pruned.members if changed[own[0] : own[1] + 1].any()]
+    members = [ends for ends in pruned.members if changed[ends[0] : ends[1] + 1].any()]
     counts, leaves = pruned.counts.copy(), list(pruned.leaves)
     graph = pruned.structure.graph
     for first, root in workers.track(members, len(members), "Refining"):
@@ -70,13 +70,13 @@ def _prune(
 
 def _member(circuit: Circuit, first: int, root: int) -> Circuit:
     structure, graph, ends = circuit.structure, circuit.structure.graph, [first, root + 1]
-    own = slice(*graph.parameter_start[ends])
+    span = slice(*graph.parameter_start[ends])
     return Fragment(
         structure.nodes[slice(*ends)],
         structure.children[slice(*graph.child_start[ends])] - first,
         structure.slots[slice(*graph.slot_start[ends])],
-        circuit.counts[own],
-        circuit.prior[own],
+        circuit.counts[span],
+        circuit.prior[span],
         circuit.leaves[slice(*graph.leaf_start[ends])],
     ).circuit(structure.cardinalities)
 
@@ -118,34 +118,34 @@ class _Cut:
     def apply(self) -> tuple[Circuit, np.ndarray]:
         """The circuit, and which of its nodes have lost something."""
         levels, structure, starts = self.levels, self.structure, self.structure.graph.child_start
-        places, fragments, changed = dict[int, int](), list[Fragment](), list[bool]()
+        new_id, fragments, changed = dict[int, int](), list[Fragment](), list[bool]()
         is_ensemble, (trees, shared_by) = False, self._merged_trees()
         for node in self.kept:
-            kind, own = levels.kinds[node], structure.parameters_of(node)
+            kind, span = levels.kinds[node], structure.parameters_of(node)
             if is_merged := node in trees:
                 fragment = trees[node]
             elif kind in (TREE, LEAF):
                 fragment = self._tree(node) if kind == TREE else self._leaf(node)
             else:
                 is_kept = levels.edges[starts[node] : starts[node + 1]] >= self.threshold
-                children = np.array([places[c] for c in structure.children_of(node)[is_kept]], int)
+                children = np.array([new_id[c] for c in structure.children_of(node)[is_kept]], int)
                 if (shared := shared_by.get(node)) is not None:
-                    if shared not in places:
-                        places[shared] = len(fragments)
+                    if shared not in new_id:
+                        new_id[shared] = len(fragments)
                         fragments.append(trees[shared])
                         changed.append(True)
-                    children = np.append(children, places[shared])
+                    children = np.append(children, new_id[shared])
                 has_members = self.circuit.is_ensemble and node == structure.root
                 if len(children) == 1:
-                    places[node] = children[0]
+                    new_id[node] = children[0]
                     changed[children[0]] |= not has_members
                     continue
-                counts, is_ensemble = self.counts[own], has_members
+                counts, is_ensemble = self.counts[span], has_members
                 counts = self._member_weights(counts, is_kept) if has_members else counts
                 nodes = np.array([[kind, len(children)]])
                 kept = is_kept if kind == SUM else slice(0)  # a product has no weights
-                fragment = Fragment(nodes, children, NO_SLOTS, counts[kept], self.prior[own][kept])
-            places[node] = len(fragments)
+                fragment = Fragment(nodes, children, NO_SLOTS, counts[kept], self.prior[span][kept])
+            new_id[node] = len(fragments)
             fragments.append(fragment)
             size = len(fragment.counts) + sum(leaf.n_parameters for leaf in fragment.leaves)
             changed.append(is_merged or size != levels.sizes[node])
@@ -177,9 +177,9 @@ class _Cut:
         return merged_trees(self.circuit, mixtures, vtree), shared_by
 
     def _tree(self, node: int) -> Fragment:
-        structure, own = self.structure, self.structure.parameters_of(node)
+        structure, span = self.structure, self.structure.parameters_of(node)
         nodes, slots = structure.nodes[[node]], structure.slots[structure.slots_of(node)]
-        tree = Fragment(nodes, NO_CHILDREN, slots, self.counts[own], self.prior[own])
+        tree = Fragment(nodes, NO_CHILDREN, slots, self.counts[span], self.prior[span])
         if node not in self.levels.states:
             return tree
         is_kept = self.levels.states[node] >= self.threshold

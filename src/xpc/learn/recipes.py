@@ -28,9 +28,9 @@ from xpc.learn.xpcs import MAX_REGIONS, XPCOptions, learn_xpcs
 # What any member, and any step of its learning, costs in Python however small it is.
 _MEMBER_WORK, _STEP_WORK = 3e6, 1e5
 _VECTOR = 32  # lanes, as the formulas count them on any processor
-# Trees within components learn from drawn gaps, which misleads if more rows than this have any.
+# Trees within components learn from imputed cells, which misleads if more rows than this have any.
 _MOSTLY_COMPLETE = 0.25
-# The fewest rows for each component of a mixture, and for each hidden state.
+# The fewest rows for each component of a mixture, and for each latent state.
 _COMPONENT_ROWS, _STATE_ROWS = 8, 16
 # A table of fewer columns is narrow.
 _NARROW = 16
@@ -64,17 +64,17 @@ class SearchRows:
 
     @cached_property
     def filled(self) -> Training:
-        """The rows with their gaps drawn."""
+        """The rows with their missing values drawn."""
         return fill_missing(self.training, self.base_tree, SERIAL)
 
     @cached_property
     def filled_codes(self) -> np.ndarray:
-        """The codes of the rows with their gaps drawn."""
+        """The codes of the rows with their missing values drawn."""
         return self.filled.rows.codes()
 
     @cached_property
     def filled_independent(self) -> TreeComponents:
-        """As `independent`, with the gaps drawn."""
+        """As `independent`, with the missing values drawn."""
         if not self.incomplete:
             return self.independent
         return TreeComponents.independent(self.filled_codes, self.sizes)
@@ -84,7 +84,7 @@ class SearchRows:
         return (self.values - self.columns) ** 2 * (trees + len(self.filled.rows) / 2000)
 
     def scoring_work(self, trees: int, parameters: float) -> float:
-        """Rows with gaps take the general pass, and will again when the user imputes them."""
+        """Incomplete rows take the general pass, and will again when the user imputes them."""
         lookups = trees * (0.1 * self.columns + 2 * np.sum(self.sizes > 2))
         return float(len(self.valid.rows) * lookups + 0.7 * self.incomplete * parameters)
 
@@ -229,7 +229,7 @@ class Conditioning(Recipe):
         trees, parameters = self._trees(rows), self.parameters(rows)
         counting = len(rows.filled.rows) * (rows.columns * 0.15 + 2 * np.sum(rows.sizes > 2))
         work = rows.pair_work(trees) + trees * counting + 40 * parameters + self._em_work(rows)
-        # A row with gaps reaches about a dozen trees.
+        # A row with missing values reaches about a dozen trees.
         return _MEMBER_WORK + work + rows.scoring_work(1, parameters * min(1, 12 / trees))
 
     def parameters(self, rows: SearchRows) -> float:
@@ -243,7 +243,7 @@ class Conditioning(Recipe):
 
 @dataclass(frozen=True)
 class HiddenTree(Recipe):
-    """A Chow-Liu tree over hidden states."""
+    """A Chow-Liu tree over latent states."""
 
     states: int
     batches: int
@@ -288,10 +288,10 @@ class GaussianLeaves(Recipe):
         return f"mixture of about {self.components} Gaussians"
 
     def learn(self, rows: SearchRows, rng: np.random.Generator) -> Fragment:
-        own = rows.mixture_rows.some(self._rows(rows), rng)
-        leaf_rows = 1.5 * own.weights.sum() / self.components
+        sample = rows.mixture_rows.some(self._rows(rows), rng)
+        leaf_rows = 1.5 * sample.weights.sum() / self.components
         most = int(min(2 * self.components + _FIXED_COMPONENTS, self._most(rows)))
-        return Fragment.of_leaf(own.learn(leaf_rows, most, self._steps(rows), rng))
+        return Fragment.of_leaf(sample.learn(leaf_rows, most, self._steps(rows), rng))
 
     def _rows(self, rows: SearchRows) -> int:
         """On a long table, more components and members repay the work better than more rows."""
@@ -299,31 +299,31 @@ class GaussianLeaves(Recipe):
         return min(len(rows.detailed.rows), max(20_000, 60 * self.components, 20 * labels))
 
     def _steps(self, rows: SearchRows) -> int:
-        """Rows with gaps start in the wrong component more often."""
+        """Rows with missing values start in the wrong component more often."""
         return round(self.steps * (1 + rows.incomplete / rows.distinct))
 
     def _most(self, rows: SearchRows) -> float:
         return max(2, _MOST_STATISTICS / rows.mixture_rows.layout.statistics_of_one)
 
     def work(self, rows: SearchRows) -> float:
-        own, count = rows.mixture_rows, self.components + _VECTOR / 2
-        terms = sum(len(block) ** 2 / 2 for block in own.layout.blocks) * (
-            1 + 2 * own.missing_share
+        data, count = rows.mixture_rows, self.components + _VECTOR / 2
+        terms = sum(len(block) ** 2 / 2 for block in data.layout.blocks) * (
+            1 + 2 * data.missing_share
         )
         scoring = count * (1.5 + 0.1 * rows.columns + 0.05 * terms)
         step = self._rows(rows) * (scoring + 300 + 15 * terms) + 10 * _STEP_WORK
-        step += count * (150 * own.layout.starts[-1] + 500 * terms)
+        step += count * (150 * data.layout.starts[-1] + 500 * terms)
         growing = 1e4 * rows.columns * count + 30 * self._rows(rows) * rows.columns
-        # Rows with gaps are scored again when the user imputes them, and inferred in full.
+        # Incomplete rows are scored again when the user imputes them, and inferred in full.
         later = len(rows.valid.rows) * scoring + 3 * step * rows.incomplete / rows.distinct
-        later += self.components * matching_work(own.layout)
+        later += self.components * matching_work(data.layout)
         return _MEMBER_WORK + growing + (self._steps(rows) + 1) * step + later
 
     def parameters(self, rows: SearchRows) -> float:
         """Each takes a quarter of the room of a tree's."""
         layout = rows.mixture_rows.layout
         entries = np.minimum(layout.sizes, 4 * rows.detailed.observations / self.components).sum()
-        return self.components * (entries + sum(len(own) ** 2 / 2 for own in layout.blocks)) / 4
+        return self.components * (entries + sum(len(block) ** 2 / 2 for block in layout.blocks)) / 4
 
     def suits(self, rows: SearchRows) -> bool:
         most = min(rows.detailed.observations / _GAUSSIAN_ROWS, self._most(rows))
@@ -336,9 +336,10 @@ class GaussianLeaves(Recipe):
 BASE_TREE = BaseTree()
 # Few components suit wide or short tables, and many suit narrow, long ones.
 FEW_TREES, MANY_TREES = TreeMixture(8), TreeMixture(32)
-# Without edges a component is cheap, and learns from gaps as they are.
+# Without edges a component is cheap, and learns from missing values as they are.
 FEW_CLASSES, MANY_CLASSES = TreeMixture(8, False), TreeMixture(64, False)
-# Small regions pay once tables lean on the whole. Among many gaps they hold few observed cells.
+# Small regions pay once tables shrink toward the whole.
+# Among many missing values they hold few observed cells.
 SMALL_REGIONS, LARGE_REGIONS = Conditioning(16, 600), Conditioning(128, 200)
 # From the best to the cheapest: the first that is affordable is tried.
 HIDDEN_TREES = HiddenTree(16, 300), HiddenTree(16, 150), HiddenTree(8, 150), HiddenTree(8, 75)
@@ -363,7 +364,7 @@ def first_recipes(rows: SearchRows, is_affordable: Callable[[Recipe, int], bool]
     return [
         BASE_TREE,
         *sure,
-        *(own for own in others if is_affordable(own, 1 if rows.has_detail else own.first_members)),
+        *(r for r in others if is_affordable(r, 1 if rows.has_detail else r.first_members)),
     ]
 
 

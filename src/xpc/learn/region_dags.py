@@ -22,7 +22,7 @@ from xpc.learn.missing_values import fill_missing
 from xpc.learn.training import Training
 from xpc.learn.trees import information, spanning_slots
 
-# The rows by which a block's tables lean on those of all the rows, and a sum on even weights.
+# The rows by which a block's tables shrink toward those of all rows, and a sum toward even weights.
 _TABLE_ROWS, _SUM_ROWS = 4.0, 1.0
 # The share of a state's weight that starts on the other states.
 _LEAK = 0.3
@@ -84,8 +84,8 @@ def _block_trees(
     starts = np.cumsum([0, *map(len, used)])
     slices = Slices(np.concatenate(used), starts, np.ones((len(used), sizes.sum()), bool))
     matrix = information(training.sample, slices, workers, by_weight=True)
-    shapes = [spanning_slots(matrix, own) for own in blocks]
-    nodes = np.array([*((TREE, len(own)) for own in blocks), (PRODUCT, len(blocks))])
+    shapes = [spanning_slots(matrix, block) for block in blocks]
+    nodes = np.array([*((TREE, len(block)) for block in blocks), (PRODUCT, len(blocks))])
     forest = Structure(sizes, nodes, np.arange(len(blocks)), np.concatenate(shapes))
     check_parameter_count(len(cells) * forest.n_parameters)
     counts = np.zeros((len(cells), forest.n_parameters))
@@ -115,7 +115,7 @@ class _RegionGraph:
         self.fragments, self.masses, self.partitions, self.rng = [*blocks], masses, partitions, rng
         self.count = len(blocks) * len(masses)
         trees = np.arange(self.count).reshape(len(blocks), -1)
-        self.regions = {(block, block + 1): own for block, own in enumerate(trees)}
+        self.regions = {(block, block + 1): nodes for block, nodes in enumerate(trees)}
 
     def region(self, first: int, end: int) -> np.ndarray:
         """The node of each state of a run of blocks."""
@@ -132,7 +132,7 @@ class _RegionGraph:
             return self.regions[first, end]
         cuts = self.rng.permutation(np.arange(first + 1, end))[: self.partitions].tolist()
         pairs = [np.column_stack([self.region(first, at), self.region(at, end)]) for at in cuts]
-        products = np.column_stack([self._add(PRODUCT, own, np.empty(0)) for own in pairs])
+        products = np.column_stack([self._add(PRODUCT, pair, np.empty(0)) for pair in pairs])
         if len(cuts) == 1:
             return products[:, 0]
         return self.add_sums(products, np.outer(self.masses, np.full(len(cuts), 1 / len(cuts))))

@@ -16,9 +16,9 @@ def group_numbers(
     groups = np.zeros(len(numeric), np.int64)
     if len(numeric) > most:
         x, shares = fine[:_MOST_ROWS, numeric], weights[:_MOST_ROWS, None]
-        is_seen = (x >= 0) & (x < steps[numeric])
-        means = (x * is_seen * shares).sum(axis=0) / ((is_seen * shares).sum(axis=0) + 1e-300)
-        x = (x - means) * is_seen * np.sqrt(shares)
+        known = (x >= 0) & (x < steps[numeric])
+        means = (x * known * shares).sum(axis=0) / ((known * shares).sum(axis=0) + 1e-300)
+        x = (x - means) * known * np.sqrt(shares)
         x /= np.linalg.norm(x, axis=0) + 1e-300
         (a, b), groups = np.triu_indices(len(numeric), 1), np.arange(len(numeric))
         sizes = np.ones(len(numeric))
@@ -31,7 +31,7 @@ def group_numbers(
 
 
 def fixed_columns(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A mask of the columns whose value another column decides. Negative codes are gaps."""
+    """A mask of the columns whose value another column decides. Negative codes are missing."""
     codes, weights = codes[:_MOST_ROWS].T.copy(), weights[:_MOST_ROWS]
     sizes, is_fixed = codes.max(axis=1, initial=0) + 1, np.zeros(len(codes), bool)
     searched = np.argsort(-sizes, kind="stable")[:_MOST_COLUMNS]
@@ -45,8 +45,8 @@ def fixed_columns(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def _evidence(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
     """How unlikely it is by chance that each repeat of a has the same b; -1 if one does not."""
-    is_seen = (a >= 0) & (b >= 0)
-    a, b, weights = a[is_seen], b[is_seen], weights[is_seen]
+    is_observed = (a >= 0) & (b >= 0)
+    a, b, weights = a[is_observed], b[is_observed], weights[is_observed]
     implied = np.zeros(a.max(initial=0) + 1, np.int64)
     implied[a] = b
     if not len(a) or (implied[a] != b).any():

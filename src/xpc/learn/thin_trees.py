@@ -17,7 +17,7 @@ from xpc.kernels.circuit.graph import SUM, TREE
 from xpc.learn.training import Training
 from xpc.learn.trees import information, learn_tree, spanning_slots
 
-# The rows by which the tables of a merged tree lean on the marginals of what it replaces.
+# The rows by which the tables of a merged tree shrink toward the marginals of what it replaces.
 _MERGED_ROWS = 2.0
 # The draws that choose its links: enough to tell apart those that differ by a hundredth of a nat.
 _DRAWS, _DRAW_SMOOTHING = 4096, 0.01
@@ -33,7 +33,7 @@ class Mixed(NamedTuple):
 def _tables(
     slots: np.ndarray, cardinalities: np.ndarray, parameters: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """By slot of one tree: its (parent's states, states) and (hidden states, values) tables."""
+    """By slot of one tree: its (parent's states, states) and (latent states, values) tables."""
     at, states = 0, list[int]()
     for column, parent, latent in slots.tolist():
         values = int(cardinalities[column])
@@ -63,9 +63,9 @@ def state_flows(
     for slot, (moves, shown) in enumerate(_tables_of(structure, node, flows)):
         passing = moves.sum(axis=0)
         ranks = np.argsort(np.argsort(-passing, kind="stable"))
-        own = passing / (len(states) * (2 * ranks + shown.shape[1]))
-        own[ranks == 1] *= second_worth
-        levels[slot, : len(own)] = np.where((ranks > 0) & (len(shown) > 0), own, np.inf)
+        worth = passing / (len(states) * (2 * ranks + shown.shape[1]))
+        worth[ranks == 1] *= second_worth
+        levels[slot, : len(worth)] = np.where((ranks > 0) & (len(shown) > 0), worth, np.inf)
     return levels
 
 
@@ -75,9 +75,9 @@ def keep_states(tree: Fragment, cardinalities: np.ndarray, is_kept: np.ndarray) 
     def kept(parameters: np.ndarray) -> np.ndarray:
         tables = []
         for slot, (moves, shown) in enumerate(_tables(tree.slots, cardinalities, parameters)):
-            own, parent = np.flatnonzero(is_kept[slot]), tree.slots[slot, 1]
+            keep, parent = np.flatnonzero(is_kept[slot]), tree.slots[slot, 1]
             rows = [0] if parent < 0 else np.flatnonzero(is_kept[parent])
-            tables += [moves[rows][:, own].ravel(), (shown[own] if len(shown) else shown).ravel()]
+            tables += [moves[rows][:, keep].ravel(), (shown[keep] if len(shown) else shown).ravel()]
         return np.concatenate(tables)
 
     slots = tree.slots.copy()
@@ -102,8 +102,8 @@ def merged_trees(
     parents, trees = _parents_on_vtree(informations + informations.T, vtree), {}
     for key, (part, columns) in parts.items():
         index = {column: at for at, column in enumerate(columns.tolist())}
-        places = {column: at for at, column in enumerate(c for c in parents if c in index)}
-        slots = np.array([(index[c], places.get(parents[c], -1), 0) for c in places])
+        slot_of = {column: at for at, column in enumerate(c for c in parents if c in index)}
+        slots = np.array([(index[c], slot_of.get(parents[c], -1), 0) for c in slot_of])
         trees[key] = _tree(part, columns, slots)
     return trees
 
@@ -158,19 +158,19 @@ def cut_links(circuit: Circuit, counts: np.ndarray, excess: int) -> Circuit:
     parents, links = structure.parent_slots(), []
     for slot in np.flatnonzero((parents >= 0) & (graph.states[parents] > 1)).tolist():
         shape = graph.states[parents[slot]], graph.states[slot]
-        own = slice(graph.table_at[slot], graph.table_at[slot] + shape[0] * shape[1])
-        table = counts[own].reshape(shape)
+        span = slice(graph.table_at[slot], graph.table_at[slot] + shape[0] * shape[1])
+        table = counts[span].reshape(shape)
         parts = table, table.sum(), table.sum(axis=0), table.sum(axis=1)
         gain = np.dot([xlogy(part, part).sum() for part in parts], [1, 1, -1, -1])
-        links.append((gain / (table.size - shape[1]), slot, own, shape))
+        links.append((gain / (table.size - shape[1]), slot, span, shape))
     slots, is_kept = structure.slots.copy(), np.ones(len(counts), bool)
     counts, prior = counts.copy(), circuit.prior.copy()
-    for _, slot, own, shape in sorted(links, key=lambda link: link[:2]):
+    for _, slot, span, shape in sorted(links, key=lambda link: link[:2]):
         if excess <= 0:
             break
         for numbers in (counts, prior):
-            numbers[own][: shape[1]] = numbers[own].reshape(shape).sum(axis=0)
-        slots[slot, 1], is_kept[own][shape[1] :] = -1, False
+            numbers[span][: shape[1]] = numbers[span].reshape(shape).sum(axis=0)
+        slots[slot, 1], is_kept[span][shape[1] :] = -1, False
         excess -= (shape[0] - 1) * shape[1]
     tree = Fragment(
         structure.nodes, structure.children, slots, counts[is_kept], prior[is_kept], circuit.leaves

@@ -73,11 +73,11 @@ class Training:
 
     def thinned(self, share: float, rng: np.random.Generator) -> np.ndarray:
         """The weights left when each observation is kept with chance `share`."""
-        seen = self.row_weights if self.units is None else (self.row_weights / self.units).round(9)
-        whole = np.floor(seen)
+        times = self.row_weights if self.units is None else (self.row_weights / self.units).round(9)
+        whole = np.floor(times)
         kept = rng.binomial(whole.astype(np.int64), share)
-        kept = kept + (seen - whole) * (rng.random(len(seen)) < share)
-        return kept if self.units is None else self.row_weights * (kept / np.maximum(seen, 1e-9))
+        kept = kept + (times - whole) * (rng.random(len(times)) < share)
+        return kept if self.units is None else self.row_weights * (kept / np.maximum(times, 1e-9))
 
     def split(self, share: float, rng: np.random.Generator) -> tuple["Training", "Training | None"]:
         """A random share of the rows, and the rest. If either would be empty, all and None.

@@ -35,7 +35,7 @@ class TreeComponents:
 
     @classmethod
     def independent(cls, codes: np.ndarray, sizes: np.ndarray) -> "TreeComponents":
-        """Trees without edges, which alone may be given codes with gaps."""
+        """Trees without edges, which alone may be given codes with missing values."""
         return cls(codes, sizes, independent_slots(np.arange(len(sizes))))
 
     def fit(
@@ -44,9 +44,9 @@ class TreeComponents:
         """From `owners`, one step for each set of row weights. Returns masses, counts and prior."""
         size, width = self.table_at[-1], count + -count % LANES
         base, changes = np.full(width, -np.inf), np.zeros((size + len(self.slots), width))
-        for step, own in enumerate(weights):
+        for step, shares in enumerate(weights):
             masses, sums = mixture_step(
-                self.starts, self.entries, own, base, changes, owners, rule if step else _GIVEN
+                self.starts, self.entries, shares, base, changes, owners, rule if step else _GIVEN
             )
             masses, counts, missing = (
                 masses[:count],

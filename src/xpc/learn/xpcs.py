@@ -115,7 +115,7 @@ class _Grower:
         trees = fit_trees(sample, slices, smoothing, shared, workers)
         check_parameter_count(count * len(trees.counts))
         *structure, counts, is_open = assemble_regions(regions, self.options.deterministic)
-        # Sums and conjunctions have no counterpart in the whole, so they lean toward even shares.
+        # Sums and conjunctions have no counterpart in the whole, so they shrink toward even shares.
         alpha = self.options.alpha + self.options.shrinkage / 16
         return join([trees, Fragment._make([*structure, counts, alpha * is_open, ()])])
 

@@ -1,4 +1,4 @@
-"""Kinds of leaf other than trees. `base` is the seam; each other module serves one kind."""
+"""Leaves other than trees. `base` is the leaf interface; other modules serve one kind each."""
 
 from xpc.circuit.leaves import mixture
 

@@ -1,4 +1,4 @@
-"""The seam: all that passes, EM, coresets, queries and the model file know of a LEAF node.
+"""The leaf interface: all that passes, EM, coresets, queries and model files know of a LEAF.
 
 A leaf is a distribution over the fine codes of some columns. A new kind is a `Leaf` and its
 `Posterior`.
@@ -28,7 +28,7 @@ class Posterior(ABC):
     def expect(self, weights: np.ndarray, asked: Mapping[int, Functions]) -> dict[int, np.ndarray]:
         """By column of the scope, the (rows, functions) expectations, times each row's weight.
 
-        They are used only where the cell is a gap.
+        They are used only where the cell is missing.
         """
 
     @abstractmethod
@@ -59,7 +59,7 @@ class Leaf(ABC):
 
     @abstractmethod
     def observe(self, rows: Detail, factors: Factors) -> Posterior:
-        """Take in rows of all columns. With factors there is one row, which is all gaps."""
+        """Take in rows of all columns. With factors there is one row, which is all missing."""
 
     @property
     @abstractmethod

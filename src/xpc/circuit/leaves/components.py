@@ -41,9 +41,9 @@ class Components:
         self.tables = frozen(layout.normalised(self.sparse + floor))
         self.weights = masses + _PRIOR_MASS * masses.mean() + 1e-300
         self.weights /= self.weights.sum()
-        # A row is looked up where it differs from the usual one; a gap takes the usual entry out.
+        # Only differences from the usual row are looked up; a missing cell removes the usual entry.
         count, starts, shares = len(masses), layout.starts, self.weights @ self.tables
-        self._usual = starts[:-1] + [np.argmax(own) for own in np.split(shares, starts[1:-1])]
+        self._usual = starts[:-1] + [np.argmax(table) for table in np.split(shares, starts[1:-1])]
         changes = on_cache_lines((starts[-1] + len(layout.sizes), count + -count % LANES), 0)
         np.log(self.tables.T, out=changes[: starts[-1], :count])
         usual = changes[self._usual]
@@ -64,21 +64,21 @@ class Components:
         return logs
 
     def draw(self, points: Points, chosen: np.ndarray, rng: np.random.Generator) -> Points:
-        """The rows with their gaps drawn from the chosen components."""
+        """The rows with their missing values drawn from the chosen components."""
         if self._ends is None:
             self._ends = np.cumsum(self.tables)
-        starts, (rows, places) = self.layout.starts, np.nonzero(points.entries < 0)
-        marks = chosen[rows] * (len(starts) - 1) + places + rng.random(len(rows))
+        starts, (rows, positions) = self.layout.starts, np.nonzero(points.entries < 0)
+        marks = chosen[rows] * (len(starts) - 1) + positions + rng.random(len(rows))
         drawn, entries = np.searchsorted(self._ends, marks), points.entries.copy()
         drawn -= chosen[rows] * starts[-1]
-        entries[rows, places] = drawn.clip(starts[places], starts[places + 1] - 1)
+        entries[rows, positions] = drawn.clip(starts[positions], starts[positions + 1] - 1)
         blocks = zip(self.gaussians, points.steps, strict=True)
         return Points(entries, tuple(gaussians.draw(x, chosen, rng) for gaussians, x in blocks))
 
     def peak(self, points: Points, chosen: np.ndarray) -> Points:
-        """The rows with their gaps at the modes of the chosen components' parts."""
+        """The rows with their missing values at the modes of the chosen components' parts."""
         starts, steps = self.layout.starts, []
-        modes = [own.argmax(axis=1) for own in np.split(self.tables, starts[1:-1], axis=1)]
+        modes = [table.argmax(axis=1) for table in np.split(self.tables, starts[1:-1], axis=1)]
         entries = (starts[:-1] + np.transpose(modes))[chosen]
         pairs = frozen(np.arange(len(chosen))), frozen(chosen), frozen(np.ones(len(chosen)))
         for gaussians, x in zip(self.gaussians, points.steps, strict=True):
@@ -105,24 +105,24 @@ class RowPosterior(Posterior):
 
     def expect(self, weights: np.ndarray, asked: Mapping[int, Functions]) -> dict[int, np.ndarray]:
         components, layout, count = self.components, self.components.layout, len(weights)
-        places = {j: layout.place_of[j] for j in asked}
+        positions = {j: layout.place_of[j] for j in asked}
         is_missing = self.points.entries < 0
-        weights = weights * is_missing[:, list(places.values())].any(axis=1)
+        weights = weights * is_missing[:, list(positions.values())].any(axis=1)
         pairs = rows, chosen, shares = self.pairs(weights, _NEGLIGIBLE / (weights + 1e-300))
-        blocks = set(layout.block_of[list(places.values())].tolist()) - {-1}
+        blocks = set(layout.block_of[list(positions.values())].tolist()) - {-1}
         moments = {b: components.gaussians[b].infer(self.points.steps[b], pairs) for b in blocks}
         found = {}
-        for j, at in places.items():
-            own = np.flatnonzero(is_missing[:, at][rows])
+        for j, at in positions.items():
+            some = np.flatnonzero(is_missing[:, at][rows])
             entries, steps = layout.off_lattice(at), layout.steps[at]
             mixed = np.zeros((count, entries.stop - entries.start))
-            mix_tables(components.tables, entries.start, own, *pairs, mixed)
+            mix_tables(components.tables, entries.start, some, *pairs, mixed)
             found[j] = asked[j].under(mixed, steps)
             if steps:
                 block = layout.block_of[at]
-                normals = moments[block][:, layout.blocks[block].searchsorted(at)][:, own]
-                on_lattice = shares[own] * components.tables[chosen[own], layout.starts[at]]
-                found[j] += asked[j].under_gaussians(normals, on_lattice, rows[own], count)
+                normals = moments[block][:, layout.blocks[block].searchsorted(at)][:, some]
+                on_lattice = shares[some] * components.tables[chosen[some], layout.starts[at]]
+                found[j] += asked[j].under_gaussians(normals, on_lattice, rows[some], count)
         return found
 
     def choose(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -145,10 +145,10 @@ class RowPosterior(Posterior):
         pairs = self.pairs(weights, least)
         masses += np.bincount(pairs[1], pairs[2], len(masses))
         count_entries(self.points.entries, *pairs, tables)
-        for gaussians, x, own in zip(
+        for gaussians, x, block in zip(
             self.components.gaussians, self.points.steps, moments, strict=True
         ):
-            gaussians.add_moments(x, pairs, own)
+            gaussians.add_moments(x, pairs, block)
 
     def shares(self) -> scipy.sparse.csr_array:
         rows, chosen, shares = self.pairs(np.ones(len(self._totals)), 0.01)

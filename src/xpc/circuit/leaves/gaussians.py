@@ -41,9 +41,9 @@ class Gaussians:
     def within(cls, steps: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> "Gaussians":
         """The nearest Gaussians that lattices of so many steps can hold."""
         means = means.clip(_CLEARANCE * 1.5, steps - 1 - _CLEARANCE * 1.5)
-        room = np.minimum(means, steps - 1 - means) / _CLEARANCE
+        margin = np.minimum(means, steps - 1 - means) / _CLEARANCE
         spreads = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2).clip(0) + 1)
-        scales = np.minimum(1, np.sqrt(room**2 - 1) / spreads)
+        scales = np.minimum(1, np.sqrt(margin**2 - 1) / spreads)
         covariances, unit = covariances * scales[:, :, None] * scales[:, None], np.eye(len(steps))
         narrow = np.trace(np.linalg.inv(covariances + 0.01 * unit), axis1=1, axis2=2)
         narrow = (narrow > 0.98) | (narrow < 0)
@@ -68,17 +68,17 @@ class Gaussians:
         add_gaussians(self._packed, self._centre, x, logs)
 
     def infer(self, x: np.ndarray, pairs: Pairs) -> np.ndarray:
-        """The (2, columns, pairs) means and variances of the gaps."""
+        """The (2, columns, pairs) means and variances of the missing values."""
         found = np.empty((2, x.shape[1], len(pairs[0])))
         infer_gaussians(self.precisions, self.means, x, *pairs, found, _NOTHING)
         return found
 
     def add_moments(self, x: np.ndarray, pairs: Pairs, moments: np.ndarray) -> None:
-        """Add to the lower triangles of the moments of the row and 1, with gaps inferred."""
+        """Add to the lower triangles of the moments of the row and 1, inferring missing cells."""
         infer_gaussians(self.precisions, self.means, x, *pairs, _NOTHING, moments)
 
     def draw(self, x: np.ndarray, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The rows with their gaps drawn."""
+        """The rows with their missing values drawn."""
         drawn, noise, chances = x.copy(), rng.standard_normal(x.shape), rng.random(x.shape)
         draw_gaussians(self.precisions, self.means, frozen(components), noise, chances, drawn)
         return drawn

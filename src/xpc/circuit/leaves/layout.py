@@ -12,8 +12,8 @@ from xpc.schema.column import Column
 class Points(NamedTuple):
     """Rows as a mixture sees them."""
 
-    entries: np.ndarray  # (rows, scope) places in a component's tables; -1 for a gap
-    steps: tuple[np.ndarray, ...]  # by block, (rows, its columns); NaN for a gap or an atom
+    entries: np.ndarray  # (rows, scope) positions in a component's tables; -1 for a missing value
+    steps: tuple[np.ndarray, ...]  # by block, (rows, its columns); NaN if missing or an atom
 
     def take(self, which: np.ndarray | slice) -> "Points":
         """The rows at a slice or positions."""
@@ -41,15 +41,15 @@ class Layout:
         entries = np.where(fine < 0, -1, self.starts[:-1] + np.maximum(fine - self._merged, 0))
         steps = np.where((fine >= 0) & (fine < self.steps), fine, np.nan)
         return Points(
-            frozen(entries, np.int32), tuple(frozen(steps[:, own]) for own in self.blocks)
+            frozen(entries, np.int32), tuple(frozen(steps[:, block]) for block in self.blocks)
         )
 
     def fine_codes(self, points: Points) -> np.ndarray:
-        """The inverse of `points`, for rows without gaps."""
+        """The inverse of `points`, for rows without missing values."""
         fine = points.entries - self.starts[:-1] + self._merged
-        for own, x in zip(self.blocks, points.steps, strict=True):
-            steps = self.steps[own]
-            fine[:, own] = np.where(fine[:, own] < steps, x.clip(0, steps - 1), fine[:, own])
+        for block, x in zip(self.blocks, points.steps, strict=True):
+            steps = self.steps[block]
+            fine[:, block] = np.where(fine[:, block] < steps, x.clip(0, steps - 1), fine[:, block])
         return fine
 
     def off_lattice(self, at: int) -> slice:
@@ -64,11 +64,11 @@ class Layout:
     def split(self, statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         """Views of the components' masses, their tables' counts, and each block's moments."""
         count = len(statistics) // self.statistics_of_one
-        sizes = [1, self.starts[-1], *((len(own) + 1) ** 2 for own in self.blocks)]
+        sizes = [1, self.starts[-1], *((len(block) + 1) ** 2 for block in self.blocks)]
         masses, tables, *moments = np.split(statistics, count * np.cumsum(sizes[:-1]))
-        shapes = ((count, len(own) + 1, -1) for own in self.blocks)
+        shapes = ((count, len(block) + 1, -1) for block in self.blocks)
         return masses, tables.reshape(count, -1), list(map(np.reshape, moments, shapes))
 
     @property
     def statistics_of_one(self) -> int:
-        return 1 + int(self.starts[-1]) + sum((len(own) + 1) ** 2 for own in self.blocks)
+        return 1 + int(self.starts[-1]) + sum((len(block) + 1) ** 2 for block in self.blocks)

@@ -29,7 +29,7 @@ class GaussianMixture(Leaf):
         self.components, self.layout = components, components.layout
         super().__init__(self.layout.columns, self.layout.scope)
         self.n_parts = len(components.masses)
-        numbers = sum(len(own) * (len(own) + 3) // 2 for own in self.layout.blocks)
+        numbers = sum(len(block) * (len(block) + 3) // 2 for block in self.layout.blocks)
         self.n_parameters = self.n_parts * (1 + numbers) + int(np.count_nonzero(components.sparse))
 
     def describe(self) -> str:
@@ -53,34 +53,34 @@ class GaussianMixture(Leaf):
         _, counts, moments = layout.split(
             statistics + self._statistics(np.full(self.n_parts, _INERTIA))
         )
-        for own, (rows, means, scatter) in zip(layout.blocks, map(central, moments), strict=True):
+        for block, (rows, means, scatter) in zip(layout.blocks, map(central, moments), strict=True):
             gaussians.append(
-                Gaussians.within(layout.steps[own], means, scatter / rows[:, None, None])
+                Gaussians.within(layout.steps[block], means, scatter / rows[:, None, None])
             )
         masses = statistics[: self.n_parts].copy()
         return type(self)(Components(layout, masses, layout.normalised(counts), gaussians))
 
     def take(self, kept: np.ndarray) -> Self:
         """The mixture of some of the components."""
-        own = self.components
-        gaussians = [Gaussians(g.means[kept], g.roots[kept]) for g in own.gaussians]
-        return type(self)(Components(self.layout, own.masses[kept], own.sparse[kept], gaussians))
+        old = self.components
+        gaussians = [Gaussians(g.means[kept], g.roots[kept]) for g in old.gaussians]
+        return type(self)(Components(self.layout, old.masses[kept], old.sparse[kept], gaussians))
 
     def shortened(self) -> Self:
-        own = self.components
-        gaussians = [Gaussians(_rounded(g.means, 16), _rounded(g.roots, 16)) for g in own.gaussians]
-        return type(self)(Components(self.layout, own.masses, _rounded(own.sparse, 8), gaussians))
+        old = self.components
+        gaussians = [Gaussians(_rounded(g.means, 16), _rounded(g.roots, 16)) for g in old.gaussians]
+        return type(self)(Components(self.layout, old.masses, _rounded(old.sparse, 8), gaussians))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        own, none = self.components, np.empty(0, np.float32)
-        triangles = (g.roots[:, *np.tril_indices(g.means.shape[1])].T for g in own.gaussians)
-        listed = np.flatnonzero(own.sparse.T)
+        mix, none = self.components, np.empty(0, np.float32)
+        triangles = (g.roots[:, *np.tril_indices(g.means.shape[1])].T for g in mix.gaussians)
+        listed = np.flatnonzero(mix.sparse.T)
         return {
             "blocks": self.layout.block_of.astype(np.int32),
-            "masses": own.masses,
+            "masses": mix.masses,
             "skips": np.diff(listed, prepend=-1).astype(np.int32),
-            "entries": own.sparse.T.ravel()[listed],
-            "means": np.concatenate([none, *(g.means.T for g in own.gaussians)], None, dtype="f4"),
+            "entries": mix.sparse.T.ravel()[listed],
+            "means": np.concatenate([none, *(g.means.T for g in mix.gaussians)], None, dtype="f4"),
             "roots": np.concatenate([none, *triangles], None),
         }
 
@@ -94,7 +94,7 @@ class GaussianMixture(Leaf):
             len(block_of) == len(scope) and -1 <= block_of.min() <= block_of.max() < len(scope)
         )
         layout, count = Layout(columns, scope, block_of), len(masses)
-        sizes = np.array([len(own) for own in layout.blocks], int)
+        sizes = np.array([len(block) for block in layout.blocks], int)
         _require(np.array_equal(block_of >= 0, layout.steps > 0))
         _require(0 < count * layout.statistics_of_one <= MAX_STATISTICS)
         _require(masses.min() >= 0 and ((sizes > 0) & (sizes <= MAX_BLOCK)).all())
@@ -107,16 +107,16 @@ class GaussianMixture(Leaf):
         _require([len(arrays["means"]), len(arrays["roots"])] == ends[:, -1].tolist())
         _require(np.abs(np.append(arrays["means"], arrays["roots"])).max(initial=0) < 1e6)
         gaussians = []
-        for block, own in enumerate(layout.blocks):
+        for block, members in enumerate(layout.blocks):
             means, triangle = (
                 arrays[name][slice(*ends[at, block : block + 2])].reshape(-1, count).T
                 for at, name in enumerate(["means", "roots"])
             )
-            roots = np.zeros((count, len(own), len(own)))
-            roots[:, *np.tril_indices(len(own))] = triangle
+            roots = np.zeros((count, len(members), len(members)))
+            roots[:, *np.tril_indices(len(members))] = triangle
             _require(np.diagonal(roots, axis1=1, axis2=2).min() > 0.9)
             gaussians.append(Gaussians(means, roots))
-            _require(gaussians[-1].fit_within(layout.steps[own]))
+            _require(gaussians[-1].fit_within(layout.steps[members]))
         return cls(Components(layout, masses, sparse.T, gaussians))
 
 

@@ -131,7 +131,7 @@ class Normal(Leaf):
         return self.stretches(None)
 
     def moments(self, x: np.ndarray) -> np.ndarray:
-        """The (3, rows) statistics of each position, or those expected of a gap."""
+        """The (3, rows) statistics of each position, or those expected of a missing value."""
         offsets = np.where(np.isnan(x), self.mean, x.clip(-LARGEST, LARGEST)) - self.origin
         return np.array([offsets**0, offsets, offsets**2 + np.isnan(x) * self.std**2])
 

@@ -25,8 +25,8 @@ class _ColumnFunctions(NamedTuple):
     on_lattice: np.ndarray  # (components,) probabilities
 
     def at(self, owners: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        places, weights = np.arange(len(owners)), self.on_lattice[owners]
-        found = self.functions.under_gaussians(moments, weights, places, len(owners))
+        positions, weights = np.arange(len(owners)), self.on_lattice[owners]
+        found = self.functions.under_gaussians(moments, weights, positions, len(owners))
         return found + self.off_lattice[owners]
 
 
@@ -76,13 +76,13 @@ class BoxPosterior(Posterior):
         asked: Collection[int],
     ) -> Iterator[Nodes]:
         """The block's Gaussians over the columns of the sides, given the observed ones."""
-        own, gaussians = self.layout.blocks[block], self.components.gaussians[block]
-        x, wanted = self.layout.points(self.fine).steps[block][0], own.searchsorted(list(sides))
-        seen = np.flatnonzero(~np.isnan(x))
-        roots, roots_seen = (gaussians.roots[:, lines].astype(float) for lines in (wanted, seen))
-        slopes = np.linalg.solve(roots_seen @ roots_seen.mT, roots_seen @ roots.mT).mT
-        means = gaussians.means[:, wanted] + np.matvec(slopes, x[seen] - gaussians.means[:, seen])
-        roots -= slopes @ roots_seen
+        columns, gaussians = self.layout.blocks[block], self.components.gaussians[block]
+        x, wanted = self.layout.points(self.fine).steps[block][0], columns.searchsorted(list(sides))
+        known = np.flatnonzero(~np.isnan(x))
+        roots, given = (gaussians.roots[:, lines].astype(float) for lines in (wanted, known))
+        slopes = np.linalg.solve(given @ given.mT, given @ roots.mT).mT
+        means = gaussians.means[:, wanted] + np.matvec(slopes, x[known] - gaussians.means[:, known])
+        roots -= slopes @ given
         covariances, every = roots @ roots.mT, np.arange(len(means))
         # Dependence matters only where a side cuts through a component that has some weight.
         is_linked, alone = np.ones(means.shape, bool), np.ones(means.shape)
@@ -151,13 +151,13 @@ class BoxPosterior(Posterior):
                 masses = [
                     side.at(owners, moments[:, k])[:, 0] for k, side in enumerate(sides.values())
                 ]
-                own = np.flatnonzero(np.isin(chosen, owners))
-                nodes = pick(owners, weights * np.prod(masses, axis=0) + 1e-300, chosen[own], rng)
+                some = np.flatnonzero(np.isin(chosen, owners))
+                nodes = pick(owners, weights * np.prod(masses, axis=0) + 1e-300, chosen[some], rng)
                 for k, (at, side) in enumerate(sides.items()):
-                    chance = side.off_lattice[chosen[own], 0] / masses[k][nodes]
-                    is_off = rng.random(len(own)) < chance
-                    fine[own[is_off], at] = self._draw_off_lattice(at, chosen[own[is_off]], rng)
-                    fine[own[~is_off], at] = _draw_steps(
+                    chance = side.off_lattice[chosen[some], 0] / masses[k][nodes]
+                    is_off = rng.random(len(some)) < chance
+                    fine[some[is_off], at] = self._draw_off_lattice(at, chosen[some[is_off]], rng)
+                    fine[some[~is_off], at] = _draw_steps(
                         side.functions, moments[:, k], nodes[~is_off], rng
                     )
         return layout.fine_codes(self.components.draw(layout.points(fine), chosen, rng))
@@ -168,7 +168,7 @@ class BoxPosterior(Posterior):
         used, chosen = np.unique(chosen, return_inverse=True)
         steps, factor = self.layout.steps[at], self.factors[at].factor
         tables = self.components.tables[used, self.layout.off_lattice(at)]
-        return steps + _draw_places(tables * factor[steps:], chosen, rng)
+        return steps + _draw_positions(tables * factor[steps:], chosen, rng)
 
 
 def _draw_steps(
@@ -178,18 +178,18 @@ def _draw_steps(
     (used, nodes), drawn = np.unique(nodes, return_inverse=True), np.empty(len(nodes), np.int64)
     for first in range(0, len(used), _DRAWS_AT_ONCE):
         some = used[first : first + _DRAWS_AT_ONCE]
-        ones, places = np.ones(len(some)), np.arange(len(some))
+        ones, positions = np.ones(len(some)), np.arange(len(some))
         masses = Functions(factor.nesting).under_gaussians(
-            moments[:, some], ones, places, len(some)
+            moments[:, some], ones, positions, len(some)
         )
-        own = np.flatnonzero((nodes >= first) & (nodes < first + len(some)))
-        drawn[own] = _draw_places(masses * factor.factor, nodes[own] - first, rng)
+        selected = np.flatnonzero((nodes >= first) & (nodes < first + len(some)))
+        drawn[selected] = _draw_positions(masses * factor.factor, nodes[selected] - first, rng)
     return drawn
 
 
-def _draw_places(masses: np.ndarray, lines: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _draw_positions(masses: np.ndarray, lines: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A place in each of these lines of masses."""
     if not len(lines):
         return lines
-    owners, places = np.nonzero(masses)
-    return places[pick(owners, masses[owners, places], lines, rng)]
+    owners, positions = np.nonzero(masses)
+    return positions[pick(owners, masses[owners, positions], lines, rng)]

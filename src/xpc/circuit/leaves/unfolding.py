@@ -51,14 +51,14 @@ def unfold(
         some = np.flatnonzero((sizes > most) == is_random)
         batches = np.cumsum(np.minimum(sizes[some], most)) // _NODES_AT_ONCE
         for batch in np.unique(batches):
-            own = some[batches == batch]
+            members = some[batches == batch]
             owners, weights, points = (
-                _sample(chosen[own], most, len(unit))
+                _sample(chosen[members], most, len(unit))
                 if is_random
-                else _grid(spacings[own], radii[own])
+                else _grid(spacings[members], radii[members])
             )
-            owners, centres = own[owners], means[own[owners]]
-            for axis, point in enumerate(points[: ranks[own].max()]):
+            owners, centres = members[owners], means[members[owners]]
+            for axis, point in enumerate(points[: ranks[members].max()]):
                 centres += loadings[:, :, axis][owners] * point[:, None]
             moments = np.array([centres.T, variances[owners].T])
             yield Nodes(chosen[owners], weights, moments, is_random)

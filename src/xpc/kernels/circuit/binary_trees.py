@@ -40,17 +40,17 @@ def is_binary_tree(graph: Graph, node: int) -> bool:
 
 
 @loop
-def _order_depth_first(parents: np.ndarray, room: np.ndarray, order: np.ndarray) -> None:
-    """List the slots so that each is followed by its descendants. `room` starts as zeros."""
+def _order_depth_first(parents: np.ndarray, scratch: np.ndarray, order: np.ndarray) -> None:
+    """List the slots so that each is followed by its descendants. `scratch` starts as zeros."""
     for slot in range(len(parents) - 1, -1, -1):
-        room[slot] += 1
+        scratch[slot] += 1
         if parents[slot] >= 0:
-            room[parents[slot]] += room[slot]
+            scratch[parents[slot]] += scratch[slot]
     # The room that a slot needs becomes the next free place in it. The last item serves the roots.
     for slot in range(len(parents)):
-        place = room[parents[slot]]
-        room[parents[slot]] += room[slot]
-        order[place], room[slot] = slot, place + 1
+        place = scratch[parents[slot]]
+        scratch[parents[slot]] += scratch[slot]
+        order[place], scratch[slot] = slot, place + 1
 
 
 @inlined
@@ -64,7 +64,7 @@ def _emission(graph: Graph, tables: np.ndarray, slot: int) -> tuple[float, float
 
 @inlined
 def _shown(ones: np.uint64, missing: np.uint64, factors: Any) -> Any:
-    """The first factor for a 0, the second for a 1, and their sum for a gap."""
+    """The first factor for a 0, the second for a 1, and their sum for a missing value."""
     shown = where(ones, splat(factors[1]), factors[0])
     return where(~missing, shown, factors[0] + factors[1]) if missing else shown
 

@@ -27,20 +27,20 @@ FREE = -2  # the code of a cell to maximise over; MISSING ones are summed out
 
 @loop
 def _combine(
-    tables: np.ndarray, at: int, beliefs: np.ndarray, own: int, size: int, sums: bool
+    tables: np.ndarray, at: int, beliefs: np.ndarray, base: int, size: int, sums: bool
 ) -> float:
     result = 0.0
     for state in range(size):
-        term = tables[np.uint64(at + state)] * beliefs[np.uint64(own + state)]
+        term = tables[np.uint64(at + state)] * beliefs[np.uint64(base + state)]
         result = result + term if sums else max(result, term)
     return result
 
 
 @loop
-def _likeliest(tables: np.ndarray, at: int, beliefs: np.ndarray, own: int, size: int) -> int:
+def _likeliest(tables: np.ndarray, at: int, beliefs: np.ndarray, base: int, size: int) -> int:
     best = 0
     for state in range(size):
-        if tables[at + state] * beliefs[own + state] > tables[at + best] * beliefs[own + best]:
+        if tables[at + state] * beliefs[base + state] > tables[at + best] * beliefs[base + best]:
             best = state
     return best
 
@@ -56,7 +56,7 @@ def _bound_tree(
 ) -> float:
     first, end = graph.slot_start[node], graph.slot_start[node + 1]
     for slot in range(first, end):
-        column, own, states = graph.column[slot], graph.state_at[slot], graph.states[slot]
+        column, base, states = graph.column[slot], graph.state_at[slot], graph.states[slot]
         top, values = first_value(graph, column), values_of(graph, column)
         emission = graph.table_at[slot] + parent_states(graph, node, slot) * states
         sums = codes[column] == MISSING
@@ -65,19 +65,19 @@ def _bound_tree(
                 shown = _combine(tables, emission + state * values, factors, top, values, sums)
             else:
                 shown = factors[top + state]
-            beliefs[own + state] = shown
+            beliefs[base + state] = shown
     log_scale = 0.0
     for slot in range(end - 1, first - 1, -1):
-        own, states, table = graph.state_at[slot], graph.states[slot], graph.table_at[slot]
+        base, states, table = graph.state_at[slot], graph.states[slot], graph.table_at[slot]
         sums = graph.latent[slot] > 0 or codes[graph.column[slot]] == MISSING
         if graph.parent[slot] < 0:
-            log_scale += np.log(_combine(tables, table, beliefs, own, states, sums))
+            log_scale += np.log(_combine(tables, table, beliefs, base, states, sums))
             continue
         above, most = graph.state_at[first + graph.parent[slot]], 0.0
         rows = parent_states(graph, node, slot)
         for row in range(rows):
             beliefs[above + row] *= _combine(
-                tables, table + row * states, beliefs, own, states, sums
+                tables, table + row * states, beliefs, base, states, sums
             )
             most = max(most, beliefs[above + row])
         if 0 < most < 1e-30:
@@ -126,8 +126,8 @@ def bound_rows(
 ) -> None:
     """Write each row's log bound, and in `filled`, a copy of `codes`, one way to fill the row.
 
-    `bits` and `gaps` pack the rows with free cells as gaps. `peaks` weigh each value of the cells
-    that are not summed out. A sum without deciders never maximises.
+    `bits` and `missing` pack the rows with free cells as missing. `peaks` weigh each value of the
+    cells that are not summed out. A sum without deciders never maximises.
     """
     graph, tables, logs = arrays.graph, arrays.probabilities, arrays.log_probabilities
     root, count = len(graph.kind) - 1, len(codes)
@@ -140,9 +140,9 @@ def bound_rows(
     factors, beliefs = np.empty(len(peaks)), np.empty(arrays.most_states)
     chosen = np.empty(arrays.most_states, np.int64)
     for row in range(count):
-        own = codes[row]
-        for column in range(len(own)):
-            top, code = first_value(graph, column), own[column]
+        row_codes = codes[row]
+        for column in range(len(row_codes)):
+            top, code = first_value(graph, column), row_codes[column]
             for value in range(values_of(graph, column)):
                 fits = (code == FREE) | (code == value)
                 factors[top + value] = 1.0 if code == MISSING else peaks[top + value] * fits
@@ -152,7 +152,7 @@ def bound_rows(
                 continue
             first, end = graph.child_start[node], graph.child_start[node + 1]
             if graph.kind[node] == TREE:
-                values[node] = _bound_tree(graph, tables, node, own, factors, beliefs)
+                values[node] = _bound_tree(graph, tables, node, row_codes, factors, beliefs)
             elif graph.kind[node] == PRODUCT:
                 values[node] = 0.0
                 for edge in range(first, end):
@@ -165,7 +165,7 @@ def bound_rows(
                         most, best[node] = term, graph.children[edge]
                 sums = decider_start[node] == decider_start[node + 1]
                 for at in range(decider_start[node], decider_start[node + 1]):
-                    sums |= own[deciders[at]] == MISSING
+                    sums |= row_codes[deciders[at]] == MISSING
                 for edge in range(first, end if sums and most > -np.inf else first):
                     mass += np.exp(values[graph.children[edge]] + logs[shift + edge] - most)
                 values[node] = most + np.log(mass) if sums else most
@@ -174,7 +174,7 @@ def bound_rows(
             if reached[node] != row:
                 continue
             if graph.kind[node] == TREE:
-                _bound_tree(graph, tables, node, own, factors, beliefs)
+                _bound_tree(graph, tables, node, row_codes, factors, beliefs)
                 _complete_tree(graph, tables, node, factors, beliefs, chosen, filled[row])
             elif graph.kind[node] == SUM:
                 reached[best[node]] = row

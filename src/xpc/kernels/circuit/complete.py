@@ -83,11 +83,11 @@ def _total_paths(
     first: int,
     root: int,
     bits: np.ndarray,
-    room: _ScoringScratch,
+    scratch: _ScoringScratch,
     scores: np.ndarray,
 ) -> None:
     """Write the total of `entries` along each row's path through one part."""
-    planes, gathered, possible, live, forked, rows, sums, codes, terms = room
+    planes, gathered, possible, live, forked, rows, sums, codes, terms = scratch
     count = len(bits)
     find_possible(graph, support, probabilities, first, root, planes, planes[:0], count, possible)
     find_live(graph, probabilities, first, root, possible, live, forked)
@@ -95,20 +95,20 @@ def _total_paths(
         reaching = live[root - first, at >> 6] >> np.uint64(at & 63)
         store(scores, at, where(reaching, splat(0.0), -np.inf))
     for node in range(first, root + 1):
-        own, parameter = live[node - first], graph.parameter_start[node]
-        if is_empty(own):
+        node_rows, parameter = live[node - first], graph.parameter_start[node]
+        if is_empty(node_rows):
             continue
         if graph.kind[node] == SUM:
             for at in range(graph.child_start[node + 1] - graph.child_start[node]):
                 line = graph.children[graph.child_start[node] + at] - first
                 if line >= 0 and probabilities[parameter + at] > 0:
-                    _add_where(scores, own, possible[line], entries[parameter + at])
+                    _add_where(scores, node_rows, possible[line], entries[parameter + at])
         elif graph.kind[node] == TREE and not support.certain[node]:
-            reached = count_rows(own)
+            reached = count_rows(node_rows)
             low, high = graph.slot_start[node], graph.slot_start[node + 1]
             gathers = reached * (high - low + _GATHER_SLOTS) < count * (high - low)
             if gathers:
-                list_rows(own, rows)
+                list_rows(node_rows, rows)
                 gather_planes(bits, rows[:reached], gathered)
             look_up_tree(
                 graph.plane_start,
@@ -126,7 +126,7 @@ def _total_paths(
                     scores[np.uint64(rows[at])] += sums[at]
             else:
                 for at in range(0, len(scores), LANES):
-                    added = where(own[at >> 6] >> np.uint64(at & 63), load(sums, at), 0.0)
+                    added = where(node_rows[at >> 6] >> np.uint64(at & 63), load(sums, at), 0.0)
                     store(scores, at, load(scores, at) + added)
 
 
@@ -149,7 +149,7 @@ def score_complete(
     span = 0
     for part in range(len(parts)):
         span = max(span, parts[part, 1] - parts[part, 0] + 2)
-    room = _ScoringScratch(
+    scratch = _ScoringScratch(
         all_planes(bits), empty_planes(bits, count), np.empty((span, words), np.uint64),
         np.empty((span, words), np.uint64), np.zeros(words, np.uint64), np.empty(count, np.int64),
         aligned(64 * words, np.float64), np.empty((2, 64), np.int64),
@@ -159,14 +159,14 @@ def score_complete(
     tops, masses = np.full(64 * words, FLOOR), np.zeros(64 * words)
     for part in range(len(parts)):
         first, root = parts[part, 0], parts[part, 1]
-        _total_paths(graph, support, probabilities, entries, first, root, bits, room, scores)
+        _total_paths(graph, support, probabilities, entries, first, root, bits, scratch, scores)
         if len(parts) > 1:
             mix_in(tops, masses, scores, log_weights[part])
     if len(parts) > 1:
         finish_mix(tops, masses, out)
     for row in range(count if len(parts) == 1 else 0):
         out[row] = scores[row] + log_weights[0]
-    return room.rows[: list_rows(room.forked, room.rows)]
+    return scratch.rows[: list_rows(scratch.forked, scratch.rows)]
 
 
 @kernel
@@ -197,19 +197,19 @@ def count_complete(
     find_possible(graph, support, probabilities, first, root, planes, planes[:0], count, possible)
     find_live(graph, probabilities, first, root, possible, live, forked)
     for node in range(first, root + 1):
-        own, parameter = live[node - first], graph.parameter_start[node]
+        node_rows, parameter = live[node - first], graph.parameter_start[node]
         tables = counts[parameter - graph.parameter_start[first] :]
         for word in range(words):
-            own[word] &= ~forked[word]
+            node_rows[word] &= ~forked[word]
         if graph.kind[node] == SUM:
             for at in range(graph.child_start[node + 1] - graph.child_start[node]):
                 line = graph.children[graph.child_start[node] + at] - first
                 if line >= 0 and probabilities[parameter + at] > 0:
                     for word in range(words):
-                        passing[word] = own[word] & possible[line, word]
+                        passing[word] = node_rows[word] & possible[line, word]
                     tables[at] += weigh_rows(passing, padded)
         elif graph.kind[node] == TREE:
-            reached = list_rows(own, rows)
+            reached = list_rows(node_rows, rows)
             if reached < count:
                 gather_planes(bits, rows[:reached], gathered)
             for at in range(reached if len(weights) else 0):

@@ -42,7 +42,7 @@ class Graph(NamedTuple):
     leaf_start: Ints  # by node, one more: the number of LEAF nodes before it
     column: Ints  # by slot
     parent: Ints  # by slot: a position within the tree, or -1
-    latent: Ints  # by slot: the number of hidden states, or 0 if the states are the values
+    latent: Ints  # by slot: the number of latent states, or 0 if the states are the values
     states: Ints  # by slot
     state_at: Ints  # by slot: the states of the tree's slots before it
     table_at: Ints  # by slot: its first parameter
@@ -90,7 +90,7 @@ def index_graph(
     """Check the given arrays of `graph`, whose ranges are in order, and fill the derived ones.
 
     `slot_index` holds states, state_at and table_at. `lowest` is each node's first descendant,
-    and `hides` whether any has hidden states or is a LEAF.
+    and `hides` whether any has latent states or is a LEAF.
     Returns a fault, its node, the number of
     distributions and the most states in one tree.
     """
@@ -234,10 +234,10 @@ def find_scopes(graph: Graph, scopes: Writable[Words2D]) -> tuple[bool, bool]:
             scopes[node, word] |= bit
         for edge in range(graph.child_start[node], graph.child_start[node + 1]):
             for word in range(words):
-                own, childs = scopes[node, word], scopes[graph.children[edge], word]
+                scope, child_scope = scopes[node, word], scopes[graph.children[edge], word]
                 if graph.kind[node] == PRODUCT:
-                    decomposable &= not own & childs
+                    decomposable &= not scope & child_scope
                 elif edge > graph.child_start[node]:
-                    smooth &= own == childs
-                scopes[node, word] = own | childs
+                    smooth &= scope == child_scope
+                scopes[node, word] = scope | child_scope
     return smooth, decomposable

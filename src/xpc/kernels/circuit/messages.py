@@ -45,11 +45,11 @@ def _observe(
 ) -> None:
     """Write the factor of each value of a column, for the rows from position `at`."""
     word, shift = at >> 6, np.uint64(at & 63)
-    gap = evidence.missing_planes[word, column] if len(evidence.missing_planes) else NONE
+    missing = evidence.missing_planes[word, column] if len(evidence.missing_planes) else NONE
     planes, others = evidence.planes[word, low:high], NONE
     for plane in range(len(planes)):
         others |= planes[plane]
-        allowed = (gap | planes[plane]) >> shift
+        allowed = (missing | planes[plane]) >> shift
         store(out, out_at + (plane + 1) * LANES, where(allowed, splat(1.0), 0.0))
     store(out, out_at, where(~others >> shift, splat(1.0), 0.0))
     if len(evidence.soft):
@@ -99,7 +99,7 @@ def collect(
     )
     word, shift, is_soft = np.uint64(at >> 6), np.uint64(at & 63), len(evidence.soft) > 0
     for slot in range(len(columns)):
-        column, own = np.uint64(columns[slot]), state_at[slot] * LANES
+        column, base = np.uint64(columns[slot]), state_at[slot] * LANES
         low, high = graph.plane_start[column], graph.plane_start[column + ONE]
         latent, values = latents[slot], high - low + 1
         rows = 1 if parents[slot] < 0 else sizes[np.uint64(parents[slot])]
@@ -116,10 +116,10 @@ def collect(
                 cell = np.uint64(emission + 2 * state)
                 shown = where(ones, splat(tables[cell + ONE]), tables[cell])
                 either = tables[cell] + tables[cell + ONE]
-                store(beliefs, own + state * LANES, where(~missing, shown, either))
+                store(beliefs, base + state * LANES, where(~missing, shown, either))
             if not latent:
-                store(beliefs, own, where(~ones, splat(1.0), 0.0))
-                store(beliefs, own + LANES, where(ones | missing, splat(1.0), 0.0))
+                store(beliefs, base, where(~ones, splat(1.0), 0.0))
+                store(beliefs, base + LANES, where(ones | missing, splat(1.0), 0.0))
             continue
         _observe(
             evidence,
@@ -128,32 +128,34 @@ def collect(
             low,
             high,
             scratch if latent else beliefs,
-            0 if latent else own,
+            0 if latent else base,
         )
         for state in range(latent):
             shown = _combine(tables, emission + state * values, scratch, 0, values, maximise)
-            store(beliefs, own + state * LANES, shown)
+            store(beliefs, base + state * LANES, shown)
     mass, doublings = splat(1.0), splat(0.0)
     for step in range(len(columns)):
         last = np.uint64(len(columns) - 1 - step)
-        own, states, table = state_at[last] * LANES, sizes[last], table_at[last]
+        base, states, table = state_at[last] * LANES, sizes[last], table_at[last]
         if parents[last] < 0:
-            mass = mass * _combine(tables, table, beliefs, own, states, maximise)
+            mass = mass * _combine(tables, table, beliefs, base, states, maximise)
             exponent, factor = split_exponent(mass)
             mass, doublings = mass * factor, doublings + exponent
             continue
         parent = np.uint64(parents[last])
         above, rows = state_at[parent] * LANES, sizes[parent]
         if states == 2 and rows == 2 and not maximise:
-            zero = load(beliefs, above) * _combine(tables, table, beliefs, own, 2, False)
-            one = load(beliefs, above + LANES) * _combine(tables, table + 2, beliefs, own, 2, False)
+            zero = load(beliefs, above) * _combine(tables, table, beliefs, base, 2, False)
+            one = load(beliefs, above + LANES) * _combine(
+                tables, table + 2, beliefs, base, 2, False
+            )
             exponent, factor = split_exponent(maximum(zero, one))
             store(beliefs, above, zero * factor)
             store(beliefs, above + LANES, one * factor)
         else:
             top = splat(0.0)
             for row in range(rows):
-                message = _combine(tables, table + row * states, beliefs, own, states, maximise)
+                message = _combine(tables, table + row * states, beliefs, base, states, maximise)
                 belief = load(beliefs, above + row * LANES) * message
                 store(beliefs, above + row * LANES, belief)
                 top = maximum(top, belief)
@@ -178,33 +180,33 @@ def _share_out(
     sources: np.ndarray,
     sources_at: int,
     beliefs: np.ndarray,
-    own: int,
+    base: int,
     ratios: np.ndarray,
     counts: np.ndarray,
     counts_at: int,
 ) -> None:
     """Spread the posteriors of a table's rows over its states, whose beliefs they replace."""
     if rows == 2 and states == 2 and len(counts) == 0:
-        zero, one, cell = load(beliefs, own), load(beliefs, own + LANES), np.uint64(table)
+        zero, one, cell = load(beliefs, base), load(beliefs, base + LANES), np.uint64(table)
         a, b, c, d = tables[cell], tables[cell + ONE], tables[table + 2], tables[table + 3]
         if_zero = _quotient_or_zero(load(sources, sources_at), zero * a + one * b)
         if_one = _quotient_or_zero(load(sources, sources_at + LANES), zero * c + one * d)
-        store(beliefs, own, zero * (if_zero * a + if_one * c))
-        store(beliefs, own + LANES, one * (if_zero * b + if_one * d))
+        store(beliefs, base, zero * (if_zero * a + if_one * c))
+        store(beliefs, base + LANES, one * (if_zero * b + if_one * d))
         return
     for row in range(rows):
-        message = _combine(tables, table + row * states, beliefs, own, states, False)
+        message = _combine(tables, table + row * states, beliefs, base, states, False)
         store(
             ratios, row * LANES, _quotient_or_zero(load(sources, sources_at + row * LANES), message)
         )
     for state in range(states):
-        belief, share = load(beliefs, own + state * LANES), splat(0.0)
+        belief, share = load(beliefs, base + state * LANES), splat(0.0)
         for row in range(rows):
             cell, ratio = np.uint64(table + row * states + state), load(ratios, row * LANES)
             share = share + ratio * tables[cell]
             if len(counts):
                 counts[cell - np.uint64(counts_at)] += tables[cell] * total(ratio * belief)
-        store(beliefs, own + state * LANES, belief * share)
+        store(beliefs, base + state * LANES, belief * share)
 
 
 @loop
@@ -231,14 +233,14 @@ def distribute(
     first = graph.slot_start[node]
     for slot in range(first, graph.slot_start[node + 1]):
         column, states, table = graph.column[slot], graph.states[slot], graph.table_at[slot]
-        own, rows = graph.state_at[slot] * LANES, parent_states(graph, node, slot)
+        base, rows = graph.state_at[slot] * LANES, parent_states(graph, node, slot)
         is_root, values = graph.parent[slot] < 0, values_of(graph, column)
         sources = flows if is_root else beliefs
         above = 0 if is_root else graph.state_at[first + graph.parent[slot]] * LANES
         _share_out(
-            tables, table, rows, states, sources, above, beliefs, own, ratios, counts, counts_at
+            tables, table, rows, states, sources, above, beliefs, base, ratios, counts, counts_at
         )
-        shown, shown_at = beliefs, own
+        shown, shown_at = beliefs, base
         if graph.latent[slot]:
             low, emission = graph.plane_start[column], table + rows * states
             _observe(evidence, at, column, low, low + values - 1, scratch, 0)
@@ -248,7 +250,7 @@ def distribute(
                 states,
                 values,
                 beliefs,
-                own,
+                base,
                 scratch,
                 0,
                 ratios,
@@ -258,7 +260,7 @@ def distribute(
             shown, shown_at = scratch, 0
         if len(marginals) == 0 or len(evidence.missing_planes) == 0:
             continue
-        # Only gaps are added to: an observed cell's posterior is known without a pass.
+        # Only missing values are added to: an observed cell's posterior is known without a pass.
         missing = evidence.missing_planes[at >> 6, column] >> np.uint64(at & 63) & ALL_LANES
         top = first_value(graph, column)
         for value in range(values if in_place and missing else 0):
@@ -278,21 +280,21 @@ def distribute(
 
 @inlined
 def _pick(
-    tables: np.ndarray, at: int, beliefs: np.ndarray, own: int, size: int, chance: float
+    tables: np.ndarray, at: int, beliefs: np.ndarray, base: int, size: int, chance: float
 ) -> int:
     """A state in proportion to entry times belief; the likeliest if `chance` is negative."""
     if size == 2:
-        zero, one = tables[at] * beliefs[own], tables[at + 1] * beliefs[own + LANES]
+        zero, one = tables[at] * beliefs[base], tables[at + 1] * beliefs[base + LANES]
         return int(one > zero if chance < 0 else chance * (zero + one) < one)
     best, best_mass, mass = 0, 0.0, 0.0
     for state in range(size):
-        share = tables[at + state] * beliefs[own + state * LANES]
+        share = tables[at + state] * beliefs[base + state * LANES]
         mass += share
         if share > best_mass:
             best, best_mass = state, share
     left = chance * mass
     for state in range(size if chance >= 0 else 0):
-        left -= tables[at + state] * beliefs[own + state * LANES]
+        left -= tables[at + state] * beliefs[base + state * LANES]
         if left < 0:
             return state
     return best
@@ -316,11 +318,11 @@ def assign(
     first, rows = graph.slot_start[node], evidence.rows[at : at + LANES]
     for slot in range(first, graph.slot_start[node + 1]):
         column, states, table = graph.column[slot], graph.states[slot], graph.table_at[slot]
-        own, parent = graph.state_at[slot] * LANES, graph.parent[slot]
+        base, parent = graph.state_at[slot] * LANES, graph.parent[slot]
         for lane in range(len(rows)):
             row = table if parent < 0 else table + chosen[parent, lane] * states
             chance = -1.0 if maximise else uniform(keys[rows[lane]], 2 * slot)
-            state = _pick(tables, row, beliefs, own + lane, states, chance)
+            state = _pick(tables, row, beliefs, base + lane, states, chance)
             chosen[slot - first, lane] = codes[rows[lane], column] = state
         if graph.latent[slot]:
             low, values = graph.plane_start[column], values_of(graph, column)

@@ -42,18 +42,18 @@ def binarise(
         if flat.kind[node] == PRODUCT:
             last = new + end - first - 1
             for entry in range(first, end):
-                own = moved[flat.child[entry]]
-                while new < last and waiting[parent[place[own]]] >= 0:
-                    above = parent[place[own]]
+                factor = moved[flat.child[entry]]
+                while new < last and waiting[parent[place[factor]]] >= 0:
+                    above = parent[place[factor]]
                     other, waiting[above] = waiting[above], -1
-                    left, right = (own, other) if is_first[place[own]] else (other, own)
+                    left, right = (factor, other) if is_first[place[factor]] else (other, factor)
                     kind[new], place[new], start[new + 1] = PRODUCT, above, start[new] + 2
                     child[start[new]], child[start[new] + 1] = left, right
                     pin[new] = pin[left] if pin[left] >= 0 else pin[right]
                     allowed[new] = allowed[left] * allowed[right] % PRIME
-                    own, new = new, new + 1
+                    factor, new = new, new + 1
                 if new < last:
-                    waiting[parent[place[own]]] = own
+                    waiting[parent[place[factor]]] = factor
         else:
             kind[new], start[new + 1] = flat.kind[node], start[new] + end - first
             for entry in range(first, end):

@@ -98,12 +98,12 @@ def _lanes_of(mask: np.ndarray, at: int) -> np.uint64:
 
 @helper
 def _gather(block: RowBlock, mask: np.ndarray) -> Evidence:
-    room = block.gathered
-    rows = room.rows[: list_rows(mask, room.rows)]
-    gather_planes(block.bits, rows, room.planes)
+    scratch = block.gathered
+    rows = scratch.rows[: list_rows(mask, scratch.rows)]
+    gather_planes(block.bits, rows, scratch.planes)
     if len(block.missing):
-        gather_planes(block.missing, rows, room.missing_planes)
-    return Evidence(room.planes, room.missing_planes, rows, room.soft)
+        gather_planes(block.missing, rows, scratch.missing_planes)
+    return Evidence(scratch.planes, scratch.missing_planes, rows, scratch.soft)
 
 
 @loop
@@ -168,10 +168,10 @@ def _ascend(
     )  # fmt: skip
     find_live(graph, tables, first, root, masks[0], masks[1], masks[1, -1])
     for node in range(first, root + 1):
-        own, live = values[node - first], masks[1, node - first]
+        node_values, live = values[node - first], masks[1, node - first]
         _combine_children(graph, arrays.log_probabilities, first, node, live, values, maximise)
         for row in range(count if graph.kind[node] == LEAF else 0):
-            own[row] += leaves[graph.leaf_start[node], row]
+            node_values[row] += leaves[graph.leaf_start[node], row]
         if graph.kind[node] != TREE or (arrays.support.certain[node] and len(whole.soft) == 0):
             continue
         slots, found = graph.slot_start[node + 1] - graph.slot_start[node], block.tree_values
@@ -192,9 +192,9 @@ def _ascend(
                 value = collect(graph, tables, node, evidence, at, maximise, beliefs, scratch)
                 store(found, at, value)
         for at in range(0, rows if in_place else 0, LANES):
-            store(own, at, where(_lanes_of(live, at), load(found, at), -np.inf))
+            store(node_values, at, where(_lanes_of(live, at), load(found, at), -np.inf))
         for at in range(0 if in_place else rows):
-            own[np.uint64(evidence.rows[at])] = found[at]
+            node_values[np.uint64(evidence.rows[at])] = found[at]
 
 
 @kernel
@@ -256,14 +256,14 @@ def spread_flows(
     for row in range(len(bits)):
         flows[root - first, row] = weights[row] if values[root - first, row] > -np.inf else 0.0
     for node in range(root, first - 1, -1):
-        own = flows[node - first]
+        node_flows = flows[node - first]
         for row in range(len(bits) if graph.kind[node] == LEAF else 0):
-            leaves[graph.leaf_start[node], row] = own[row]
+            leaves[graph.leaf_start[node], row] = node_flows[row]
         if graph.kind[node] != TREE:
             _pass_flows(arrays, first, node, values, flows, counts)
             continue
         for at in range(0, width, LANES):
-            felt = above(load(own, at) - load(flows[root - first], at) * _NEGLIGIBLE, 0.0)
+            felt = above(load(node_flows, at) - load(flows[root - first], at) * _NEGLIGIBLE, 0.0)
             live[at >> 6] = live[at >> 6] | felt << np.uint64(at & 63) if at & 63 else felt
         in_place = _is_dense(live, graph.slot_start[node + 1] - graph.slot_start[node])
         evidence = block.whole if in_place else _gather(block, live)
@@ -272,7 +272,7 @@ def spread_flows(
                 continue
             store(entering, 0, splat(0.0))
             for lane in range(min(LANES, len(evidence.rows) - at)):
-                entering[lane] = own[evidence.rows[at + lane]]
+                entering[lane] = node_flows[evidence.rows[at + lane]]
             beliefs, scratch = block.beliefs, block.scratch
             collect(graph, tables, node, evidence, at, False, beliefs, scratch)
             distribute(
@@ -295,10 +295,10 @@ def _show_observed(
             missing = (
                 evidence.missing_planes[at >> 6, column] if len(evidence.missing_planes) else NONE
             )
-            seen = value_mask(evidence.planes, at >> 6, low, high, value) & ~missing
+            observed = value_mask(evidence.planes, at >> 6, low, high, value) & ~missing
             shift = np.uint64(at & 63)
             inferred = where(missing >> shift, load(line, at), 0.0)
-            store(line, at, inferred + where(seen >> shift, load(weights, at), 0.0))
+            store(line, at, inferred + where(observed >> shift, load(weights, at), 0.0))
 
 
 @loop

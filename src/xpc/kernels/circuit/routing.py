@@ -27,11 +27,11 @@ def find_possible(
     """Mark the rows that no limit below a node rules out."""
     words = possible.shape[1]
     for node in range(first, root + 1):
-        own, kind = possible[node - first], graph.kind[node]
+        mask, kind = possible[node - first], graph.kind[node]
         for word in range(words):
-            own[word] = NONE if kind == SUM else present(count, word)
+            mask[word] = NONE if kind == SUM else present(count, word)
         for limit in range(support.limit_start[node], support.limit_start[node + 1]):
-            if is_empty(own):
+            if is_empty(mask):
                 break
             column = support.limit_column[limit]
             low, high = graph.plane_start[column], graph.plane_start[column + 1]
@@ -42,19 +42,19 @@ def find_possible(
                 met = missing_planes[word, np.uint64(column)] if len(missing_planes) else NONE
                 if is_bit:
                     met |= planes[word, np.uint64(low)] ^ flip
-                elif own[word]:
+                elif mask[word]:
                     for at in range(start, end):
                         met |= value_mask(planes, word, low, high, support.allowed[at])
-                own[word] &= met
+                mask[word] &= met
         for at in range(graph.child_start[node + 1] - graph.child_start[node]):
             # A stranger inside the range may have children before it, and is never live.
             childs = possible[max(graph.children[graph.child_start[node] + at] - first, 0)]
             if kind == PRODUCT:
                 for word in range(words):
-                    own[word] &= childs[word]
+                    mask[word] &= childs[word]
             elif probabilities[graph.parameter_start[node] + at] > 0:
                 for word in range(words):
-                    own[word] |= childs[word]
+                    mask[word] |= childs[word]
 
 
 @loop
@@ -76,8 +76,8 @@ def find_live(
         for word in range(words):
             live[line, word] = possible[line, word] if line == root - first else NONE
     for node in range(root, first - 1, -1):
-        own = live[node - first]
-        if graph.kind[node] == TREE or is_empty(own):
+        reached = live[node - first]
+        if graph.kind[node] == TREE or is_empty(reached):
             continue
         for word in range(words):
             taken[word] = NONE
@@ -85,10 +85,10 @@ def find_live(
             line = max(graph.children[graph.child_start[node] + at] - first, 0)
             if graph.kind[node] == PRODUCT:
                 for word in range(words):
-                    live[line, word] |= own[word]
+                    live[line, word] |= reached[word]
             elif probabilities[graph.parameter_start[node] + at] > 0:
                 for word in range(words):
-                    passing = own[word] & possible[line, word]
+                    passing = reached[word] & possible[line, word]
                     live[line, word] |= passing
                     forked[word] |= taken[word] & passing
                     taken[word] |= passing

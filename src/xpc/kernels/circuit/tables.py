@@ -69,14 +69,14 @@ def look_up_tree(
         values, rows = high - low + 1, above_high - above_low + 1
         term_planes[slot, 0] = low if values == 2 else 0
         term_planes[slot, 1] = amounts[slot, 0] = amounts[slot, 1] = 0
-        own = above = both = np.nan
+        alone = above = both = np.nan
         if values == 2 and rows <= 2:
             last = at + 2 * rows - 2
-            own, above = tables[at + 1] - tables[at], tables[last] - tables[at]
-            both = tables[last + 1] - tables[last] - own
+            alone, above = tables[at + 1] - tables[at], tables[last] - tables[at]
+            both = tables[last + 1] - tables[last] - alone
         if np.isfinite(both):
             base += tables[at]
-            term_planes[slot, 1], amounts[slot, 0], amounts[slot, 1] = above_low, own, both
+            term_planes[slot, 1], amounts[slot, 0], amounts[slot, 1] = above_low, alone, both
             amounts[max(parents[slot], 0), 0] += above
         else:
             for word in range(words):
@@ -145,10 +145,10 @@ def _count_pair(
 ) -> tuple[float, float, float, float]:
     ones = above_ones = both = 0
     for word in range(words_for(count)):
-        own, parents = planes[word, plane], planes[word, above] & has_parent
-        ones += popcount(own)
+        child, parents = planes[word, plane], planes[word, above] & has_parent
+        ones += popcount(child)
         above_ones += popcount(parents)
-        both += popcount(own & parents)
+        both += popcount(child & parents)
     neither = count - ones - above_ones + both
     return float(neither), float(ones - both), float(above_ones - both), float(both)
 
@@ -163,14 +163,14 @@ def _weigh_pair(
     weights: np.ndarray,
 ) -> tuple[float, float, float, float]:
     # Each cell has its own sum: subtracting would leave rounding errors in empty cells.
-    neither = only_own = only_above = both = splat(0.0)
+    neither = only_child = only_above = both = splat(0.0)
     for word in range(words_for(count)):
-        own, parents = planes[word, plane], planes[word, above] & has_parent
-        zeros = present(count, word) & ~(own | parents)
+        child, parents = planes[word, plane], planes[word, above] & has_parent
+        zeros = present(count, word) & ~(child | parents)
         for part in range(0, 64, LANES):
             weight, shift = load(weights, 64 * word + part), np.uint64(part)
             neither = neither + where(zeros >> shift, weight, 0.0)
-            only_own = only_own + where((own & ~parents) >> shift, weight, 0.0)
-            only_above = only_above + where((parents & ~own) >> shift, weight, 0.0)
-            both = both + where((own & parents) >> shift, weight, 0.0)
-    return total(neither), total(only_own), total(only_above), total(both)
+            only_child = only_child + where((child & ~parents) >> shift, weight, 0.0)
+            only_above = only_above + where((parents & ~child) >> shift, weight, 0.0)
+            both = both + where((child & parents) >> shift, weight, 0.0)
+    return total(neither), total(only_child), total(only_above), total(both)

@@ -61,39 +61,39 @@ def list_edges(
     find_possible(graph, support, probabilities, first, root, planes, planes[:0], count, possible)
     find_live(graph, probabilities, first, root, possible, live, passing)
     for node in range(first, root + 1):
-        own, low, high = live[node - first], graph.slot_start[node], graph.slot_start[node + 1]
+        mask, low, high = live[node - first], graph.slot_start[node], graph.slot_start[node + 1]
         for at in range(graph.child_start[node + 1] - graph.child_start[node]):
             line = graph.children[graph.child_start[node] + at] - first
             if graph.kind[node] != SUM or line < 0 or edge_of[graph.parameter_start[node] + at] < 0:
                 continue
             for word in range(words):
-                passing[word] = own[word] & possible[line, word]
+                passing[word] = mask[word] & possible[line, word]
             for row in rows[: list_rows(passing, rows)]:
                 if lengths[row] < paths.shape[1]:
                     paths[row, lengths[row]] = edge_of[graph.parameter_start[node] + at]
                     lengths[row] += 1
         if low == high or support.certain[node]:
             continue
-        reached = rows[: list_rows(own, rows)]
+        reached = rows[: list_rows(mask, rows)]
         gather_planes(bits, reached, gathered)
         for word in range(words_for(len(reached))):
             for slot in range(low, high):
                 column, above = graph.column[slot], graph.parent[slot]
                 first_plane, end = graph.plane_start[column], graph.plane_start[column + 1]
-                own_codes, table = codes[slot - low], edge_of[graph.table_at[slot] :]
-                decode_word(gathered, word, first_plane, end, own_codes)
+                slot_codes, table = codes[slot - low], edge_of[graph.table_at[slot] :]
+                decode_word(gathered, word, first_plane, end, slot_codes)
                 # A root has one row in its table, whatever line of codes stands in for a parent.
                 above_codes, stride = codes[max(above, 0)], (end - first_plane + 1) * (above >= 0)
                 for lane in range(64):
                     found[slot - low, lane] = table[
-                        np.uint64(above_codes[lane] * stride + own_codes[lane])
+                        np.uint64(above_codes[lane] * stride + slot_codes[lane])
                     ]
             for lane in range(min(64, len(reached) - 64 * word)):
                 row = reached[64 * word + lane]
-                room, used = paths[row, lengths[row] :], 0
+                unfilled, used = paths[row, lengths[row] :], 0
                 for slot in range(high - low):
-                    if found[slot, lane] >= 0 and used < len(room):
-                        room[np.uint64(used)] = found[slot, lane]
+                    if found[slot, lane] >= 0 and used < len(unfilled):
+                        unfilled[np.uint64(used)] = found[slot, lane]
                         used += 1
                 lengths[row] += used
 

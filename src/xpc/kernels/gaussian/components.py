@@ -79,12 +79,12 @@ def count_entries(
     weights: Floats,
     counts: Writable[Floats2D],
 ) -> None:
-    """Add each pair's weight to the (components, entries) counts. Negative entries are gaps."""
+    """Add each pair's weight to the (components, entries) counts. Negative entries are missing."""
     for pair in range(len(rows)):
-        own = counts[components[pair]]
+        table = counts[components[pair]]
         for entry in entries[rows[pair]]:
             if entry >= 0:
-                own[np.uint64(entry)] += weights[pair]
+                table[np.uint64(entry)] += weights[pair]
 
 
 @kernel

@@ -1,6 +1,6 @@
-"""Gaussians by their precision matrices, for rows in which NaN marks a gap.
+"""Gaussians by their precision matrices, for rows in which NaN marks a missing value.
 
-In that form a gap costs only the factorisation of the gaps' own block.
+In that form a missing value costs only the factorisation of the missing values' own block.
 """
 
 import math
@@ -19,16 +19,16 @@ _ROWS = 64  # whose results stay in the cache while every component passes
 
 @inlined
 def _part_columns(row: np.ndarray, order: np.ndarray) -> int:
-    """List the observed columns, then the gaps, each ascending; return the number observed."""
-    seen = 0
+    """List the observed columns, then the missing, each ascending; return the number observed."""
+    observed = 0
     for column in range(len(row)):
-        order[seen] = column
-        seen += row[column] == row[column]
-    at = seen
-    for column in range(len(row) if seen < len(row) else 0):
+        order[observed] = column
+        observed += row[column] == row[column]
+    at = observed
+    for column in range(len(row) if observed < len(row) else 0):
         order[at] = column
         at += row[column] != row[column]
-    return seen
+    return observed
 
 
 @inlined
@@ -42,7 +42,7 @@ def add_gaussians(packed: Floats2D, centre: Floats, x: Floats2D, logs: Writable[
     """Add each row's log-density in each component. Each lane is a component.
 
     A log-density is a quadratic in `x - centre`. A line of `packed` has vectors for its constant,
-    its linear terms, and the lower triangle of the others. A gap counts as 0, and is put right.
+    its linear terms, and the lower triangle of the others. A missing cell counts as 0 at first.
     """
     count, size = x.shape
     # Rows go in pairs, which share each load.
@@ -52,34 +52,34 @@ def add_gaussians(packed: Floats2D, centre: Floats, x: Floats2D, logs: Writable[
         observed[row] = _part_columns(x[row], orders[row])
         for a in orders[row, : observed[row]]:
             offsets[row, a] = x[row, a] - centre[a]
-    room = aligned(3 * size**2 * LANES, np.float64).reshape((3, -1))
+    scratch = aligned(3 * size**2 * LANES, np.float64).reshape((3, -1))
     for start in range(0, count, _ROWS):
         for group in range(len(packed)):
             rows = start, min(count, start + _ROWS)
-            _add_group(packed[group], offsets, orders, observed, rows, found, room, logs, group)
+            _add_group(packed[group], offsets, orders, observed, rows, found, scratch, logs, group)
 
 
 @loop
 def _add_group(
-    own: np.ndarray,
+    line: np.ndarray,
     offsets: np.ndarray,
     orders: np.ndarray,
     observed: np.ndarray,
     rows: tuple[int, int],
     found: np.ndarray,
-    room: np.ndarray,
+    scratch: np.ndarray,
     logs: np.ndarray,
     group: int,
 ) -> None:
     size = offsets.shape[1]
     for pair in range(rows[0], rows[1], 2):
         one, other, at = offsets[pair], offsets[pair + 1], (1 + size) * LANES
-        store(found, 0, load(own, 0))
-        store(found, LANES, load(own, 0))
+        store(found, 0, load(line, 0))
+        store(found, LANES, load(line, 0))
         for a in range(size):
-            first = second = load(own, (1 + a) * LANES)
+            first = second = load(line, (1 + a) * LANES)
             for b in range(a + 1):
-                term = load(own, at)
+                term = load(line, at)
                 first, second, at = first + term * one[b], second + term * other[b], at + LANES
             store(found, 0, load(found, 0) + first * one[a])
             store(found, LANES, load(found, LANES) + second * other[a])
@@ -87,7 +87,7 @@ def _add_group(
             density, at = load(found, (row - pair) * LANES), row * logs.shape[1] + group * LANES
             if 0 < observed[row] < size:
                 density = density + _gain_of_missing(
-                    own, offsets[row], orders[row], observed[row], room
+                    line, offsets[row], orders[row], observed[row], scratch
                 )
             if observed[row]:
                 store(logs, at, load(logs, at) + density)
@@ -95,19 +95,19 @@ def _add_group(
 
 @inlined
 def _gain_of_missing(
-    own: np.ndarray, offsets: np.ndarray, order: np.ndarray, seen: int, room: np.ndarray
+    line: np.ndarray, offsets: np.ndarray, order: np.ndarray, observed: int, scratch: np.ndarray
 ) -> Any:
-    """The log of the integral over the gaps, less the log-density with them at 0."""
-    size, pulls, factors, scaled = len(offsets), room[0], room[1], room[2]
-    terms, determinant, gain = own[(1 + size) * LANES :], splat(1.0), splat(0.0)
-    # L D L' of the gaps' precisions, with 1 / D on the diagonal of `factors`.
-    for a in range(size - seen):
-        gap = order[seen + a]
-        pull = load(own, (1 + gap) * LANES)
+    """The log of the integral over the missing values, less the log-density with them at 0."""
+    size, pulls, factors, scaled = len(offsets), scratch[0], scratch[1], scratch[2]
+    terms, determinant, gain = line[(1 + size) * LANES :], splat(1.0), splat(0.0)
+    # L D L' of the missing values' precisions, with 1 / D on the diagonal of `factors`.
+    for a in range(size - observed):
+        column = order[observed + a]
+        pull = load(line, (1 + column) * LANES)
         for b in range(size):
-            pull = pull + load(terms, _triangle(max(gap, b), min(gap, b))) * offsets[b]
+            pull = pull + load(terms, _triangle(max(column, b), min(column, b))) * offsets[b]
         for b in range(a + 1):
-            rest = load(terms, _triangle(gap, order[seen + b])) * (-1.0 if b < a else -2.0)
+            rest = load(terms, _triangle(column, order[observed + b])) * (-1.0 if b < a else -2.0)
             for c in range(b):
                 rest = rest - load(factors, _triangle(a, c)) * load(scaled, _triangle(b, c))
             if b < a:
@@ -119,7 +119,7 @@ def _gain_of_missing(
                 gain = gain + pull * pull * factor
             store(factors, _triangle(a, b), factor)
         store(pulls, a * LANES, pull)
-    return (gain - log(determinant)) * 0.5 + (size - seen) * _HALF_LOG_TAU
+    return (gain - log(determinant)) * 0.5 + (size - observed) * _HALF_LOG_TAU
 
 
 @loop
@@ -131,22 +131,22 @@ def _condition(
     factor: np.ndarray,
     filled: np.ndarray,
 ) -> int:
-    """Fill the row's gaps with their means, and return the number of the observed.
+    """Fill the row's missing values with their means, and return the number of the observed.
 
-    `factor` gets a lower triangle F such that F'F is the covariance of the gaps.
+    `factor` gets a lower triangle F such that F'F is the covariance of the missing values.
     """
-    seen = _part_columns(row, order)
-    missing = len(row) - seen
+    observed = _part_columns(row, order)
+    missing = len(row) - observed
     for column in range(len(row)):
         filled[column] = row[column] - mean[column] if row[column] == row[column] else 0.0
     # The last line of `factor` is spare: it takes the pull of the observed, solved forward.
     pulls = factor[-1]
     for a in range(missing):
-        line, pull = precision[order[seen + a]], 0.0
+        line, pull = precision[order[observed + a]], 0.0
         for column in range(len(row)):
             pull += line[column] * filled[column]
         for b in range(a + 1):
-            rest = line[order[seen + b]]
+            rest = line[order[observed + b]]
             for c in range(b):
                 rest -= factor[a, c] * factor[b, c]
             factor[a, b] = rest * factor[b, b] if b < a else 1 / np.sqrt(rest)
@@ -159,10 +159,10 @@ def _condition(
                 rest -= factor[a, c] * factor[c, b]
             factor[a, b] = rest * factor[a, a]
         for b in range(a + 1):
-            filled[order[seen + b]] -= factor[a, b] * pulls[a]
+            filled[order[observed + b]] -= factor[a, b] * pulls[a]
     for column in range(len(row)):
         filled[column] += mean[column]
-    return seen
+    return observed
 
 
 @kernel
@@ -176,7 +176,7 @@ def infer_gaussians(
     posteriors: Writable[Floats3D],
     moments: Writable[Floats3D],
 ) -> None:
-    """For each pair of a row and a component, infer the gaps. Either result may be empty.
+    """For each pair of a row and a component, infer the missing values. Either result may be empty.
 
     `posteriors` is (2, columns, pairs) for the means and variances. `moments` gains each
     component's weighted sum of v v', where v is the row and then 1.
@@ -186,17 +186,17 @@ def infer_gaussians(
     filled = np.ones(size + 1)
     for pair in range(len(rows)):
         at, weight = components[pair], weights[pair]
-        seen = _condition(precisions[at], means[at], x[rows[pair]], order, factor, filled)
-        for a in range(size - seen):
+        observed = _condition(precisions[at], means[at], x[rows[pair]], order, factor, filled)
+        for a in range(size - observed):
             for b in range(0 if len(moments) else a, a + 1):
                 covariance = 0.0
-                for c in range(a, size - seen):
+                for c in range(a, size - observed):
                     covariance += factor[c, a] * factor[c, b]
                 if len(moments):
-                    moments[at, order[seen + a], order[seen + b]] += weight * covariance
+                    moments[at, order[observed + a], order[observed + b]] += weight * covariance
                 else:
-                    posteriors[0, order[seen + a], pair] = filled[order[seen + a]]
-                    posteriors[1, order[seen + a], pair] = covariance
+                    posteriors[0, order[observed + a], pair] = filled[order[observed + a]]
+                    posteriors[1, order[observed + a], pair] = covariance
         for a in range(size + 1 if len(moments) else 0):
             line, weighted = moments[at, a], weight * filled[a]
             for b in range(a + 1):
@@ -212,7 +212,7 @@ def draw_gaussians(
     chances: Writable[Floats2D],
     x: Writable[Floats2D],
 ) -> None:
-    """Fill each row's gaps with whole numbers, one after another, from its component.
+    """Fill each row's missing values with whole numbers, one after another, from its component.
 
     A Gaussian on whole numbers is one of variance 1 about a point that is normal with the rest of
     the variance. `noise` is normal and `chances` uniform, both shaped as `x`.
@@ -222,9 +222,9 @@ def draw_gaussians(
     filled = np.empty(size)
     for row in range(len(x)):
         at = components[row]
-        seen = _condition(precisions[at], means[at], x[row], order, factor, filled)
-        for a in range(size - seen - 1, -1, -1):
-            column, spread = order[seen + a], factor[a, a]
+        observed = _condition(precisions[at], means[at], x[row], order, factor, filled)
+        for a in range(size - observed - 1, -1, -1):
+            column, spread = order[observed + a], factor[a, a]
             point = filled[column] + np.sqrt(max(spread**2 - 1, 0.0)) * noise[row, column]
             drawn = np.rint(point) - 6
             mass, ratio = np.exp(-((drawn - point) ** 2) / 2), np.exp(point - drawn - 0.5)
@@ -234,4 +234,4 @@ def draw_gaussians(
                 chance -= mass
             x[row, column] = drawn
             for b in range(a):
-                filled[order[seen + b]] += factor[a, b] / spread * (drawn - filled[column])
+                filled[order[observed + b]] += factor[a, b] / spread * (drawn - filled[column])

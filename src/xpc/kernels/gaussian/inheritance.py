@@ -1,8 +1,8 @@
 """Tables that follow a tree of splits only as far as the rows bear out.
 
 A child's table is its parent's times the chance of the child's side given each value. That
-chance leans on the side's overall share, and in an ordered column on the neighbouring values.
-Each lane tries one way of leaning, and the ways are averaged by how they predict rows left out.
+chance shrinks toward the side's overall share, and in an ordered column toward its neighbours.
+Each lane tries one way of shrinking, and the ways are averaged by how they predict rows left out.
 """
 
 import numpy as np
@@ -59,9 +59,9 @@ def inherit_tables(
                 for side in range(2):
                     count = sides[side, value]
                     if count > 0.02:
-                        own = load(near[side], value * _WAYS) + (count - min(count, 1.0))
+                        this = load(near[side], value * _WAYS) + (count - min(count, 1.0))
                         other = load(near[1 - side], value * _WAYS) + sides[1 - side, value]
-                        scores = scores + log(own / (own + other)) * count
+                        scores = scores + log(this / (this + other)) * count
             store(listed, 0, scores)
             is_rule = listed[0] >= largest(scores) and listed[0] > listed[7] + _EVIDENCE_OF_A_RULE
             trust = (
@@ -74,9 +74,9 @@ def inherit_tables(
                     if table[value] > 1e-12:
                         chance = shares[side]
                         if is_ordered[column] or counts[node, first + value] > 0:
-                            own = load(near[side], value * _WAYS) + sides[side, value]
+                            this = load(near[side], value * _WAYS) + sides[side, value]
                             other = load(near[1 - side], value * _WAYS) + sides[1 - side, value]
-                            chance = total(trust * own / (own + other)) / total(trust)
+                            chance = total(trust * this / (this + other)) / total(trust)
                         table[value] *= chance
                     mass += table[value]
                 for value in range(size):

@@ -15,17 +15,17 @@ from xpc.kernels.signatures import Flags, Floats, Floats2D, Int32s2D, Ints, Ints
 from xpc.kernels.vector.lanes import LANES, load, splat, total
 
 _SAMPLE, _CANDIDATES = 384, 24
-# In judging a split, a side leans on the whole by so many rows: its covariance, and each label.
+# To judge a split, a side shrinks toward the whole by so many rows: its covariance, and each label.
 _COVARIANCE_ROWS, _LABEL_ROWS = 8.0, 1.0
 _AXIS, _SLANT, _DISTANCE, _LABEL = 0, 1, 2, 3
 
 
 class SplitRows(NamedTuple):
-    """Rows in random order. Numbers have no gaps, and their blocks are runs of columns."""
+    """Rows in random order. Numbers are never missing, and their blocks are runs of columns."""
 
     numbers: Floats2D  # (rows, columns with a lattice)
     block_start: Writable[Ints]
-    entries: Int32s2D  # (rows, columns with a table worth splitting); -1 for a gap
+    entries: Int32s2D  # (rows, columns with a table worth splitting); -1 for a missing value
     is_ordered: Flags  # by column of `entries`
     is_fixed: Flags  # another column decides it, so a component may hold one value only
     guides: Ints2D  # by column of `entries`: some of `_GaussianSplit.guide` to draw among
@@ -52,11 +52,11 @@ class _SplitScratch(NamedTuple):
 
 
 @loop
-def _measure(room: _SplitScratch, size: int, count: int, side: int) -> None:
-    x, weighted, moments = room.x, room.weighted, room.moments[side]
+def _measure(scratch: _SplitScratch, size: int, count: int, side: int) -> None:
+    x, weighted, moments = scratch.x, scratch.weighted, scratch.moments[side]
     for a in range(size + 1):
         for at in range(count + -count % LANES):
-            weighted[at] = room.shares[side, at] * (x[a, at] if a < size else 1.0)
+            weighted[at] = scratch.shares[side, at] * (x[a, at] if a < size else 1.0)
         for b in range(a + 1):
             found = splat(0.0)
             for at in range(0, count, LANES):
@@ -67,9 +67,9 @@ def _measure(room: _SplitScratch, size: int, count: int, side: int) -> None:
 
 
 @loop
-def _side_cost(room: _SplitScratch, size: int, of_node: float, of_upper: float) -> float:
+def _side_cost(scratch: _SplitScratch, size: int, of_node: float, of_upper: float) -> float:
     """Half the log-determinant of a side's covariance, for each of its rows."""
-    node, upper, factor = room.moments[0], room.moments[1], room.moments[2]
+    node, upper, factor = scratch.moments[0], scratch.moments[1], scratch.moments[2]
     rows, cost = of_node * node[size, size] + of_upper * upper[size, size], 1.0
     shrinkage = _COVARIANCE_ROWS / node[size, size]
     for a in range(size):
@@ -77,7 +77,7 @@ def _side_cost(room: _SplitScratch, size: int, of_node: float, of_upper: float) 
         for b in range(a + 1):
             rest = (of_node + shrinkage) * node[a, b] + of_upper * upper[a, b]
             rest = (rest - factor[size, a] * factor[size, b] / rows) / (rows + _COVARIANCE_ROWS)
-            rest += (a == b) / room.scales[1, a] ** 2
+            rest += (a == b) / scratch.scales[1, a] ** 2
             for c in range(b):
                 rest -= factor[a, c] * factor[b, c]
             factor[a, b] = rest / factor[b, b] if b < a else np.sqrt(max(rest, 1e-12))
@@ -87,33 +87,33 @@ def _side_cost(room: _SplitScratch, size: int, of_node: float, of_upper: float) 
 
 @loop
 def _open_node(
-    cells: SplitRows, rows: np.ndarray, first: int, size: int, room: _SplitScratch
+    cells: SplitRows, rows: np.ndarray, first: int, size: int, scratch: _SplitScratch
 ) -> None:
     mass = 0.0
-    for at in range(room.shares.shape[1]):
-        room.shares[0, at] = room.shares[1, at] = 0.0
+    for at in range(scratch.shares.shape[1]):
+        scratch.shares[0, at] = scratch.shares[1, at] = 0.0
     for at, row in enumerate(rows):
-        room.shares[0, at] = cells.weights[row]
+        scratch.shares[0, at] = cells.weights[row]
         mass += cells.weights[row]
         for entry in cells.entries[row]:
-            room.tallies[0, entry] += cells.weights[row]
+            scratch.tallies[0, entry] += cells.weights[row]
     for a in range(size):
         mean, variance = 0.0, 1.0
         for at, row in enumerate(rows):
-            mean += room.shares[0, at] / mass * cells.numbers[row, first + a]
+            mean += scratch.shares[0, at] / mass * cells.numbers[row, first + a]
         for at, row in enumerate(rows):
-            room.x[a, at] = cells.numbers[row, first + a] - mean
-            variance += room.shares[0, at] / mass * room.x[a, at] ** 2
-        room.scales[0, a], room.scales[1, a] = mean, np.sqrt(variance)
+            scratch.x[a, at] = cells.numbers[row, first + a] - mean
+            variance += scratch.shares[0, at] / mass * scratch.x[a, at] ** 2
+        scratch.scales[0, a], scratch.scales[1, a] = mean, np.sqrt(variance)
         for at in range(len(rows)):
-            room.x[a, at] /= room.scales[1, a]
-    _measure(room, size, len(rows), 0)
+            scratch.x[a, at] /= scratch.scales[1, a]
+    _measure(scratch, size, len(rows), 0)
 
 
 @loop
-def _aim(room: _SplitScratch, size: int, kind: int, column: int, key: int) -> None:
+def _aim(scratch: _SplitScratch, size: int, kind: int, column: int, key: int) -> None:
     """Draw the direction of a split among the numbers."""
-    node, direction, turned = room.moments[0], room.directions[0], room.weighted
+    node, direction, turned = scratch.moments[0], scratch.directions[0], scratch.weighted
     for a in range(size):
         direction[a] = uniform(key, a) - 0.5 if kind == _SLANT else a == column
     for _ in range(2 * (kind == _SLANT)):
@@ -125,9 +125,9 @@ def _aim(room: _SplitScratch, size: int, kind: int, column: int, key: int) -> No
             direction[a] = turned[a]
     partner, link = 0, 0.0
     for b in range(size if kind == _DISTANCE else 0):
-        own = node[max(column, b), min(column, b)] / node[size, size]
-        if b != column and abs(own) * (0.5 + uniform(key, b)) > abs(link):
-            partner, link = b, own
+        covariance = node[max(column, b), min(column, b)] / node[size, size]
+        if b != column and abs(covariance) * (0.5 + uniform(key, b)) > abs(link):
+            partner, link = b, covariance
     direction[partner] -= np.sign(link) * (abs(link) > 0)
 
 
@@ -139,14 +139,14 @@ def _features(
     size: int,
     split: _GaussianSplit,
     best: int,
-    room: _SplitScratch,
+    scratch: _SplitScratch,
 ) -> None:
-    features, sums, masses = room.features, room.tallies[2], room.tallies[3]
+    features, sums, masses = scratch.features, scratch.tallies[2], scratch.tallies[3]
     for at, row in enumerate(rows if split.kind != _LABEL else rows[:0]):
         features[at] = 0.0
         for a in range(size):
-            scaled = (cells.numbers[row, first + a] - room.scales[0, a]) / room.scales[1, a]
-            features[at] += room.directions[best, a] * scaled
+            scaled = (cells.numbers[row, first + a] - scratch.scales[0, a]) / scratch.scales[1, a]
+            features[at] += scratch.directions[best, a] * scaled
         features[at] = abs(features[at]) if split.kind == _DISTANCE else features[at]
     if split.kind != _LABEL:
         return
@@ -172,7 +172,7 @@ def _divide(
 ) -> float:
     """Turn the features into 1 for the upper side and 0 for the lower; return the upper's weight.
 
-    A gap goes either way, in proportion.
+    A missing value goes either way, in proportion.
     """
     mass = mean = square = upper = 0.0
     low, high = np.inf, -np.inf
@@ -202,19 +202,19 @@ def _divide(
 
 @loop
 def _gain(
-    cells: SplitRows, rows: np.ndarray, size: int, used: np.ndarray, room: _SplitScratch
+    cells: SplitRows, rows: np.ndarray, size: int, used: np.ndarray, scratch: _SplitScratch
 ) -> float:
     """The log-likelihood gained by the division in `features`. Labels are judged left out."""
-    node, upper = room.tallies[0], room.tallies[1]
+    node, upper = scratch.tallies[0], scratch.tallies[1]
     for at, row in enumerate(rows):
-        room.shares[1, at] = room.shares[0, at] * room.features[at]
-        for entry in cells.entries[row] if room.features[at] else cells.entries[row][:0]:
-            upper[entry] += room.shares[0, at]
-    _measure(room, size, len(rows), 1)
-    mass = room.moments[0, size, size]
-    share = room.moments[1, size, size] / mass
+        scratch.shares[1, at] = scratch.shares[0, at] * scratch.features[at]
+        for entry in cells.entries[row] if scratch.features[at] else cells.entries[row][:0]:
+            upper[entry] += scratch.shares[0, at]
+    _measure(scratch, size, len(rows), 1)
+    mass = scratch.moments[0, size, size]
+    share = scratch.moments[1, size, size] / mass
     gain = mass * (share * np.log(share) + (1 - share) * np.log1p(-share))
-    gain -= _side_cost(room, size, 0.0, 1.0) + _side_cost(room, size, 1.0, -1.0)
+    gain -= _side_cost(scratch, size, 0.0, 1.0) + _side_cost(scratch, size, 1.0, -1.0)
     for entry in used:
         for count, prior in ((upper[entry], share), (node[entry] - upper[entry], 1 - share)):
             if count > 1e-9:
@@ -234,23 +234,23 @@ def _best_split(
     size: int,
     least: float,
     state: np.ndarray,
-    room: _SplitScratch,
+    scratch: _SplitScratch,
 ) -> _GaussianSplit:
     """Each side must have the share `least`, unless the split is on a fixed column."""
     numbers, labels = cells.numbers.shape[1], cells.entries.shape[1]
-    _open_node(cells, rows, first, size, room)
+    _open_node(cells, rows, first, size, scratch)
     used, count = np.empty(len(rows) * labels, np.int64), 0
     for row in rows:
         for entry in cells.entries[row]:
-            if entry >= 0 and room.tallies[1, entry] == 0:
-                room.tallies[1, entry], used[count] = 1.0, entry
+            if entry >= 0 and scratch.tallies[1, entry] == 0:
+                scratch.tallies[1, entry], used[count] = 1.0, entry
                 count += 1
     for entry in used[:count]:
-        room.tallies[1, entry] = 0.0
+        scratch.tallies[1, entry] = 0.0
     others = 6 * (size > 1)
     choices = np.arange(labels + size + others)
     shuffle_front(state, choices, len(choices))
-    best, best_gain, mass = _GaussianSplit(-1, 0, 0, 0), -np.inf, room.moments[0, size, size]
+    best, best_gain, mass = _GaussianSplit(-1, 0, 0, 0), -np.inf, scratch.moments[0, size, size]
     for tried, choice in enumerate(choices):
         is_forced = choice < labels and cells.is_fixed[choice]
         if not is_forced and (tried >= _CANDIDATES or least > 0.5):
@@ -265,18 +265,18 @@ def _best_split(
         else:
             split = _GaussianSplit(_SLANT + choice % 2, key % size, 0, key)
         if split.kind != _LABEL:
-            _aim(room, size, split.kind, split.column, key)
-        _features(cells, rows, first, size, split, 0, room)
-        upper = _divide(cells, rows, split, room.features) / mass
+            _aim(scratch, size, split.kind, split.column, key)
+        _features(cells, rows, first, size, split, 0, scratch)
+        upper = _divide(cells, rows, split, scratch.features) / mass
         if min(upper, 1 - upper) <= (1e-9 if is_forced else least):
             continue
-        gain = _gain(cells, rows, size, used[:count], room) / mass + 100 * is_forced
+        gain = _gain(cells, rows, size, used[:count], scratch) / mass + 100 * is_forced
         if gain > best_gain:
             best, best_gain = split, gain
             for a in range(size):
-                room.directions[1, a] = room.directions[0, a]
+                scratch.directions[1, a] = scratch.directions[0, a]
     for entry in used[:count]:
-        room.tallies[0, entry] = 0.0
+        scratch.tallies[0, entry] = 0.0
     return best
 
 
@@ -290,7 +290,7 @@ def grow_splits(
     """
     count, widest = len(cells.weights), cells.numbers.shape[1] + 1
     widest = min(widest, 32)
-    room = _SplitScratch(
+    scratch = _SplitScratch(
         np.zeros((widest, _SAMPLE)), np.zeros((2, _SAMPLE)), np.zeros(_SAMPLE),
         np.zeros((3, widest, widest)), np.ones((2, widest)), np.zeros((2, widest)),
         np.zeros((4, cells.n_entries + 1)), np.zeros(count),
@@ -308,17 +308,17 @@ def grow_splits(
             cells.block_start[block + 1] - cells.block_start[block],
         )
         least = max(0.02, leaf_rows / 4 / mass) if mass >= 1.4 * leaf_rows else 1.0
-        split = _best_split(cells, rows[:_SAMPLE], first, size, least, state, room)
+        split = _best_split(cells, rows[:_SAMPLE], first, size, least, state, scratch)
         if split.kind < 0:
             continue
-        _features(cells, rows, first, size, split, 1, room)
-        if not 0 < _divide(cells, rows, split, room.features) < mass * (1 - 1e-12):
+        _features(cells, rows, first, size, split, 1, scratch)
+        if not 0 < _divide(cells, rows, split, scratch.features) < mass * (1 - 1e-12):
             continue
         listed, children[node] = 0, nodes
         for side in range(2):
             spans[nodes, 0] = spans[node, 0] + listed
             for at, row in enumerate(rows):
-                if room.features[at] == side:
+                if scratch.features[at] == side:
                     moved[listed], owners[row] = row, nodes
                     listed += 1
             spans[nodes, 1] = spans[node, 0] + listed

@@ -41,15 +41,15 @@ def add_expectations(
             continue
         mass = np.exp(-((low - mean) ** 2) / (2 * variance)) / np.sqrt(2 * np.pi * variance)
         ratio, bend = np.exp((mean - low - 0.5) / variance), np.exp(-1 / variance)
-        own, mass, lone = out[owners[at]], mass * weights[at], 0.0
+        totals, mass, lone = out[owners[at]], mass * weights[at], 0.0
         for step in range(np.uint64(first + low), np.uint64(first + high)):
-            if len(own) == 1:
+            if len(totals) == 1:
                 lone += mass * pyramid[step, 0]
             else:
-                for function in range(len(own)):
-                    own[function] += mass * pyramid[step, function]
+                for function in range(len(totals)):
+                    totals[function] += mass * pyramid[step, function]
             mass, ratio = mass * ratio, ratio * bend
-        own[0] += lone
+        totals[0] += lone
 
 
 @kernel

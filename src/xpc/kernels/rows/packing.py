@@ -32,8 +32,8 @@ def frozen(array: Any, dtype: Any = None) -> np.ndarray:
 
 def on_cache_lines(shape: tuple[int, ...], content: Any = None) -> np.ndarray:
     """Room for floats, placed so that no vector of them straddles two cache lines."""
-    room = np.empty(math.prod(shape) + 8)
-    array = room[-(room.ctypes.data >> 3) & 7 :][: math.prod(shape)].reshape(shape)
+    padded = np.empty(math.prod(shape) + 8)
+    array = padded[-(padded.ctypes.data >> 3) & 7 :][: math.prod(shape)].reshape(shape)
     if content is not None:
         array[:] = content
     return array
@@ -102,7 +102,7 @@ class Rows:
         return replace(self, detail=None)
 
     def missing_words(self) -> np.ndarray:
-        """`gaps` as kernels take it: with no rows if there are none."""
+        """`missing` as kernels take it: with no rows if there are none."""
         return frozen(np.empty((0, 1), np.uint64)) if self.missing is None else self.missing
 
     def codes(self) -> np.ndarray:

@@ -36,24 +36,24 @@ _WEIGHT_DIGITS = 20
 class ColumnPool(NamedTuple):
     """The columns not yet taken, with their planes kept together for counting against one.
 
-    If every column is binary, the columns left and the places keep the same order.
+    If every column is binary, the columns left and the positions keep the same order.
     """
 
     source: np.ndarray  # (words, planes of the table)
-    planes: np.ndarray  # (vectors, words, LANES), by place; unused if rows are added instead
+    planes: np.ndarray  # (vectors, words, LANES), by position; unused if rows are added instead
     strips: np.ndarray  # the rows, if they are added: see `row_sums`
     digits: np.ndarray  # (binary digits, words): the rows whose weight has that digit
-    plane_at: np.ndarray  # by plane of the table: its place here
-    owner: np.ndarray  # by place: the plane of the table
-    sum_at: np.ndarray  # by place: its field in `sums`
-    ones: np.ndarray  # by place: the weight of its rows
-    inverses: np.ndarray  # (3, places): 1 over the weight of its rows, of the others, and their sum
+    plane_at: np.ndarray  # by plane of the table: its position here
+    owner: np.ndarray  # by position: the plane of the table
+    sum_at: np.ndarray  # by position: its field in `sums`
+    ones: np.ndarray  # by position: the weight of its rows
+    inverses: np.ndarray  # (3, positions): 1 / weight of its rows, of the others, and their sum
     totals: np.ndarray  # by plane of the table: the weight of its rows
     spread: np.ndarray  # by column: the sum of c log c over its values
-    seen: np.ndarray  # by column: the number of values that occur
+    n_values: np.ndarray  # by column: the number of values that occur
     varying: np.ndarray  # the columns in which more than one value occurs
-    size: np.ndarray  # places in use, weight of all rows, varying columns, and 1 if rows are added
-    joint: np.ndarray  # (planes of the column last taken, places): their counts
+    size: np.ndarray  # positions in use, weight of all rows, varying columns, 1 if rows are added
+    joint: np.ndarray  # (planes of the column last taken, positions): their counts
     masks: np.ndarray  # scratch from here on: (2, words)
     offsets: np.ndarray
     carries: np.ndarray
@@ -77,22 +77,22 @@ def _weight_digits(count: int, weights: np.ndarray) -> np.ndarray:
         )
     # The heaviest row weighs `top`. Its reciprocal could overflow, so weights are divided by it.
     top = heaviest if whole and heaviest < 2**24 else 2.0**_WEIGHT_DIGITS - 1
-    places = 1
-    while 2**places <= top:
-        places += 1
-    digits = np.zeros((places, words), np.uint64)
+    n_digits = 1
+    while 2**n_digits <= top:
+        n_digits += 1
+    digits = np.zeros((n_digits, words), np.uint64)
     for word in range(words if len(weights) == 0 else 0):
         digits[0, word] = present(count, word)
     for row in range(min(count, len(weights))):
         rounded = np.uint64(weights[row] / heaviest * top + 0.5)
-        for place in range(places):
-            digits[place, row >> 6] |= (rounded >> np.uint64(place) & ONE) << np.uint64(row & 63)
+        for digit in range(n_digits):
+            digits[digit, row >> 6] |= (rounded >> np.uint64(digit) & ONE) << np.uint64(row & 63)
     return digits
 
 
 @loop
 def _count_against(
-    planes: np.ndarray, stride: int, step: int, places: int, pool: ColumnPool, out: np.ndarray
+    planes: np.ndarray, stride: int, step: int, n_used: int, pool: ColumnPool, out: np.ndarray
 ) -> None:
     """The weight of the rows that each plane shares with `pool.masks[0]`.
 
@@ -104,7 +104,7 @@ def _count_against(
         for word in range(len(mask)):
             masks[used], offsets[used] = mask[word] & pool.digits[digit, word], word * stride
             used += np.uint64(masks[used] != 0)
-        for vector in range(-(-places // LANES)):
+        for vector in range(-(-n_used // LANES)):
             counts = splat_word(0)
             for at in range(used):
                 words = load_words(planes, vector * step + offsets[at])
@@ -115,10 +115,10 @@ def _count_against(
 
 @loop
 def _add_rows_against(pool: ColumnPool, is_mostly_set: bool, out: np.ndarray) -> None:
-    """As `_count_against` for the places in use, from the mask's rows or else from the others."""
-    mask, flip, places = pool.masks[0], ~NONE if is_mostly_set else NONE, pool.size[0]
-    for place in range(places):
-        out[place] = 0
+    """As `_count_against` for the positions in use, from the mask's rows or else the others."""
+    mask, flip, n_used = pool.masks[0], ~NONE if is_mostly_set else NONE, pool.size[0]
+    for at in range(n_used):
+        out[at] = 0
     for digit in range(len(pool.digits)):
         for first in range(0, len(mask), MOST_WORDS):
             count = 0
@@ -126,36 +126,37 @@ def _add_rows_against(pool: ColumnPool, is_mostly_set: bool, out: np.ndarray) ->
                 rows = (mask[np.uint64(word)] ^ flip) & pool.digits[digit, np.uint64(word)]
                 count = list_word(rows, 64 * word, pool.offsets[0], count)
             sum_rows(pool.strips, pool.offsets, count, pool.carries, pool.sums)
-            for place in range(places):
-                out[place] += np.int64(pool.fields[pool.sum_at[place]]) << digit
-    for place in range(places if is_mostly_set else 0):
-        out[place] = pool.ones[place] - out[place]
+            for at in range(n_used):
+                out[at] += np.int64(pool.fields[pool.sum_at[at]]) << digit
+    for at in range(n_used if is_mostly_set else 0):
+        out[at] = pool.ones[at] - out[at]
 
 
 @loop
-def _choose_places(
+def _choose_positions(
     pool: ColumnPool, plane_start: np.ndarray, columns: np.ndarray, table: np.ndarray
 ) -> float:
-    """Give a place to each plane that varies. Returns the sum of their rarer sides' shares."""
-    places, rare, weight = 0, 0.0, pool.size[1]
+    """Give a position to each plane that varies. Returns the sum of their rarer sides' shares."""
+    at, rare, weight = 0, 0.0, pool.size[1]
     for column in columns:
-        zeros, spread, seen = weight, 0.0, 0
+        zeros, spread, found = weight, 0.0, 0
         for plane in range(plane_start[column], plane_start[column + 1]):
             zeros -= pool.totals[plane]
             spread += c_log_c(table, pool.totals[plane])
-            seen += pool.totals[plane] > 0
-        pool.spread[column], pool.seen[column] = spread + c_log_c(table, zeros), seen + (zeros > 0)
+            found += pool.totals[plane] > 0
+        pool.spread[column] = spread + c_log_c(table, zeros)
+        pool.n_values[column] = found + (zeros > 0)
         pool.varying[pool.size[2]] = column
-        pool.size[2] += pool.seen[column] > 1
+        pool.size[2] += pool.n_values[column] > 1
         for plane in range(plane_start[column], plane_start[column + 1]):
-            if pool.seen[column] > 1 and pool.totals[plane] > 0:
-                pool.plane_at[plane], pool.owner[places] = places, plane
-                pool.sum_at[places] = place_in_sums(plane)
-                ones = pool.ones[places] = pool.totals[plane]
-                pool.inverses[0, places], pool.inverses[1, places] = 1 / ones, 1 / (weight - ones)
-                pool.inverses[2, places] = 1 / ones + 1 / (weight - ones)
-                places, rare = places + 1, rare + min(ones, weight - ones) / weight
-    pool.size[0] = places
+            if pool.n_values[column] > 1 and pool.totals[plane] > 0:
+                pool.plane_at[plane], pool.owner[at] = at, plane
+                pool.sum_at[at] = place_in_sums(plane)
+                ones = pool.ones[at] = pool.totals[plane]
+                pool.inverses[0, at], pool.inverses[1, at] = 1 / ones, 1 / (weight - ones)
+                pool.inverses[2, at] = 1 / ones + 1 / (weight - ones)
+                at, rare = at + 1, rare + min(ones, weight - ones) / weight
+    pool.size[0] = at
     return rare
 
 
@@ -176,12 +177,12 @@ def open_pool(
         widest = max(widest, plane_start[column + 1] - plane_start[column])
     wholes = aligned((4 + widest) * width, np.int64).reshape((4 + widest, width))
     by_column = np.empty((2, len(plane_start)), np.int64)
-    # The planes by place and the strips share their room, as only one of them is filled.
-    room = aligned((64 * words + 1) * strips * STRIP, np.uint64)
+    # The planes by position and the strips share their memory, as only one of them is filled.
+    scratch = aligned((64 * words + 1) * strips * STRIP, np.uint64)
     sums = aligned(16 * STRIP * strips, np.uint64)
     pool = ColumnPool(
-        planes, room[: words * width].reshape((width // LANES, words, LANES)),
-        room.reshape((strips, 64 * words + 1, STRIP)), _weight_digits(len(rows), weights),
+        planes, scratch[: words * width].reshape((width // LANES, words, LANES)),
+        scratch.reshape((strips, 64 * words + 1, STRIP)), _weight_digits(len(rows), weights),
         wholes[0], wholes[1], np.empty(width, np.uint64), wholes[2],
         aligned(3 * width, np.float64).reshape((3, width)), wholes[3], np.empty(len(plane_start)),
         by_column[0], by_column[1], np.zeros(4, np.int64), wholes[4:],
@@ -208,21 +209,21 @@ def _fill_pool(
         for digit in range(len(pool.digits)):
             pool.size[1] += popcount(pool.digits[digit, word]) << digit
     _count_against(pool.source, width, LANES, plane_start[-1], pool, pool.totals)
-    added = len(rows) * _choose_places(pool, plane_start, columns, table)
-    places = pool.size[0]
+    added = len(rows) * _choose_positions(pool, plane_start, columns, table)
+    n_used = pool.size[0]
     by_rows = (added + len(rows)) * (_ROW_COST + _STRIP_COST * len(pool.strips))
-    by_planes = min(words * places, added) * (places + LANES) / 2 * _WORD_COST + 3 * words * places
-    pool.size[3] = by_rows + places * width / 2 * _SUM_COST < by_planes
+    by_planes = min(words * n_used, added) * (n_used + LANES) / 2 * _WORD_COST + 3 * words * n_used
+    pool.size[3] = by_rows + n_used * width / 2 * _SUM_COST < by_planes
     if pool.size[3]:
         cut_strips(bits, rows, pool.strips)
         for at in range(len(pool.carries)):
             pool.offsets[1, at] = at * STRIP
         return
-    for place in range(0, places, LANES):
-        owners = pool.owner[place : min(places, place + LANES)]
+    for low in range(0, n_used, LANES):
+        owners = pool.owner[low : min(n_used, low + LANES)]
         for word in range(words):
             for lane in range(len(owners)):
-                pool.planes[place // LANES, word, lane] = pool.source[word, np.uint64(owners[lane])]
+                pool.planes[low // LANES, word, lane] = pool.source[word, np.uint64(owners[lane])]
 
 
 @loop
@@ -231,16 +232,16 @@ def take_column(pool: ColumnPool, low: int, high: int, counts: bool) -> None:
     words, totals, adds_rows = len(pool.source), pool.totals, pool.size[3]
     for plane in range(low, high):
         if totals[plane] > 0:
-            place, last = pool.plane_at[plane], pool.size[0] - 1
-            freed = pool.planes[place // LANES, :, place % LANES]
+            at, last = pool.plane_at[plane], pool.size[0] - 1
+            freed = pool.planes[at // LANES, :, at % LANES]
             moved = pool.planes[last // LANES, :, last % LANES]
             for word in range(0 if adds_rows else words):
                 freed[word] = moved[word]
-            pool.owner[place], pool.size[0] = pool.owner[last], last
-            pool.plane_at[pool.owner[last]] = place
-            pool.ones[place], pool.sum_at[place] = pool.ones[last], pool.sum_at[last]
+            pool.owner[at], pool.size[0] = pool.owner[last], last
+            pool.plane_at[pool.owner[last]] = at
+            pool.ones[at], pool.sum_at[at] = pool.ones[last], pool.sum_at[last]
             for side in range(3):
-                pool.inverses[side, place] = pool.inverses[side, last]
+                pool.inverses[side, at] = pool.inverses[side, last]
     for plane in range(low, high if counts else low):
         if totals[plane] > 0:
             for word in range(words):

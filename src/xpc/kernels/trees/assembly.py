@@ -12,7 +12,7 @@ from xpc.kernels.trees.regions import REMAINDER, Regions
 class _GrowingCircuit(NamedTuple):
     nodes: np.ndarray  # rows of (kind, number of children or slots)
     children: np.ndarray
-    slots: np.ndarray  # rows of (column, parent, hidden states)
+    slots: np.ndarray  # rows of (column, parent, latent states)
     counts: np.ndarray
     open_entries: np.ndarray
     used: np.ndarray  # of nodes, children, slots and counts, then the first node's number

@@ -175,7 +175,7 @@ def span_columns(
     # table as sure as the rows allow.
     previous = -1
     for column in columns:
-        if pool.seen[column] <= 1:
+        if pool.n_values[column] <= 1:
             order[size], parents[size] = column, previous
             previous = size
             size += 1

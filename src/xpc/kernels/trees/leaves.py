@@ -25,7 +25,7 @@ class Smoothing(NamedTuple):
     """How a leaf's tables are smoothed."""
 
     alpha: float
-    noisy: bool  # values become hidden states, shown faithfully but for the pseudo-counts
+    noisy: bool  # values become latent states, shown faithfully but for the pseudo-counts
     shrinkage: float  # pseudo-rows from the tables of the whole sample
     planes: Writable[Words2D]  # of the whole sample; only shrinkage reads them
 
@@ -74,7 +74,7 @@ def sum_information(
 ) -> None:
     """Add the mutual information within leaves `first` to `end`; Theorem 1 is not `by_weight`.
 
-    With a number of `observations`, code 0 marks a gap: see `observed_pairs`.
+    With a number of `observations`, code 0 marks a missing value: see `observed_pairs`.
     """
     gains = np.empty(len(matrix))
     for leaf in range(first, end):
@@ -97,7 +97,7 @@ def fit_leaves(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Trees for leaves `first` to `end`: their sizes, their slots, counts and prior.
 
-    Slots are rows of (column, parent, hidden states). `shared` is one tree for all, as rows of
+    Slots are rows of (column, parent, latent states). `shared` is one tree for all, as rows of
     (column, parent), of which each leaf takes its scope; if empty, each learns its own.
     """
     starts, noisy = sample.plane_start, smoothing.noisy
@@ -129,8 +129,8 @@ def fit_leaves(
             )
             shrink_tree(starts, order, parents, tables, whole, smoothing.shrinkage, pull)
         if at + plain + emitted > len(counts):
-            room = at + (plain + emitted + 4) * (end - leaf)
-            counts, prior = _extended(counts, at, room), _extended(prior, at, room)
+            needed = at + (plain + emitted + 4) * (end - leaf)
+            counts, prior = _extended(counts, at, needed), _extended(prior, at, needed)
         weight, read = tables[: _values(starts, order[0])].sum(), 0
         for slot in range(len(order)):
             column, values = order[slot], _values(starts, order[slot])

@@ -29,7 +29,7 @@ def list_entries(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each slot's usual entry, where each row's other entries start, and those entries.
 
-    `tree` has rows of (column, parent). A gap, which only a tree without edges may have, is an
+    `tree` has rows of (column, parent). A missing value (only in a tree without edges) is an
     entry of its own for each slot, after the tables.
     """
     count, slots, size = len(codes), len(tree), table_at[-1]
@@ -43,11 +43,11 @@ def list_entries(
     for is_listing in (False, True):
         listed = 0
         for row in range(count):
-            own = codes[row]
+            row_codes = codes[row]
             for slot in range(slots):
                 code, above_code = (
-                    own[np.uint64(columns[slot])],
-                    own[np.uint64(above_columns[slot])],
+                    row_codes[np.uint64(columns[slot])],
+                    row_codes[np.uint64(above_columns[slot])],
                 )
                 entry = (
                     size + slot if code < 0 else table_at[slot] + above_code * strides[slot] + code
@@ -88,13 +88,13 @@ def mixture_step(
     sums[:] = 0.0
     masses, shares = np.zeros(width), aligned(width, np.float64)
     for row in range(len(weights)):
-        own = entries[starts[row] : starts[row + 1]]
+        row_entries = entries[starts[row] : starts[row + 1]]
         if weights[row] == 0:
             continue
         tops = splat(-np.inf)
         for at in range(0, width if rule < 2 else 0, LANES):
             logs = load(base, at)
-            for entry in own:
+            for entry in row_entries:
                 logs = logs + load(changes, entry * width + at)
             store(shares, at, logs)
             tops = maximum(tops, logs)
@@ -105,7 +105,7 @@ def mixture_step(
                 if found:
                     owners[row] = at + lowest_bit(found)
             masses[owners[row]] += weights[row]
-            for entry in own:
+            for entry in row_entries:
                 sums[np.uint64(entry * width + owners[row])] += weights[row]
             continue
         for at in range(0, width, LANES):
@@ -116,6 +116,6 @@ def mixture_step(
             if above(load(shares, at), 1e-9):
                 share = load(shares, at) * (scale * weights[row])
                 store(masses, at, load(masses, at) + share)
-                for entry in own:
+                for entry in row_entries:
                     store(sums, entry * width + at, load(sums, entry * width + at) + share)
     return masses, sums.reshape(changes.shape)

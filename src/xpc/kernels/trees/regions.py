@@ -384,8 +384,8 @@ def split_in_two(
     Both are empty if none can.
     """
     masks, sides = np.empty((2, len(mask)), np.uint64), np.empty((2, len(allowed)), np.bool_)
-    room = np.empty((1, len(mask)), np.uint64)
-    split = _Split(np.empty(1, np.int64), np.empty(256, np.int64), room, np.empty(256))
+    scratch = np.empty((1, len(mask)), np.uint64)
+    split = _Split(np.empty(1, np.int64), np.empty(256, np.int64), scratch, np.empty(256))
     growth, state, found = Growth(1, 2, min_weight, 4, 1), np.full(1, seed), 0
     for column in columns:
         split.columns[0] = column

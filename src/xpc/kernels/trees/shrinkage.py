@@ -7,7 +7,7 @@ from xpc.kernels.circuit.graph import MAX_STATES
 from xpc.kernels.signatures import Floats, Floats2D, Ints, Writable
 
 _SCALING_STEPS = 3
-# A conditional rests on fewer rows than a marginal, and leans harder.
+# A conditional rests on fewer rows than a marginal, and shrinks harder.
 _CONDITIONAL_PULL = 2.0
 
 
@@ -16,25 +16,25 @@ def shrink_tree(
     plane_start: np.ndarray,
     columns: np.ndarray,
     parents: np.ndarray,
-    own: np.ndarray,
+    tables: np.ndarray,
     whole: np.ndarray,
     pseudo_rows: float,
     prior: np.ndarray,
 ) -> None:
-    """Write pseudo-counts for the tables `own`, from the same tables of all rows, `whole`.
+    """Write pseudo-counts for `tables`, from the same tables of all rows, `whole`.
 
-    A marginal leans on the whole's. A conditional leans on the whole's odds ratios, scaled to
+    A marginal shrinks toward the whole's. A conditional, toward the whole's odds ratios, scaled to
     the tree's own marginals.
     """
-    room = np.empty((5, MAX_STATES))
-    row_goals, goals, row_wholes, wholes, factors = room[0], room[1], room[2], room[3], room[4]
+    work = np.empty((5, MAX_STATES))
+    row_goals, goals, row_wholes, wholes, factors = work[0], work[1], work[2], work[3], work[4]
     at = 0
     for slot in range(len(columns)):
         values, rows = plane_start[columns[slot] + 1] - plane_start[columns[slot]] + 1, 1
         if parents[slot] >= 0:
             above = columns[parents[slot]]
             rows = plane_start[above + 1] - plane_start[above] + 1
-        mine, all_rows, cells = own[at:], whole[at:], prior[at : at + rows * values]
+        table, all_rows, cells = tables[at:], whole[at:], prior[at : at + rows * values]
         at += rows * values
         total = 0.5 * values
         for value in range(values):
@@ -43,8 +43,8 @@ def shrink_tree(
             row_goals[row], row_wholes[row] = 0.0, 0.5 * values / rows
             for value in range(values):
                 cell = np.uint64(row * values + value)
-                row_goals[row] += mine[cell]
-                goals[value] += mine[cell]
+                row_goals[row] += table[cell]
+                goals[value] += table[cell]
                 row_wholes[row] += all_rows[cell]
                 wholes[value] += all_rows[cell]
                 total += all_rows[cell]

@@ -123,8 +123,8 @@ def _reduction(emit: Callable[..., Any]) -> Callable[[Any], Any]:
             rest, width = args[0], vector.width
             while width > 1:
                 width //= 2
-                places = (constant(ir.IntType(32), range(at, at + width)) for at in (0, width))
-                halves = (builder.shuffle_vector(rest, rest, own) for own in places)
+                positions = (constant(ir.IntType(32), range(at, at + width)) for at in (0, width))
+                halves = (builder.shuffle_vector(rest, rest, half) for half in positions)
                 rest = emit(builder, vector, *halves)
             return builder.extract_element(rest, ir.IntType(32)(0))
 
@@ -210,6 +210,6 @@ def log_or_more(x: Any) -> Any:
 @helper
 def aligned(size: int, dtype: Any) -> np.ndarray:
     """Room for `size` 8-byte items, starting on a cache line so that no vector straddles two."""
-    room = np.empty(size + 8, dtype)
-    skipped = -np.int64(room.ctypes.data >> 3) & 7
-    return room[skipped : skipped + size]
+    padded = np.empty(size + 8, dtype)
+    skipped = -np.int64(padded.ctypes.data >> 3) & 7
+    return padded[skipped : skipped + size]

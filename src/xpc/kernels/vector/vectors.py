@@ -44,12 +44,12 @@ def lanewise(function: Any, emit: Callable[..., Any]) -> Any:
     """Give a function of two arguments its meaning for vectors."""
 
     def result(left: Any, right: Any) -> Any:
-        kinds = {own for own in (left, right) if not isinstance(own, types.Number)}
+        kinds = {side for side in (left, right) if not isinstance(side, types.Number)}
         return kind if len(kinds) == 1 and isinstance(kind := kinds.pop(), Vector) else None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind, given = signature.return_type, zip(args, signature.args, strict=True)
-        return emit(builder, kind, *(kind.wide(context, builder, *own) for own in given))
+        return emit(builder, kind, *(kind.wide(context, builder, *pair) for pair in given))
 
     type_callable(function)(lambda context: result)
     for kinds in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
