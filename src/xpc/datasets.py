@@ -41,8 +41,8 @@ def load_twenty(
 
 def _fetch(name: str, part: str, home: Path) -> Path:
     file = f"{name}.{part}.data"
-    places = [folder / f"{file}{end}" for folder in (home, home / name) for end in ("", ".gz")]
-    if path := next(filter(Path.is_file, places), None):
+    paths = [folder / f"{file}{end}" for folder in (home, home / name) for end in ("", ".gz")]
+    if path := next(filter(Path.is_file, paths), None):
         with in_file(path):
             if hashlib.sha256(read_unzipped(path)).hexdigest() == _CHECKSUMS[file]:
                 return path

@@ -75,12 +75,14 @@ def coreset(
     else:
         raise InputError(f"without a MODEL, --method is auto, balance or uniform; got {method!r}")
     with about(*data):
-        rows, own = table, None
+        rows, row_weights = table, None
         if in_memory:
-            rows, own = without_weights(table.files.read(workers(jobs)), table.weight_column)
+            rows, row_weights = without_weights(
+                table.files.read(workers(jobs)), table.weight_column
+            )
         if not is_given:
             model.fit(table)
-        options = {"sample_weight": own, "random_state": seed, "time_limit": time_limit}
+        options = {"sample_weight": row_weights, "random_state": seed, "time_limit": time_limit}
         core = xpc.coreset(model, rows, count, method=method, **options)
     name = _write(table, core, output, workers(jobs))
     summary = f"Kept {len(core):,} of {table.measure():,} rows, with weights in column {name!r}."
@@ -116,8 +118,8 @@ def _write(table: Any, core: Any, output: Path | None, team: Any) -> str:
     name, indices, weights = unused_name("weight", others, "coreset"), core.indices, core.weights
 
     def choose(chunk: Any) -> Any:
-        own = slice(*indices.searchsorted([chunk.start, chunk.start + len(chunk.data)]))
-        return chunk.data.iloc[indices[own] - chunk.start].assign(**{name: weights[own]})
+        here = slice(*indices.searchsorted([chunk.start, chunk.start + len(chunk.data)]))
+        return chunk.data.iloc[indices[here] - chunk.start].assign(**{name: weights[here]})
 
     rewrite(table, choose, str(output or "-"), team)
     return name

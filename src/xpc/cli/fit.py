@@ -165,13 +165,13 @@ def fit(
 
 def _estimator(model: Learner, arguments: dict[str, Any]) -> Any:
     estimator = getattr(xpc, _CLASSES[model])(n_jobs=arguments["jobs"], verbose=sys.stderr.isatty())
-    own = estimator.get_params()
+    accepted = estimator.get_params()
     known = {name for other in _CLASSES.values() for name in getattr(xpc, other)().get_params()}
     chosen = {
         name: value for name, value in arguments.items() if name in known and value is not None
     }
-    if foreign := chosen.keys() - own.keys():
+    if foreign := chosen.keys() - accepted.keys():
         raise InputError(f"{_flag(min(foreign))} is not an option of --model {model}")
-    if "random_state" in own:
+    if "random_state" in accepted:
         chosen["random_state"] = arguments["seed"]
     return estimator.set_params(**chosen)

@@ -50,8 +50,8 @@ def info(model: ModelFile, as_json: Json = False) -> None:
         "Rules": fitted.rules.texts(),
         "Related": _strongest_pairs(fitted),
     }
-    for heading, own in learned.items():
-        for at, line in enumerate(own):
+    for heading, entries in learned.items():
+        for at, line in enumerate(entries):
             print(f"{'' if at else heading:12}{line}")
     print(f"Columns     {len(columns):,}")
     lines = []

@@ -61,14 +61,14 @@ def outliers(
 
     def strangest(chunk: Any) -> Any:
         scores = detector.score_samples(chunk.data)
-        own = np.sort(np.argsort(scores, kind="stable")[:top])
-        return chunk.start, own, scores[own], len(scores), np.sum(scores < detector.offset_)
+        worst = np.sort(np.argsort(scores, kind="stable")[:top])
+        return chunk.start, worst, scores[worst], len(scores), np.sum(scores < detector.offset_)
 
     starts, rows, scores, sizes, flagged = zip(
         *table.map_rows(strangest, team, "Scoring"), strict=True
     )
     chosen = np.sort(np.argsort(np.concatenate(scores), kind="stable")[:top])
-    places, numbers, found = (
+    positions, numbers, found = (
         np.concatenate(parts)[chosen]
         for parts in (
             list(map(np.add, starts, rows)),
@@ -81,12 +81,12 @@ def outliers(
     ]
 
     def choose(chunk: Any) -> Any:
-        own = slice(*places.searchsorted([chunk.start, chunk.start + len(chunk.data)]))
-        kept = chunk.data.iloc[places[own] - chunk.start]
+        here = slice(*positions.searchsorted([chunk.start, chunk.start + len(chunk.data)]))
+        kept = chunk.data.iloc[positions[here] - chunk.start]
         with gathered_warnings():
             reasons = _reasons(detector, kept) if len(kept) else np.empty(0, str)
         return kept.assign(
-            **dict(zip(names, [numbers[own], -found[own].round(2), reasons], strict=True))
+            **dict(zip(names, [numbers[here], -found[here].round(2), reasons], strict=True))
         )
 
     rewrite(table, choose, str(output or "-"), team, np.argsort(found, kind="stable"))
@@ -105,4 +105,4 @@ def _reasons(detector: Any, rows: Any) -> list[str]:
         span = "" if cell.low is None else f" ({value_text(cell.low)} to {value_text(cell.high)})"
         said = f"{cell.column} is {value_text(cell.value)}, expected {value_text(cell.expected)}"
         reasons[cell.row].append(said + span)
-    return ["; ".join(own[:_MOST_REASONS]) or "its cells are rare together" for own in reasons]
+    return ["; ".join(texts[:_MOST_REASONS]) or "its cells are rare together" for texts in reasons]

@@ -58,7 +58,7 @@ def predict(
         added = {f"predicted {name}": guess} | ({} if chance is None else {"probability": chance})
         if len(levels):
             found = predictions.quantiles(local, chunk.data, j, levels).T
-            added |= {f"{name} {100 * q:g}%": own for q, own in zip(levels, found, strict=True)}
+            added |= {f"{name} {100 * q:g}%": row for q, row in zip(levels, found, strict=True)}
         return chunk.data.assign(
             **{unused_name(n, table.files.labels, "xpc"): v for n, v in added.items()}
         )

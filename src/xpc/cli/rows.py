@@ -97,7 +97,7 @@ def synthesize(
     seed: Seed = None,
     jobs: Jobs = None,
 ) -> None:
-    """Write a table that can stand in for the real one, with its gaps and rules."""
+    """Write a table that can stand in for the real one, with its missing values and rules."""
     from xpc.model.synthesis import synthetic_chunks
 
     (path, data), table = model_and_data(source, output, needs_data=False), None

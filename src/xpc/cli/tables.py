@@ -78,16 +78,16 @@ class _ClusterOptions:
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the flags of `Reader`, gathered in its argument `reader`."""
-    return with_flags(command, Reader, lambda reader, **own: command(reader=reader, **own))
+    return with_flags(command, Reader, lambda reader, **rest: command(reader=reader, **rest))
 
 
 def may_use_cluster(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command --scheduler and --workers, and run it on the cluster that they ask for."""
 
-    def run(place: _ClusterOptions, **own: Any) -> None:
+    def run(place: _ClusterOptions, **rest: Any) -> None:
         is_here = place == _ClusterOptions()
         with nullcontext() if is_here else xpc.cluster(place.scheduler, workers=place.workers):
-            command(**own)
+            command(**rest)
 
     return with_flags(command, _ClusterOptions, run)
 
@@ -106,9 +106,9 @@ def with_flags(
     def gathered(**arguments: Any) -> None:
         run(group(**{flag.name: arguments.pop(flag.name) for flag in flags}), **arguments)
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.annotation is not group]
-    gathered.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
-    gathered.__annotations__ = {p.name: p.annotation for p in [*own, *flags]}
+    kept = [p for p in inspect.signature(command).parameters.values() if p.annotation is not group]
+    gathered.__signature__ = inspect.Signature([*kept, *flags])  # type: ignore[attr-defined]
+    gathered.__annotations__ = {p.name: p.annotation for p in [*kept, *flags]}
     return gathered
 
 

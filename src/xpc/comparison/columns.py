@@ -1,7 +1,7 @@
 """How far each column's distribution has moved.
 
 The distance is the most by which the tables differ in their share of rows in a range (Kuiper's
-statistic) or in a set of labels (total variation). A gap counts as a value.
+statistic) or in a set of labels (total variation). Missing values are one more value.
 """
 
 from typing import Any, NamedTuple
@@ -53,10 +53,10 @@ def compare_columns(
 
 
 def _counts(column: Pooled, cells: np.ndarray) -> np.ndarray:
-    """(2, cells + 1): the rows of each table in each cell, and last those with a gap."""
-    gap = cells.max(initial=-1) + 1
-    sides = column.sides(column.spread(cells, gap))
-    return np.array([np.bincount(side, minlength=gap + 1) for side in sides])
+    """(2, cells + 1): the rows of each table in each cell, and last those where it is missing."""
+    missing = cells.max(initial=-1) + 1
+    sides = column.sides(column.spread(cells, missing))
+    return np.array([np.bincount(side, minlength=missing + 1) for side in sides])
 
 
 def _excess(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -72,16 +72,16 @@ def _set_distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _most_changed(column: Pooled, shares: np.ndarray) -> tuple[int, int]:
-    """The start and end of the cells whose share has changed most: a range, a label or the gaps."""
+    """The start and end of the cells whose share has changed most: a range, a label or missing."""
     excess = shares[1] - shares[0]
     start = int(np.abs(excess).argmax())
     end = start + 1
     if column.is_ordered:
         below = np.cumsum([0, *excess[:-1]])
         start, end = sorted([int(below.argmin()), int(below.argmax())])
-    # New gaps take their rows from all the ranges, and explain that loss better.
-    is_gaps = abs(excess[-1]) >= 0.7 * abs(excess[start:end].sum())
-    return (len(excess) - 1, len(excess)) if is_gaps else (start, end)
+    # New missing values take their rows from all the ranges, and explain that loss better.
+    is_missing = abs(excess[-1]) >= 0.7 * abs(excess[start:end].sum())
+    return (len(excess) - 1, len(excess)) if is_missing else (start, end)
 
 
 def _name(column: Pooled, cells: np.ndarray, start: int, end: int) -> str:

@@ -60,17 +60,19 @@ def compare(
     shared = _matched(first.labels, second.labels, "other")
     # Real rows decide, since the other table may repeat keys or leave text out.
     real = sides.get("train", sides["reference"])
-    places = _matched(first.labels, real.sample.labels, "train")
+    in_train = _matched(first.labels, real.sample.labels, "train")
     declared = declared_types(first, column_types)
-    types = {places[at]: kind for at, kind in declared.items() if at in places}
+    types = {in_train[at]: kind for at, kind in declared.items() if at in in_train}
     sampled = min(1, real.sample.shape[0] / real.rows.measure()) if real.is_sampled else 1
     found = find_identifiers(real.sample, types, None, sampled)
-    identifiers = {at for at in places if places[at] in found.positions}
-    if len(places) < len(first.labels):
-        identifiers |= set(find_identifiers(first, declared).positions) - places.keys()
+    identifiers = {at for at in in_train if in_train[at] in found.positions}
+    if len(in_train) < len(first.labels):
+        identifiers |= set(find_identifiers(first, declared).positions) - in_train.keys()
     pooled = {
-        at: pool(first.labels[at], first.factorised(at), second.factorised(own), at in identifiers)
-        for at, own in workers.track(shared.items(), len(shared), "Reading columns")
+        at: pool(
+            first.labels[at], first.factorised(at), second.factorised(there), at in identifiers
+        )
+        for at, there in workers.track(shared.items(), len(shared), "Reading columns")
         if declared.get(at) != "ignore"
     }
     alone = {name: "reference" for at, name in enumerate(first.labels) if at not in shared}
@@ -84,16 +86,16 @@ def compare(
     scores = {"realism": measure_realism(list(informative.values()), rng, workers)}
     if train is not None:
         rows, sample, _ = real
-        if lacking := [column.name for at, column in informative.items() if at not in places]:
+        if lacking := [column.name for at, column in informative.items() if at not in in_train]:
             warn(f"train lacks {listing(lacking)}; rows were matched on the other columns", 2)
-        known = {places[at]: column for at, column in informative.items() if at in places}
+        known = {in_train[at]: column for at, column in informative.items() if at in in_train}
         if not known:
             raise InputError("train shares only keys and free text with the other tables")
         with in_file("train"):
             scores["closeness"] = measure_closeness(known, sample, rng, workers)
             scores["copies"] = measure_copies(known, rows, workers)
             if keys := {
-                places[at]: pooled[at] for at in identifiers & places.keys() & pooled.keys()
+                in_train[at]: pooled[at] for at in identifiers & in_train.keys() & pooled.keys()
             }:
                 scores["identifiers"] = measure_identifiers(keys, sample, rows, workers)
             if found.entity_columns:
@@ -127,9 +129,9 @@ def _matched(wanted: Sequence[Label], labels: Sequence[Label], side: str) -> dic
         return {at: at for at in range(len(wanted))}
     here, there = Names(wanted), Names(labels)
     found = {
-        at: own
+        at: match
         for at, name in enumerate(wanted)
-        if (own := there.find(name)) is not None and here.find(labels[own]) == at
+        if (match := there.find(name)) is not None and here.find(labels[match]) == at
     }
     if not found:
         raise InputError(

@@ -41,12 +41,12 @@ def measure_copies(columns: dict[int, Pooled], train: Partitioned, workers: Work
 def _found(columns: dict[int, Pooled], hashes: np.ndarray, chunk: Chunk) -> np.ndarray:
     table = as_table(chunk.data)
     read = ((column, table.factorised(at)) for at, column in columns.items())
-    own = row_hashes(cells.spread(value_hashes(column.read(cells)), 0) for column, cells in read)
-    return pd.Index(hashes).isin(own)
+    real = row_hashes(cells.spread(value_hashes(column.read(cells)), 0) for column, cells in read)
+    return pd.Index(hashes).isin(real)
 
 
 def value_hashes(values: np.ndarray) -> np.ndarray:
-    """They are odd, so that 0 can stand for a gap."""
+    """They are odd, so that 0 can stand for a missing value."""
     return pd.util.hash_array(values, categorize=False) | np.uint64(1)
 
 
@@ -92,8 +92,8 @@ def _points(column: Pooled, train: Table, position: int) -> np.ndarray:
     """The rows of `train`, then of both tables: as ranks from 0 to 1, or as codes of labels."""
     cells = train.factorised(position)
     values = np.concatenate([column.read(cells), column.distinct])
-    own, pooled = np.split(pd.factorize(values, sort=True)[0], [len(cells.distinct)])
-    codes = np.concatenate([cells.spread(own, -1), column.spread(pooled, -1)])
+    trained, pooled = np.split(pd.factorize(values, sort=True)[0], [len(cells.distinct)])
+    codes = np.concatenate([cells.spread(trained, -1), column.spread(pooled, -1)])
     if not column.is_ordered:
         return codes.astype(float)
     return np.where(codes < 0, -1, stats.rankdata(codes) / len(codes))

@@ -96,13 +96,12 @@ def _table(titles: list[str], cells: list[list[Any]], rows: list[Any], listed: i
     lines = []
     for (name, *rest), row in zip(cells, rows, strict=True):
         gauge = pictures.gauge(row.distance, row.chance, scale, row.changed)
-        distance = (
-            f'<b class="alarming">{percent(row.distance)}</b>'
-            if row.changed
-            else percent(row.distance)
-        )
-        own = [_text(name, 64), gauge, distance, percent(row.chance), *(_text(c, 90) for c in rest)]
-        lines.append(f"<tr>{''.join(f'<td>{cell}</td>' for cell in own)}</tr>")
+        distance = percent(row.distance)
+        if row.changed:
+            distance = f'<b class="alarming">{distance}</b>'
+        texts = [_text(name, 64), gauge, distance, percent(row.chance)]
+        texts += [_text(cell, 90) for cell in rest]
+        lines.append(f"<tr>{''.join(f'<td>{text}</td>' for text in texts)}</tr>")
     shown, folded = (
         f"<table><tr>{head}</tr>{''.join(some)}</table>"
         for some in (lines[:listed], lines[listed:])

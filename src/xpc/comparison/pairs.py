@@ -15,7 +15,7 @@ from xpc.comparison.pooled import Pooled
 from xpc.io.values import Label
 
 MAX_COLUMNS, MAX_PAIRS = 200, 500
-_QUANTILES, _CELLS = 5, 8  # The last cell is for gaps.
+_QUANTILES, _CELLS = 5, 8  # The last cell is for missing values.
 _SCALINGS = 10
 _TYPES = {"distance": float, "chance": float, "changed": bool}
 _TYPES |= {"strength_reference": float, "strength_other": float}
@@ -59,10 +59,10 @@ def _cells(column: Pooled, is_changed: bool, rng: np.random.Generator) -> np.nda
         return column.spread(column.cells(_QUANTILES), _CELLS - 1)
     # By each table's own quantiles, a column that has only shifted keeps its relations.
     cells = np.full(len(column.codes), _CELLS - 1)
-    for own, codes in zip(column.sides(cells), column.sides(column.codes), strict=True):
+    for side, codes in zip(column.sides(cells), column.sides(column.codes), strict=True):
         rows = rng.permutation(np.flatnonzero(codes >= 0))
         rows = rows[np.argsort(codes[rows], kind="stable")]
-        own[rows] = np.arange(len(rows)) * _QUANTILES // max(1, len(rows))
+        side[rows] = np.arange(len(rows)) * _QUANTILES // max(1, len(rows))
     return cells
 
 

@@ -20,7 +20,7 @@ class Pooled:
     kind: str  # number, date, duration, label, key or text
     zone: str | None
     distinct: np.ndarray  # sorted floats, with times in microseconds; strings for labels and text
-    codes: np.ndarray  # (rows of both,) positions in `distinct`; -1 for a gap
+    codes: np.ndarray  # (rows of both,) positions in `distinct`; -1 where missing
     n_reference: int  # The reference's rows come first.
 
     @property
@@ -47,18 +47,18 @@ class Pooled:
             return np.arange(len(counts))
         if self.is_ordered:
             return np.unique((self.ranks() * most).astype(int), return_inverse=True)[1]
-        places = np.argsort(np.argsort(-counts, kind="stable"))
+        by_count = np.argsort(np.argsort(-counts, kind="stable"))
         # A cell for each rare label would add more noise than it could show change.
-        return np.minimum(places, min(most - 1, max(10, int((counts >= 10).sum()))))
+        return np.minimum(by_count, min(most - 1, max(10, int((counts >= 10).sum()))))
 
     def ranks(self) -> np.ndarray:
         """For each value, the share of values below it, with half of its own."""
         counts = self.counts()
         return (np.cumsum(counts) - counts / 2) / counts.sum()
 
-    def spread(self, per_value: np.ndarray, gap: Any) -> np.ndarray:
+    def spread(self, per_value: np.ndarray, missing: Any) -> np.ndarray:
         """One entry for each row, from one for each value."""
-        return np.append(per_value, gap)[self.codes]
+        return np.append(per_value, missing)[self.codes]
 
     def read(self, cells: Factorised) -> np.ndarray:
         """The distinct values of a third table's column, in the form of `distinct`."""
@@ -86,9 +86,9 @@ def pool(
     if values is None:
         warn(f"column {name!r} holds {kind}s in only one table, and was compared as labels", 3)
         kind, values = "label", [_read(cells, "label", None) for cells in (reference, other)]
-    places, distinct = pd.factorize(np.concatenate(values), sort=True)
-    own, others = np.split(places, [len(reference.distinct)])
-    codes = np.concatenate([reference.spread(own, -1), other.spread(others, -1)])
+    positions, distinct = pd.factorize(np.concatenate(values), sort=True)
+    firsts, seconds = np.split(positions, [len(reference.distinct)])
+    codes = np.concatenate([reference.spread(firsts, -1), other.spread(seconds, -1)])
     if is_identifier and kind in ("number", "label"):
         kind = "key" if kind == "number" else "text"
     return Pooled(name, kind, zone, distinct, codes, len(reference.index))

@@ -36,11 +36,11 @@ def measure_realism(columns: list[Pooled], rng: np.random.Generator, workers: Wo
     )
 
     def area(fold: tuple[np.ndarray, np.ndarray]) -> float:
-        seen, unseen = fold
+        train, test = fold
         # OpenMP's threads spin while they wait, which on a busy machine takes minutes.
         with threadpool_limits(1, "openmp"):
-            fitted = clone(classifier).fit(features[seen], is_other[seen])
-            return roc_auc_score(is_other[unseen], fitted.decision_function(features[unseen]))
+            fitted = clone(classifier).fit(features[train], is_other[train])
+            return roc_auc_score(is_other[test], fitted.decision_function(features[test]))
 
     folds = list(StratifiedKFold(_FOLDS).split(features, is_other))
     areas = list(workers.map(area, folds, "Telling the tables apart"))

@@ -52,7 +52,7 @@ class _Features:
         )
 
     def sums(self, weights: np.ndarray) -> _Sums:
-        cells = np.array([np.bincount(own, weights, CLASSES) for own in self.cells])
+        cells = np.array([np.bincount(classes, weights, CLASSES) for classes in self.cells])
         return _Sums(cells, ((self.scores * weights.astype("f4")) @ self.scores.T).astype(float))
 
     def dot(self, sums: _Sums) -> np.ndarray:
@@ -74,8 +74,8 @@ class _Features:
 
     def _look_up(self, tables: np.ndarray) -> np.ndarray:
         found = np.zeros(self.cells.shape[1])
-        for table, own in zip(tables, self.cells, strict=True):
-            found += table.take(own)
+        for table, classes in zip(tables, self.cells, strict=True):
+            found += table.take(classes)
         return found
 
 
@@ -122,7 +122,7 @@ def _features(problem: Problem, positions: np.ndarray, shares: np.ndarray, size:
     scores = np.vstack([scores.T, np.full(len(rows), _CONSTANT, np.float32)])
     scores *= (_PRODUCTS * len(problem.is_number)) ** 0.25
     # An error counts against the noise of its class, as in a likelihood.
-    worth = 1 / (np.array([np.bincount(own, shares, CLASSES) for own in cells]) + 1 / size)
+    worth = 1 / (np.array([np.bincount(classes, shares, CLASSES) for classes in cells]) + 1 / size)
     return _Features(cells, np.ascontiguousarray(scores), worth.astype(np.float32))
 
 

@@ -39,7 +39,7 @@ def describe(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The (partitions, rows) cells and the (rows, directions) scores. `shares` sum to 1."""
     codes = rows.codes().T
-    # A gap is one more value.
+    # Missing values are one more class.
     missing = rows.cardinalities.clip(max=CLASSES - 1).astype(np.uint8)
     labels = np.where(codes < 0, missing[:, None], codes).astype(np.uint8, order="C")
     ranks = {}
@@ -56,9 +56,9 @@ def describe(
 def _ranks(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """The share of the rows below each value, with half of its ties; NaN for NaN."""
     ranks, known = np.full(len(values), np.nan), ~np.isnan(values)
-    places = np.unique(values[known], return_inverse=True)[1]
-    tally = np.bincount(places, shares[known] + 1e-12)
-    ranks[known] = ((np.cumsum(tally) - tally / 2) / tally.sum())[places]
+    codes = np.unique(values[known], return_inverse=True)[1]
+    tally = np.bincount(codes, shares[known] + 1e-12)
+    ranks[known] = ((np.cumsum(tally) - tally / 2) / tally.sum())[codes]
     return ranks
 
 
@@ -68,8 +68,8 @@ def _ranges(ranks: np.ndarray, count: int) -> np.ndarray:
 
 def _commonest(labels: np.ndarray, shares: np.ndarray, count: int) -> np.ndarray:
     """Labels numbered from the commonest, with the rarest as one class."""
-    places = np.argsort(np.argsort(-np.bincount(labels, shares), kind="stable"))
-    return places.clip(max=count - 1).astype(np.uint8)[labels]
+    by_count = np.argsort(np.argsort(-np.bincount(labels, shares), kind="stable"))
+    return by_count.clip(max=count - 1).astype(np.uint8)[labels]
 
 
 def _strong_pairs(
@@ -80,8 +80,8 @@ def _strong_pairs(
         [
             _ranges(ranks[j], _PAIRED_RANGES)
             if j in ranks
-            else _commonest(own, shares, _PAIRED_LABELS)
-            for j, own in enumerate(labels)
+            else _commonest(column, shares, _PAIRED_LABELS)
+            for j, column in enumerate(labels)
         ]
     )
     some = slice(None, None, 1 + len(shares) // _ROWS_TO_RELATE)
@@ -108,7 +108,7 @@ def _scores(
     labels: np.ndarray, ranks: dict[int, np.ndarray], shares: np.ndarray, size: int
 ) -> np.ndarray:
     """Centred, and of length 1 in the mean square unless all rows are alike."""
-    tallies = np.array([np.bincount(own, shares, CLASSES) for own in labels])
+    tallies = np.array([np.bincount(column, shares, CLASSES) for column in labels])
     held = np.count_nonzero(tallies, axis=1)
     spreads = tallies * (1 - tallies)
     # The second of two labels says nothing new.

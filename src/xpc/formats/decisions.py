@@ -56,7 +56,9 @@ class Decisions:
             rest = sorted(children, key=lambda child: scopes[child].bit_count())
             while undecided and len(rest) > 1:
                 child = next((c for c in rest if self._decides(scopes[c], undecided)), rest[0])
-                subs = (sub for own in undecided for sub in self._cut(own, scopes[child]).values())
+                subs = (
+                    sub for terms in undecided for sub in self._cut(terms, scopes[child]).values()
+                )
                 undecided = [tuple(sub) for sub in subs if len(sub) > 1]
                 first.append(rest.pop(rest.index(child)))
             sums[scopes[rest[0]]] += undecided
@@ -68,16 +70,18 @@ class Decisions:
         """The prime, sub and weight of each element, with primes on the columns `left`."""
         subs = self._cut(terms, left)
         self.primes_overlap = self.primes_overlap or not self._exclude(subs)
-        masses = [math.fsum(weight for _, weight in own) for own in subs.values()]
+        masses = [math.fsum(weight for _, weight in pairs) for pairs in subs.values()]
         return [
-            (prime, tuple((sub, weight / mass) for sub, weight in own), mass)
-            for (prime, own), mass in zip(subs.items(), masses, strict=True)
+            (prime, tuple((sub, weight / mass) for sub, weight in pairs), mass)
+            for (prime, pairs), mass in zip(subs.items(), masses, strict=True)
         ]
 
     def chances(self, terms: Terms) -> list[float]:
         """The probabilities of 0 and 1, in a mixture on one column."""
-        leaves = [(self.nodes[own[0]].weights, weight) for own, weight in self._opened(terms)]
-        return [math.fsum(weight * own[value] for own, weight in leaves) for value in (0, 1)]
+        leaves = [
+            (self.nodes[factors[0]].weights, weight) for factors, weight in self._opened(terms)
+        ]
+        return [math.fsum(weight * table[value] for table, weight in leaves) for value in (0, 1)]
 
     def _opened(self, terms: Terms) -> list[tuple[Factors, float]]:
         """The same mixture, with no term that is just a sum."""
@@ -88,7 +92,7 @@ class Decisions:
                 opened.append((factors, weight))
                 continue
             edges = zip(node.children[::-1], node.weights[::-1], strict=True)
-            waiting += ((self.products.factors(child), weight * own) for child, own in edges)
+            waiting += ((self.products.factors(child), weight * share) for child, share in edges)
         return opened
 
     def _cut(self, terms: Terms, left: int) -> dict[Factors, list[tuple[Factors, float]]]:

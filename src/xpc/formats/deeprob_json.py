@@ -42,16 +42,16 @@ def read_json(content: bytes) -> Circuit:
             raise InputError(f"the edge from {child} to {parent} names a node that is not there")
         edges[parent].append((index, child))
 
-    builder, places = Builder(), dict[int, int]()
+    builder, new_ids = Builder(), dict[int, int]()
     for at in children_first(0, lambda at: (child for _, child in sorted(edges[at]))):
-        own = sorted(edges[at])
+        below = sorted(edges[at])
         try:
-            if [index for index, _ in own] != list(range(len(own))):
+            if [index for index, _ in below] != list(range(len(below))):
                 raise InputError("the 'idx' of its edges must count from 0, without gaps")
-            places[at] = _read_node(builder, records[at], [places[child] for _, child in own])
+            new_ids[at] = _read_node(builder, records[at], [new_ids[child] for _, child in below])
         except InputError as error:
             raise InputError(f"node {at}: {error}") from None
-    return assemble(builder.finish(places[0]))
+    return assemble(builder.finish(new_ids[0]))
 
 
 def _read_node(builder: Builder, record: dict[str, Any], children: list[int]) -> int:

@@ -53,8 +53,10 @@ def _code_names(column: Column) -> list[str]:
     labels = column.categories()
     if not isinstance(column, CategoricalColumn):
         return [_text(interval) for interval in labels]
-    owned = (labels[column.codes == code] for code in range(column.cardinality))
-    return [_text(own[0]) if len(own) == 1 else f"{len(own):,} rare values" for own in owned]
+    groups = (labels[column.codes == code] for code in range(column.cardinality))
+    return [
+        _text(group[0]) if len(group) == 1 else f"{len(group):,} rare values" for group in groups
+    ]
 
 
 def _text(value: object) -> str:

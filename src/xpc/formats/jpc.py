@@ -95,17 +95,17 @@ def _with_literals(nodes: list[Node]) -> list[Node]:
 
     Learners of binary circuits work on literals.
     """
-    builder, places = Builder(), list[int]()
+    builder, new_ids = Builder(), list[int]()
     for node in nodes:
         size = len(node.weights)
         if node.kind == TABLE and (size == 2 or not all(node.weights)):
             values = [value for value in range(size) if node.weights[value]]
             indicators = [builder.indicator(node.column, value, size) for value in values]
-            places.append(builder.sum(indicators, [node.weights[value] for value in values]))
+            new_ids.append(builder.sum(indicators, [node.weights[value] for value in values]))
         else:
-            children = tuple(places[child] for child in node.children)
-            places.append(builder.add(node._replace(children=children)))
-    return builder.finish(places[-1])
+            children = tuple(new_ids[child] for child in node.children)
+            new_ids.append(builder.add(node._replace(children=children)))
+    return builder.finish(new_ids[-1])
 
 
 def _with_binary_products(nodes: list[Node], vtree: Vtree, vtree_ids: dict[int, int]) -> list[Node]:
@@ -113,19 +113,19 @@ def _with_binary_products(nodes: list[Node], vtree: Vtree, vtree_ids: dict[int, 
     rank = {at: rank for rank, at in enumerate(children_first(len(below) - 1, below.__getitem__))}
     parents = {pair: at for at, pair in enumerate(below)}
     homes = [vtree_ids[scope] for scope in scopes_of(nodes)]
-    builder, places = Builder(), list[int]()
+    builder, new_ids = Builder(), list[int]()
     for node in nodes:
         if node.kind != PRODUCT:
-            children = tuple(places[child] for child in node.children)
-            places.append(builder.add(node._replace(children=children)))
+            children = tuple(new_ids[child] for child in node.children)
+            new_ids.append(builder.add(node._replace(children=children)))
             continue
         # The children tile a subtree, so from left to right siblings meet on top of a stack.
         stack: list[tuple[int, int]] = []
         for child in sorted(node.children, key=lambda child: rank[homes[child]]):
-            home, place = homes[child], places[child]
+            home, new_id = homes[child], new_ids[child]
             while stack and (stack[-1][0], home) in parents:
                 left_home, left = stack.pop()
-                home, place = parents[left_home, home], builder.product([left, place])
-            stack.append((home, place))
-        places.append(place)
-    return builder.finish(places[-1])
+                home, new_id = parents[left_home, home], builder.product([left, new_id])
+            stack.append((home, new_id))
+        new_ids.append(new_id)
+    return builder.finish(new_ids[-1])

@@ -134,7 +134,7 @@ def _disclosures(
             values, counts = np.unique(column.values_at(ends[0]), return_counts=True)
             holders = counts
         found[j] = find_disclosure(column, values, counts, holders, np.array([holders, holders]))
-    return {j: latent for j, latent in found.items() if latent}
+    return {j: disclosure for j, disclosure in found.items() if disclosure}
 
 
 class _Upgrade:

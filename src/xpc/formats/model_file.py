@@ -71,7 +71,7 @@ def write_model(saved: SavedModel, path: PathLike) -> None:
             {
                 "kind": leaf.kind,
                 "scope": leaf.scope.tolist(),
-                "arrays": {name: [own.dtype.str, len(own)] for name, own in arrays.items()},
+                "arrays": {name: [array.dtype.str, len(array)] for name, array in arrays.items()},
             }
             for leaf, arrays in zip(circuit.leaves, leaf_arrays, strict=True)
         ],
@@ -85,9 +85,9 @@ def write_model(saved: SavedModel, path: PathLike) -> None:
         "prior": circuit.prior.astype(_FLOAT).tobytes(),
         # Like bytes of like numbers pack well once they stand together.
         "leaves": b"".join(
-            np.frombuffer(own.tobytes(), np.uint8).reshape(-1, own.itemsize).T.tobytes()
+            np.frombuffer(array.tobytes(), np.uint8).reshape(-1, array.itemsize).T.tobytes()
             for arrays in leaf_arrays
-            for own in arrays.values()
+            for array in arrays.values()
         ),
     }
     # Probabilities pack badly, and nearly always follow from the counts.

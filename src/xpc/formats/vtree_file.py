@@ -34,8 +34,8 @@ def read_vtree(content: bytes) -> Vtree:
         return MAX_COLUMNS + len(pairs) - 1
 
     read_nodes(content, "vtree", "LI", read)
-    if missing := set(range(len(columns))) - columns:
-        raise InputError(f"the variable {min(missing) + 1} has no leaf")
+    if absent := set(range(len(columns))) - columns:
+        raise InputError(f"the variable {min(absent) + 1} has no leaf")
     if len(pairs) != len(columns) - 1:
         raise InputError(f"its nodes form {len(columns) - len(pairs)} trees, not one")
     shift = MAX_COLUMNS - len(columns)

@@ -50,8 +50,8 @@ def factorise_column(column: pa.ChunkedArray) -> Factorised:
         if not column.type.ordered:
             return replace(cells, declared=True)
         ranks = pc.index_in(_decoded(column), _categories(column)).fill_null(-1).to_numpy()
-        seen = np.flatnonzero(cells.index >= 0)
-        order = cells.index[seen[np.unique(ranks[seen], return_index=True)[1]]]
+        observed = np.flatnonzero(cells.index >= 0)
+        order = cells.index[observed[np.unique(ranks[observed], return_index=True)[1]]]
         index = cells.spread(np.argsort(order), -1)
         return Factorised(cells.distinct[order], index, cells.zone, True, True)
     decoded = _decoded(column)

@@ -76,12 +76,12 @@ def factorise(values: np.ndarray, zone: str | None = None, missing: Any = None) 
     """Factorise a column. With the mask `missing`, `values` holds the other rows only."""
     values = _widen(values)
     is_time = values.dtype.kind in "Mm"
-    seen = ~(np.isnat(values) if is_time else pd.isna(values))
+    observed = ~(np.isnat(values) if is_time else pd.isna(values))
     index = np.full(len(values), -1)
-    keys = (values.view(np.int64) if is_time else values)[seen]
+    keys = (values.view(np.int64) if is_time else values)[observed]
     try:
         is_lone = len(keys) == 1 and (keys.dtype != object or type(keys[0]) is str)
-        index[seen], distinct = (0, keys) if is_lone else pd.factorize(keys)
+        index[observed], distinct = (0, keys) if is_lone else pd.factorize(keys)
     except TypeError as error:
         raise InputError(f"a cell must be text, a number or a date ({error}).") from None
     if missing is not None:
@@ -240,8 +240,8 @@ def object_kind(objects: np.ndarray) -> str:
     kind = pd.api.types.infer_dtype(objects)
     if kind == "decimal":
         exponents = (item.as_tuple().exponent for item in objects[pd.notna(objects)])
-        places = max((-e for e in exponents if isinstance(e, int)), default=0)
-        return f"decimal {min(max(places, 0), 999)}"
+        decimals = max((-e for e in exponents if isinstance(e, int)), default=0)
+        return f"decimal {min(max(decimals, 0), 999)}"
     return {"time": "time", "bytes": "bytes", "string": "U"}.get(kind, "O")
 
 

@@ -107,10 +107,10 @@ def _shares(axes: Axes, column: Column, modelled: np.ndarray, observed: np.ndarr
             last = _MAX_LABELS - 1
             labels[last:] = ["all others"]
             shares = np.column_stack([shares[:, :last], shares[:, last:].sum(axis=1)])
-    places, step = range(len(labels)), -(-len(labels) // _MAX_LABELS)
-    axes.barh(places, shares[1], color=DATA_COLOUR, label="data")
-    axes.plot(shares[0], places, "o", color=MODEL_COLOUR, markersize=4, label="model")
-    axes.set_yticks(places[::step], labels[::step], **LITERAL)
+    heights, step = range(len(labels)), -(-len(labels) // _MAX_LABELS)
+    axes.barh(heights, shares[1], color=DATA_COLOUR, label="data")
+    axes.plot(shares[0], heights, "o", color=MODEL_COLOUR, markersize=4, label="model")
+    axes.set_yticks(heights[::step], labels[::step], **LITERAL)
     axes.invert_yaxis()
     axes.locator_params("x", nbins=4)
     axes.set_xlabel("share", fontsize=8)

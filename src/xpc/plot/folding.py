@@ -76,9 +76,12 @@ def _member(circuit: Circuit, schema: Schema, root: int, share: float, label: st
     def groups() -> list[Item]:
         return [
             Item(
-                "\n".join(lines), 0, f"{_percent(own)}\n{counted(count, 'Gaussian')}", is_leaf=True
+                "\n".join(lines),
+                0,
+                f"{_percent(weight)}\n{counted(count, 'Gaussian')}",
+                is_leaf=True,
             )
-            for own, count, lines in describe_groups(leaf.components)
+            for weight, count, lines in describe_groups(leaf.components)
         ]
 
     return Item(item.folded, share, label, "+", groups)
@@ -157,8 +160,8 @@ class _Outliner:
         masks = ((1 << values.stop) - (1 << values.start) for values in self.ranges)
         limited = [(j, mask) for j, mask in enumerate(masks) if new & mask]
         for j, mask in limited[: _MAX_CONDITIONS - (len(limited) > _MAX_CONDITIONS)]:
-            places = range(self.ranges[j].start, self.ranges[j].stop)
-            allowed = np.array([not excluded >> place & 1 for place in places])
+            bits = range(self.ranges[j].start, self.ranges[j].stop)
+            allowed = np.array([not excluded >> bit & 1 for bit in bits])
             lines.append(condition(self.schema.column(j), allowed))
             stated |= excluded & mask
         if len(limited) > len(lines):

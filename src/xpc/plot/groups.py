@@ -18,17 +18,20 @@ def describe_groups(components: Components) -> list[tuple[float, int, list[str]]
         features.append(components.tables[:, layout.starts[at] : layout.starts[at + 1]])
         if steps:
             block = layout.block_of[at]
-            gaussians, own = components.gaussians[block], layout.blocks[block].searchsorted(at)
-            means, variances = gaussians.means[:, own], (gaussians.roots[:, own] ** 2).sum(axis=1)
+            gaussians, within = components.gaussians[block], layout.blocks[block].searchsorted(at)
+            means, variances = (
+                gaussians.means[:, within],
+                (gaussians.roots[:, within] ** 2).sum(axis=1),
+            )
             spread = np.sqrt(weights @ ((means - weights @ means) ** 2 + variances))
             features[-1] = np.column_stack([means / spread / 2, means, features[-1]])
     points = [
-        np.delete(own, 1, 1) if s else own for own, s in zip(features, layout.steps, strict=True)
+        np.delete(part, 1, 1) if s else part for part, s in zip(features, layout.steps, strict=True)
     ]
     owners, found = _cluster(np.hstack(points), weights), []
     for group in np.unique(owners):
         shares = weights * (owners == group) / weights[owners == group].sum()
-        apart = [np.linalg.norm((shares - weights) @ own) for own in points]
+        apart = [np.linalg.norm((shares - weights) @ part) for part in points]
         lines = [
             _fact(layout.columns[layout.scope[at]], shares @ features[at], weights @ features[at])
             for at in np.argsort(apart)[::-1][:_FACTS]
@@ -50,19 +53,19 @@ def _cluster(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return owners
 
 
-def _fact(column: Column, own: np.ndarray, overall: np.ndarray) -> str:
+def _fact(column: Column, group: np.ndarray, overall: np.ndarray) -> str:
     name, steps = column_name(column), column.nesting.steps
     if not steps:
-        code = np.argmax(own - overall)
-        return f"{name}: {code_labels(column.fine)[code]} ({own[code]:.0%})"
+        code = np.argmax(group - overall)
+        return f"{name}: {code_labels(column.fine)[code]} ({group[code]:.0%})"
     fine = column.fine
     assert isinstance(fine, NumericColumn)
-    gains = (own - overall)[3:]
-    is_atom = gains.max() > abs(own[0] - overall[0])
-    x = fine.centres[steps + gains.argmax() if is_atom else round(own[1])]
+    gains = (group - overall)[3:]
+    is_atom = gains.max() > abs(group[0] - overall[0])
+    x = fine.centres[steps + gains.argmax() if is_atom else round(group[1])]
     value = as_objects(fine.values_at(fine.nearest(np.array([x]))), fine.zone)[0]
     if is_atom:
-        return f"{name}: {value_text(value)} ({own[3 + gains.argmax()]:.0%})"
+        return f"{name}: {value_text(value)} ({group[3 + gains.argmax()]:.0%})"
     value = (
         value.date()
         if hasattr(value, "date")

@@ -21,7 +21,7 @@ DATE = (
 _DAYS = [mark.join(["%Y", "%m", "%d"]) for mark in "-/."]
 _DAYS += ["%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
 _CLOCKS = ["%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p"]
-_TIMES = [gap + clock + zone for zone in ("", "%z", " %z") for gap in " T" for clock in _CLOCKS]
+_TIMES = [t + clock + zone for zone in ("", "%z", " %z") for t in " T" for clock in _CLOCKS]
 _NUMBERS = {
     mark: re.compile(
         rf"(?:[-+\u2212]?(?:[0-9]+|(?=[{mark}][0-9]))|[-\u2212]?[1-9][0-9]{{0,2}}"
@@ -46,7 +46,7 @@ _AS_TEXT = "pass --categorical COLUMN (text_columns=) to keep the column as text
 
 
 def _filled(examples: list[Example]) -> dict[str, Example]:
-    """The examples that are no gaps, by their text without a unit, in the order of the rows."""
+    """The examples that are not missing, by their text without a unit, in the order of the rows."""
     bare = {
         re.sub(LOSS, r"-\1\2", e.text.strip()): e
         for e in sorted(examples)

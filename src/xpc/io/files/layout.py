@@ -131,7 +131,7 @@ def _extent(cells: list[str]) -> int:
 
 
 def _kind(cell: str) -> int:
-    """1 for a number, date or truth value, -1 for a word, and 0 for a gap."""
+    """1 for a number, date or truth value, -1 for a word, and 0 for a missing value."""
     return 1 if re.fullmatch(f"{_VALUE}|{LOSS}", cell.strip()) else -(not is_missing(cell))
 
 
@@ -144,7 +144,7 @@ def _starts_with_title(head: list[tuple[int, list[str]]], width: int, options: O
         return False  # It is a header, and most rows omit their empty last cells.
     if not _extent(cells) <= width <= len(cells):  # It may also be a header that lacks a name.
         return is_set_apart or (_extent(cells) == 1 and width > 2) or max(map(_kind, below[0])) < 1
-    # A padded title looks like a row with gaps, unless names or numbers come below it.
+    # A padded title looks like a row with missing values, unless names or numbers come below it.
     is_sparse = 2 * _extent(cells) <= min(width, 6) and all(cells[0] != row[0] for row in below)
     if options.header is False or not is_sparse:
         return False

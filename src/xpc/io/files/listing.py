@@ -65,8 +65,8 @@ def _tables(folder: str) -> list[str]:
     return tables
 
 
-def _walk(folder: Path, seen: set[Path]) -> Iterator[str]:
-    seen.add(folder.resolve())  # A link may lead back up.
+def _walk(folder: Path, visited: set[Path]) -> Iterator[str]:
+    visited.add(folder.resolve())  # A link may lead back up.
     for path in sorted(folder.glob("[!._]*")):  # Writers keep drafts under the other names.
-        if path.resolve() not in seen:
-            yield from _walk(path, seen) if path.is_dir() else [str(path)]
+        if path.resolve() not in visited:
+            yield from _walk(path, visited) if path.is_dir() else [str(path)]

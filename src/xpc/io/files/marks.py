@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 # Matched with their case, since "Na", "Nan" and "Null" are an element and two names.
 MISSING = {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"}
-# Real labels in a text column ("None" for no garage), but gaps among numbers, dates or booleans.
+# Real labels in a text column ("None" for no garage), but missing among numbers, dates or booleans.
 _MISSING_MARKS = {
     *map(str.lower, MISSING),
     "none",
@@ -51,7 +51,7 @@ _SIGNED_FIGURE = r"(?i)^\s*[+-]([\d.,]+( ?\pL+|e[+-]?\d+)|inf|infinity)\s*$"
 
 
 def is_missing(text: str) -> bool:
-    """Whether the cell is a gap if it stands among numbers, dates or booleans."""
+    """Whether the cell is a missing value if it stands among numbers, dates or booleans."""
     return text.strip().lower() in _MISSING_MARKS
 
 

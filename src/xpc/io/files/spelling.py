@@ -32,18 +32,18 @@ class _Spelling:
         self.names = list(map(str, files.labels if self.suffix in TYPED + JSON else files.names))
         self.named = layout.header is not None if layout else files.labels[0] != 0
 
-    def values(self, cells: pa.Array, new: pd.Series, is_new: Any, gap: str = "") -> pa.Array:
+    def values(self, cells: pa.Array, new: pd.Series, is_new: Any, mark: str = "") -> pa.Array:
         """The typed cells, with the new values in their places."""
         if is_new.any():
-            places = np.where(is_new, len(cells) + is_new.cumsum() - 1, np.arange(len(cells)))
+            positions = np.where(is_new, len(cells) + is_new.cumsum() - 1, np.arange(len(cells)))
             try:
                 fills = _arrow(new[is_new]).cast(cells.type)
-                cells = _take(pa.concat_arrays([cells, fills]), places)
+                cells = _take(pa.concat_arrays([cells, fills]), positions)
             except pa.ArrowException:  # Such as labels for a column of nulls.
                 cells = _arrow(new)
-        return as_cells(cells, self.suffix, self.decimal, gap)
+        return as_cells(cells, self.suffix, self.decimal, mark)
 
-    def texts(self, at: int, cells: pa.Array, new: pd.Series, is_new: Any, gap: str = "") -> Any:
+    def texts(self, at: int, cells: pa.Array, new: pd.Series, is_new: Any, mark: str = "") -> Any:
         """The cells of text, with the new values spelled like them."""
         style, suffix, fills = self.styles[at], self.suffix, _arrow(new[is_new])
         styled = style.spell(fills)
@@ -52,7 +52,7 @@ class _Spelling:
             spelled = pc.binary_join_element_wise(" ", spelled, "")
         cells = pc.replace_with_mask(cells, is_new, spelled)
         if suffix not in TYPED + JSON:
-            return cells.fill_null(gap)
+            return cells.fill_null(mark)
         # Parsed again, so that fills have the column's decimals in every format.
         is_text = style.type == pa.string()
         is_spelled = is_text or styled is not None or not len(fills)
@@ -72,23 +72,23 @@ def write_frames(frames: Iterable[pd.DataFrame], path: PathLike, like: Files | N
     """
     first, spelling = next(frames := iter(frames)), like and _Spelling(like, path)
     named = spelling.named if spelling else list(first) != list(range(first.shape[1]))
-    places = {label: at for at, label in enumerate(like.labels if like else ())}
+    positions = {label: at for at, label in enumerate(like.labels if like else ())}
 
-    def column(new: pd.Series, gap: str) -> tuple[str, pa.Array]:
+    def column(new: pd.Series, mark: str) -> tuple[str, pa.Array]:
         if not (like and spelling):
-            return str(new.name), as_cells(_arrow(new), format_suffix(path), ".", gap)
-        at, is_new = places[new.name], new.notna().to_numpy()
+            return str(new.name), as_cells(_arrow(new), format_suffix(path), ".", mark)
+        at, is_new = positions[new.name], new.notna().to_numpy()
         if not like.styles:
             return spelling.names[at], spelling.values(
-                pa.nulls(len(new), like.types[at]), new, is_new, gap
+                pa.nulls(len(new), like.types[at]), new, is_new, mark
             )
-        cells, gap = pa.nulls(len(new), pa.string()), like.styles[at].missing_mark() or gap
-        return spelling.names[at], spelling.texts(at, cells, new, is_new, gap)
+        cells, mark = pa.nulls(len(new), pa.string()), like.styles[at].missing_mark() or mark
+        return spelling.names[at], spelling.texts(at, cells, new, is_new, mark)
 
     def table(frame: pd.DataFrame) -> pa.Table:
         # Empty cells alone would pass for a blank row or, without names, for a trailing separator.
-        gap = "NaN" if not named or frame.isna().all(axis=1).any() else ""
-        return pa.table(dict(column(new, gap) for _, new in frame.items()))
+        mark = "NaN" if not named or frame.isna().all(axis=1).any() else ""
+        return pa.table(dict(column(new, mark) for _, new in frame.items()))
 
     separator = spelling.separator if spelling else ","
     write_tables(map(table, chain([first], frames)), path, separator, named)
@@ -99,8 +99,8 @@ def rewrite(
 ) -> None:
     """Write the frame that `edit` makes of each chunk, whose index it keeps.
 
-    It may fill gaps, drop rows and add columns. Every other cell is written as it was read.
-    `order` rearranges all the rows, which are then held in memory.
+    It may fill missing values, drop rows and add columns. Every other cell is written as it was
+    read. `order` rearranges all the rows, which are then held in memory.
     """
     spelling = _Spelling(table.files, path)
     kept = [at for at, label in enumerate(table.files.labels) if label != table.weight_column]

@@ -23,7 +23,7 @@ TYPED, JSON = (".parquet", ".npy", ".xlsx"), (".jsonl", ".ndjson")
 _OTHERS = (".xls", ".ods", ".json", ".npz", ".feather", ".zip", ".bz2", ".xz", ".zst")
 
 
-def as_cells(column: pa.Array, suffix: str, decimal: str = ".", gap: str = "") -> pa.Array:
+def as_cells(column: pa.Array, suffix: str, decimal: str = ".", mark: str = "") -> pa.Array:
     """Values as the cells that `write_tables` takes."""
     if suffix in TYPED:
         return column
@@ -33,10 +33,10 @@ def as_cells(column: pa.Array, suffix: str, decimal: str = ".", gap: str = "") -
     if suffix in JSON:
         return pa.array(map(_json, column.to_pylist()), pa.string())
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        return pc.replace_substring(column.cast(pa.string()), ".", decimal).fill_null(gap)
+        return pc.replace_substring(column.cast(pa.string()), ".", decimal).fill_null(mark)
     if column.type not in (pa.string(), pa.large_string()):
         column = pa.array(map(_text, column.to_pylist()), pa.string())
-    return escape(column.cast(pa.string())).fill_null(gap)
+    return escape(column.cast(pa.string())).fill_null(mark)
 
 
 def _text(value: Any) -> str | None:
