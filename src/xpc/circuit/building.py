@@ -34,7 +34,7 @@ def build(root: AnyNode) -> tuple[Schema, Circuit]:
     schema = _known_columns(ends) or _new_columns(ends, tables)
     schema = _with_gaussians(schema, ends)
     positions: dict[Any, int] = {name: j for j, name in enumerate(schema.names)}
-    places, nodes, leaves = {node: at for at, node in enumerate(order)}, [], list[Leaf]()
+    id_of, nodes, leaves = {node: at for at, node in enumerate(order)}, [], list[Leaf]()
     sizes = schema.cardinalities.tolist()
     for node in order:
         if isinstance(node, Categorical):
@@ -53,19 +53,19 @@ def build(root: AnyNode) -> tuple[Schema, Circuit]:
             scope = [positions[name] for name in node.columns]
             leaves.append(moved(node._leaf, schema.all_columns, scope))
         elif isinstance(node, Product):
-            nodes.append(Node(PRODUCT, tuple(places[child] for child in node.children)))
+            nodes.append(Node(PRODUCT, tuple(id_of[child] for child in node.children)))
         else:
             weights = distribution(node.weights, "the weights of a Sum")
             if len(weights) != (count := len(node.children)):
                 raise InputError(f"a Sum has {count} children and {len(weights)} weights")
-            nodes.append(Node(SUM, tuple(places[child] for child in node.children), weights))
+            nodes.append(Node(SUM, tuple(id_of[child] for child in node.children), weights))
     return schema, assemble(nodes, leaves=leaves)
 
 
 def _names(leaves: Sequence[AnyLeaf]) -> dict[Any, None]:
     """The columns of these leaves, in the order that they appear."""
-    own = (leaf.columns if isinstance(leaf, LearnedLeaf) else [leaf.column] for leaf in leaves)
-    return dict.fromkeys(name for names in own for name in names)
+    scopes = (leaf.columns if isinstance(leaf, LearnedLeaf) else [leaf.column] for leaf in leaves)
+    return dict.fromkeys(name for names in scopes for name in names)
 
 
 def _new_columns(leaves: list[AnyLeaf], tables: dict[Categorical, tuple[float, ...]]) -> Schema:

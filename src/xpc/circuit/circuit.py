@@ -72,7 +72,7 @@ class Circuit:
         """The same structure with other `statistics`, and with `alpha` for a prior if given."""
         prior, (counts, *statistics) = self.prior, self.split_statistics(counts)
         leaves = [
-            leaf.with_statistics(own) for leaf, own in zip(self.leaves, statistics, strict=True)
+            leaf.with_statistics(sums) for leaf, sums in zip(self.leaves, statistics, strict=True)
         ]
         if alpha is not None:
             prior = alpha * ((self.probabilities > 0) | (prior > 0))
@@ -201,7 +201,7 @@ class Circuit:
         return expanded_size(self.structure, self.probabilities)
 
     def _flatten(self) -> tuple[Mixture, Mixture]:
-        """Open the top sums at which every row forks, into terms without and with hidden states."""
+        """Open the top sums at which every row forks, into terms without and with latent states."""
         structure = self.structure
         terms: tuple[list[tuple[int, int, float]], ...] = ([], [])
         waiting = [(structure.root, 0.0)]

@@ -26,7 +26,7 @@ _ROWS_PER_CALL = 1024
 
 
 def is_deterministic(structure: Structure, arrays: Arrays, last: int) -> bool:
-    """Whether nodes up to `last` are deterministic. Hidden states and leaves never are."""
+    """Whether nodes up to `last` are deterministic. Latent states and leaves never are."""
     if structure.hides[: last + 1].any():
         return False
     prover = Prover(structure, arrays)
@@ -88,9 +88,9 @@ class Prover(BoxBits):
         """Columns that tell all these nodes apart, as the bits of an integer; 0 without a proof."""
         columns = 0
         for pair in itertools.combinations(nodes, 2):
-            if not (own := solve(self._separating, pair, self.known)):
+            if not (found := solve(self._separating, pair, self.known)):
                 return 0
-            columns |= own
+            columns |= found
         return columns
 
     def _are_distinct_rows(self, children: list[int]) -> bool:
@@ -118,15 +118,15 @@ class Prover(BoxBits):
         if SUM in (self.kinds[a], self.kinds[b]):
             (opened, other), columns = pair if self.kinds[a] == SUM else (b, a), 0
             for child in self.branches(opened):
-                if not (own := (yield child, other)):
+                if not (found := (yield child, other)):
                     return 0
-                columns |= own
+                columns |= found
             return columns
         if PRODUCT in (self.kinds[a], self.kinds[b]):
             factors = (self.branches(x) if self.kinds[x] == PRODUCT else [x] for x in pair)
             for left, right in itertools.product(*factors):
-                if self.scopes[left] & self.scopes[right] and (own := (yield left, right)):
-                    return own
+                if self.scopes[left] & self.scopes[right] and (found := (yield left, right)):
+                    return found
         return 0
 
     def enumerates(self, node: int) -> bool:

@@ -91,7 +91,7 @@ def _score_blocks(circuit: Circuit, rows: Rows, workers: Workers) -> np.ndarray:
         "Scoring",
         nanoseconds,
     )
-    return np.concatenate([_log_sum(own) for own in zip(*[scores] * len(shares), strict=True)])
+    return np.concatenate([_log_sum(parts) for parts in zip(*[scores] * len(shares), strict=True)])
 
 
 def _shares(terms: Mixture) -> list[Mixture]:
@@ -104,7 +104,7 @@ def _shares(terms: Mixture) -> list[Mixture]:
     if count < 2 * _TERMS_PER_SHARE:
         return [terms]
     size = max(_TERMS_PER_SHARE, -(-count // _MOST_SHARES))
-    return [Mixture(terms.parts[own], terms.log_weights[own]) for own in blocks(count, size)]
+    return [Mixture(terms.parts[block], terms.log_weights[block]) for block in blocks(count, size)]
 
 
 def _log_sum(logs: tuple[np.ndarray, ...]) -> np.ndarray:
@@ -112,7 +112,7 @@ def _log_sum(logs: tuple[np.ndarray, ...]) -> np.ndarray:
         return logs[0]
     top = np.max(logs, axis=0, initial=FLOOR)
     with np.errstate(divide="ignore"):
-        return top + np.log(sum(np.exp(own - top) for own in logs))
+        return top + np.log(sum(np.exp(term - top) for term in logs))
 
 
 def sum_paths(
@@ -136,7 +136,7 @@ def _score_block(circuit: Circuit, plain: Mixture, rows: Rows) -> np.ndarray:
     latent, leaves = circuit.latent_terms, LeafPass(circuit, rows).lines
     if not len(plain.parts):
         return score_terms(circuit.arrays, latent, rows, leaves=leaves)
-    # Gaps read as zeros here. Scoring them along with the rest is cheaper than parting them.
+    # Missing cells read as zeros here. Scoring them with the rest is cheaper than parting them.
     scores, again = sum_paths(circuit, plain, rows.bits, circuit.log_probabilities)
     if rows.missing is not None:
         again = np.union1d(again, np.flatnonzero(rows.incomplete()))
@@ -160,8 +160,8 @@ def score_terms(
     scores = np.empty(len(rows))
     span = np.max(terms.parts[:, 1] - terms.parts[:, 0]) + 1
     for block in blocks(len(rows), pass_block_size(arrays, span)):
-        own = rows.take(block), factors[block], leaves[:, block].copy()
-        scores[block] = pass_up(arrays, terms, *own)[0]
+        evidence = rows.take(block), factors[block], leaves[:, block].copy()
+        scores[block] = pass_up(arrays, terms, *evidence)[0]
     return scores
 
 
@@ -219,15 +219,15 @@ def _count_with_leaves(
     circuit: Circuit, first: int, root: int, rows: Rows, weights: np.ndarray
 ) -> np.ndarray:
     of_nodes, of_leaves = _spans(circuit, first, root)
-    counts, statistics = (np.zeros(own.stop - own.start) for own in (of_nodes, of_leaves))
+    counts, statistics = (np.zeros(span.stop - span.start) for span in (of_nodes, of_leaves))
     by_leaf = np.split(statistics, (circuit.statistics_start[1:] - of_leaves.start).clip(0))
     weights = weights if len(weights) else frozen(np.ones(len(rows)))
     size = min(leaf_block_size(circuit), pass_block_size(circuit.arrays, 2 * (root - first + 1)))
     for block in blocks(len(rows), size):
-        own = rows.take(block)
-        leaves = LeafPass(circuit, own, (), first, root)
+        batch = rows.take(block)
+        leaves = LeafPass(circuit, batch, (), first, root)
         flow_rows(
-            circuit.arrays, first, root, own, NO_FACTORS, leaves.lines, weights[block], counts,
+            circuit.arrays, first, root, batch, NO_FACTORS, leaves.lines, weights[block], counts,
             NO_MARGINALS,
         )  # fmt: skip
         leaves.add_statistics(by_leaf)
@@ -292,11 +292,11 @@ def fill_codes(
     shared = LeafPass(circuit, rows.take(slice(1)), [box] if box else ()) if alike else None
 
     def fill_block(block: slice) -> None:
-        own = rows.take(block)
-        leaves = shared or LeafPass(circuit, own)
-        marks = leaves.lines + np.zeros(len(own))
+        batch = rows.take(block)
+        leaves = shared or LeafPass(circuit, batch)
+        marks = leaves.lines + np.zeros(len(batch))
         scores[block] = fill_rows(
-            circuit.arrays, own, factors, marks, maximise, alike, keys[block], codes[block]
+            circuit.arrays, batch, factors, marks, maximise, alike, keys[block], codes[block]
         )
         if circuit.leaves:
             rng = None if maximise else np.random.default_rng(keys[block.start])
@@ -317,12 +317,12 @@ def _refine_codes(
 ) -> None:
     """Replace the codes that trees chose with fine codes within them."""
     for j in np.flatnonzero((codes >= 0).any(axis=0)).tolist():
-        (owners, shares, _), own = circuit.nesting(j), codes[:, j] >= 0
+        (owners, shares, _), observed = circuit.nesting(j), codes[:, j] >= 0
         if rng is None:
-            codes[own, j] = greatest(owners, shares)[codes[own, j]]
+            codes[observed, j] = greatest(owners, shares)[codes[observed, j]]
         else:
             shares = shares * box[j].factor if j in box else shares
-            codes[own, j] = pick(owners, shares, codes[own, j], rng)
+            codes[observed, j] = pick(owners, shares, codes[observed, j], rng)
 
 
 def drawn_rows(circuit: Circuit, count: int, workers: Workers = SERIAL) -> Rows:
@@ -335,7 +335,7 @@ def drawn_rows(circuit: Circuit, count: int, workers: Workers = SERIAL) -> Rows:
 
 def rows_of(circuit: Circuit, fine: np.ndarray, positions: np.ndarray | None = None) -> Rows:
     """The complete rows of these fine codes, with the positions that are known."""
-    codes = np.column_stack([circuit.nesting(j).codes[own] for j, own in enumerate(fine.T)])
+    codes = np.column_stack([circuit.nesting(j).codes[column] for j, column in enumerate(fine.T)])
     positions = np.full(fine.shape, np.nan) if positions is None else positions
     detail = Detail(frozen(fine, np.int16), positions) if circuit.leaves else None
     return pack_codes(codes, circuit.structure.cardinalities, detail)

@@ -36,7 +36,7 @@ class LeafPass:
     ) -> None:
         self.leaves, self.count = circuit.leaves, len(rows)
         self.lines = np.zeros((len(self.leaves), len(rows)))
-        self.seen: list[tuple[int, slice, Posterior]] = []
+        self.posteriors: list[tuple[int, slice, Posterior]] = []
         if not self.leaves:
             return
         self.detail = _detail(rows)
@@ -47,26 +47,26 @@ class LeafPass:
         cases = [(slice(row, row + 1), box) for row, box in enumerate(boxes)]
         for at in range(starts[first], starts[1:][root]):
             leaf = self.leaves[at]
-            for own, box in cases or [(slice(None), {})]:
+            for span, box in cases or [(slice(None), {})]:
                 factors = {j: box[j] for j in box if j in leaf.scope}
-                posterior = leaf.observe(self.detail.take(own), factors)
-                self.lines[at, own] = posterior.log_likelihoods - within[leaf.scope, own].sum(
+                posterior = leaf.observe(self.detail.take(span), factors)
+                self.lines[at, span] = posterior.log_likelihoods - within[leaf.scope, span].sum(
                     axis=0
                 )
-                self.seen.append((at, own, posterior))
+                self.posteriors.append((at, span, posterior))
 
     def _reached(self) -> Iterator[tuple[int, slice, Posterior, np.ndarray]]:
-        for at, own, posterior in self.seen:
-            if (flows := self.lines[at, own]).any():
-                yield at, own, posterior, flows
+        for at, span, posterior in self.posteriors:
+            if (flows := self.lines[at, span]).any():
+                yield at, span, posterior, flows
 
     def expect(self, asked: Mapping[int, Functions]) -> dict[int, np.ndarray]:
-        """After `flow_rows`: the leaves' share of each gap's (rows, functions) expectations."""
+        """After `flow_rows`: the leaves' share of missing cells' (rows, functions) expectations."""
         found = {j: np.zeros((self.count, functions.width)) for j, functions in asked.items()}
-        for at, own, posterior, flows in self._reached():
+        for at, span, posterior, flows in self._reached():
             theirs = {j: asked[j] for j in self.leaves[at].scope.tolist() if j in asked}
             for j, part in posterior.expect(flows, theirs).items():
-                found[j][own] += part * (self.detail.fine[own, j, None] < 0)
+                found[j][span] += part * (self.detail.fine[span, j, None] < 0)
         return found
 
     def add_statistics(self, statistics: Sequence[np.ndarray]) -> None:
@@ -76,7 +76,7 @@ class LeafPass:
 
     def fill(self, marks: np.ndarray, rng: np.random.Generator | None, fine: np.ndarray) -> None:
         """Write the fine codes of the rows that `fill_rows` marked, which one row may stand for."""
-        for at, _, posterior in self.seen:
+        for at, _, posterior in self.posteriors:
             if len(rows := np.flatnonzero(marks[at])):
                 filled = posterior.fill(np.minimum(rows, self.count - 1), rng)
                 fine[rows[:, None], self.leaves[at].scope] = filled

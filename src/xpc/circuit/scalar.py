@@ -63,7 +63,7 @@ class Builder:
     def tree(
         self, slots: Sequence[Sequence[int]], tables: np.ndarray, cardinalities: Sequence[int]
     ) -> int:
-        """A forest, from rows of (column, parent, hidden states) and tables as `Graph` has them."""
+        """A forest, from rows of (column, parent, latent states) and tables as `Graph` has them."""
         states = [latent or cardinalities[column] for column, _, latent in slots]
         # By slot: for each of its child slots, a node for each state. The last is for the roots.
         below: list[list[list[int]]] = [[] for _ in range(len(slots) + 1)]
@@ -77,10 +77,10 @@ class Builder:
             if not latent and not below[slot]:
                 below[parent].append([self.leaf(column, row) for row in table])
                 continue
-            own = [self.leaf(column, row) for row in emissions] or [
+            shown = [self.leaf(column, row) for row in emissions] or [
                 self.indicator(column, value, size) for value in range(size)
             ]
-            given = [self.product(parts) for parts in zip(own, *below[slot][::-1], strict=True)]
+            given = [self.product(parts) for parts in zip(shown, *below[slot][::-1], strict=True)]
             below[parent].append([self.sum(given, row) for row in table])
         return self.product([root for (root,) in below[-1][::-1]])
 
@@ -90,10 +90,10 @@ class Builder:
         for at in range(root, -1, -1):
             if at in reached:
                 reached.update(self.nodes[at].children)
-        places = {old: new for new, old in enumerate(sorted(reached))}
+        id_of = {old: new for new, old in enumerate(sorted(reached))}
         return [
-            Node(kind, tuple(map(places.__getitem__, children)), weights, column)
-            for kind, children, weights, column in map(self.nodes.__getitem__, places)
+            Node(kind, tuple(map(id_of.__getitem__, children)), weights, column)
+            for kind, children, weights, column in map(self.nodes.__getitem__, id_of)
         ]
 
     def _share(self, node: Node) -> int:
@@ -118,21 +118,21 @@ def require_tables(circuit: Circuit, need: str) -> None:
 
 def expand(circuit: Circuit) -> list[Node]:
     """The circuit with its trees written out. Inner nodes have two or more children."""
-    structure, builder, places = circuit.structure, Builder(), list[int]()
+    structure, builder, id_of = circuit.structure, Builder(), list[int]()
     cardinalities = structure.cardinalities.tolist()
     for node, kind in enumerate(structure.graph.kind.tolist()):
-        children = [places[child] for child in structure.children_of(node).tolist()]
+        children = [id_of[child] for child in structure.children_of(node).tolist()]
         parameters = circuit.probabilities[structure.parameters_of(node)]
         if kind == TREE:
             slots = structure.slots[structure.slots_of(node)].tolist()
-            places.append(builder.tree(slots, parameters, cardinalities))
+            id_of.append(builder.tree(slots, parameters, cardinalities))
         elif kind == LEAF:
-            places.append(builder.add(Node(LEAF, column=int(structure.graph.leaf_start[node]))))
+            id_of.append(builder.add(Node(LEAF, column=int(structure.graph.leaf_start[node]))))
         elif kind == SUM:
-            places.append(builder.sum(children, parameters.tolist()))
+            id_of.append(builder.sum(children, parameters.tolist()))
         else:
-            places.append(builder.product(children))
-    return builder.finish(places[-1])
+            id_of.append(builder.product(children))
+    return builder.finish(id_of[-1])
 
 
 def scopes_of(nodes: Sequence[Node]) -> list[int]:

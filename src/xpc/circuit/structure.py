@@ -45,7 +45,7 @@ class Structure:
     """Nodes, children first and root last.
 
     `nodes` has rows of (kind, size), where the size counts a sum's or product's entries in
-    `children`, or a tree's in `slots`. `slots` has rows of (column, parent, hidden states).
+    `children`, or a tree's in `slots`. `slots` has rows of (column, parent, latent states).
     A LEAF has size 0, and its columns in `leaf_scopes`.
     """
 
@@ -86,7 +86,7 @@ class Structure:
             raise InputError(f"node {node} {FAULTS[fault]}")
         self.n_parameters = int(parameter_start[-1])
         check_parameter_count(self.n_parameters)
-        # By node: its first descendant, and whether hidden states or a LEAF lie at or below it.
+        # By node: its first descendant, and whether latent states or a LEAF lie at or below it.
         self.lowest, self.hides = frozen(lowest), frozen(hides)
         self.group_start = frozen(list_groups(self.graph, groups))
         scopes, self.is_smooth, self.is_decomposable = self._find_scopes()

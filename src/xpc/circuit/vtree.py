@@ -33,17 +33,17 @@ class Vtree:
 
         `leads` gives, by inner node, how many first children are each joined to all the later.
         """
-        places, pairs = list(range(self.n_columns)), list[tuple[int, ...]]()
+        id_of, pairs = list(range(self.n_columns)), list[tuple[int, ...]]()
         for children, lead in zip(self.children, leads or repeat(0), strict=False):
-            level = [places[child] for child in children[lead:]]
+            level = [id_of[child] for child in children[lead:]]
             while len(level) > 1:
                 first = self.n_columns + len(pairs)
                 pairs += zip(level[::2], level[1::2], strict=False)
                 level = [*range(first, self.n_columns + len(pairs)), *level[len(level) // 2 * 2 :]]
             for child in children[:lead][::-1]:
-                pairs.append((places[child], level[0]))
+                pairs.append((id_of[child], level[0]))
                 level = [self.n_columns + len(pairs) - 1]
-            places += level
+            id_of += level
         return Vtree(self.n_columns, tuple(pairs))
 
 

@@ -91,9 +91,9 @@ def _usage_of_tree(p: Circuit, tree: Circuit) -> np.ndarray:
     graph, starts, shares = tree.structure.graph, value_starts(p), value_shares(p)
     values = [np.arange(starts[column], starts[column + 1]) for column in graph.column]
     rows, tables = joints(p, np.concatenate(values)), []
-    for own, parent in zip(values, graph.parent, strict=True):
-        joint = np.array([next(rows) for _ in own])
-        tables.append(shares[own] if parent < 0 else joint[:, values[parent]].T.ravel())
+    for states, parent in zip(values, graph.parent, strict=True):
+        joint = np.array([next(rows) for _ in states])
+        tables.append(shares[states] if parent < 0 else joint[:, values[parent]].T.ravel())
     return np.concatenate(tables)
 
 

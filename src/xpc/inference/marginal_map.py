@@ -1,4 +1,4 @@
-"""The likeliest values of some cells, with the other gaps summed out: branch and bound.
+"""The likeliest values of some cells, with the other missing cells summed out: branch and bound.
 
 A row is settled as soon as a filling is as likely as its bound. Where the circuit is
 deterministic in the chosen columns, the first pass does that.
@@ -44,7 +44,7 @@ def marginal_map(
     approximate: bool,
     workers: Workers,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows' codes with the gaps in `columns` filled, and -inf for each impossible row.
+    """The rows' codes with missing cells in `columns` filled, and -inf for each impossible row.
 
     `peaks` weigh each value. Under leaves, the columns' codes must be their fine codes too.
     With `approximate`, the first filling is taken without a search.
@@ -70,7 +70,7 @@ class _BranchAndBound:
         deciding = {} if circuit.leaves else deciding_columns(circuit)
         listed = [_bits(deciding.get(node, 0)) for node in range(structure.root + 1)]
         self.decider_start = frozen(np.cumsum([0, *map(len, listed)]))
-        self.deciders = frozen([column for own in listed for column in own], np.int64)
+        self.deciders = frozen([column for some in listed for column in some], np.int64)
 
     def run(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         codes, columns = rows.codes(), self.columns
@@ -151,15 +151,15 @@ class _BranchAndBound:
 
 def _pop(waiting: list[_Branches], scores: np.ndarray) -> _Branches | None:
     """Take the last few branches that could still beat their row's best."""
-    chosen, room = [], _BRANCHES_AT_ONCE
-    while waiting and room:
+    chosen, budget = [], _BRANCHES_AT_ONCE
+    while waiting and budget:
         last = waiting.pop()
         last = last.take(last.bounds > scores[last.owners] + _TIE)
-        if len(last.owners) > room:
-            waiting.append(last.take(slice(-room)))
-        chosen.append(last.take(slice(-room, None)))
-        room -= len(chosen[-1].owners)
-    if room == _BRANCHES_AT_ONCE:
+        if len(last.owners) > budget:
+            waiting.append(last.take(slice(-budget)))
+        chosen.append(last.take(slice(-budget, None)))
+        budget -= len(chosen[-1].owners)
+    if budget == _BRANCHES_AT_ONCE:
         return None
     return _Branches(*map(np.concatenate, zip(*chosen, strict=True)))
 

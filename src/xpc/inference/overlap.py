@@ -42,16 +42,16 @@ def cross_entropy_by_pairs(p: Circuit, q: Circuit, vtree: Vtree) -> float:
 
 def _binary(vtree: Vtree) -> tuple[np.ndarray, np.ndarray]:
     """By node of a binary refinement: its parent, and whether it is the narrower of two."""
-    widths, places = [1] * vtree.n_columns, list(range(vtree.n_columns))
+    widths, id_of = [1] * vtree.n_columns, list(range(vtree.n_columns))
     parent, is_first = np.full(2 * len(widths) - 1, -1), np.zeros(2 * len(widths) - 1, bool)
     for children in vtree.children:
         # The narrow side is compared first, so that a conflict there spares the wide one.
-        joined, *rest = sorted((places[c] for c in children), key=widths.__getitem__, reverse=True)
+        joined, *rest = sorted((id_of[c] for c in children), key=widths.__getitem__, reverse=True)
         for child in rest:
             parent[[joined, child]], is_first[child] = len(widths), True
             widths.append(widths[joined] + widths[child])
             joined = len(widths) - 1
-        places.append(joined)
+        id_of.append(joined)
     return parent, is_first
 
 

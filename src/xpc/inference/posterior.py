@@ -41,11 +41,11 @@ def _map_flows(
     ones = frozen(np.ones(size))
 
     def run(block: slice) -> Result:
-        own = rows.take(block)
-        count, leaves = len(own), LeafPass(circuit, own, boxes[block])
+        batch = rows.take(block)
+        count, leaves = len(batch), LeafPass(circuit, batch, boxes[block])
         found = np.zeros((values, count + -count % 64))
         scores = flow_rows(
-            circuit.arrays, 0, root, own, factors[block], leaves.lines, ones, NO_COUNTS, found
+            circuit.arrays, 0, root, batch, factors[block], leaves.lines, ones, NO_COUNTS, found
         )
         return use(block, found[:, :count], leaves, scores)
 
@@ -70,8 +70,8 @@ def map_posteriors(
     ranges = value_ranges(rows.cardinalities) if circuit.leaves else []
     asked = {
         j: Functions.of_codes(circuit.nesting(j))
-        for j, own in enumerate(ranges)
-        if own.start in range(ranges[-1].stop)[wanted]
+        for j, span in enumerate(ranges)
+        if span.start in range(ranges[-1].stop)[wanted]
     }
 
     def add_leaves(block: slice, found: np.ndarray, leaves: LeafPass, scores: np.ndarray) -> Result:
@@ -94,12 +94,12 @@ def posteriors(
     height = len(range(rows.cardinalities.sum())[wanted])
     found, scores = np.empty((height, len(rows))), np.empty(len(rows))
 
-    def keep(block: slice, own: np.ndarray, own_scores: np.ndarray) -> None:
+    def keep(block: slice, part: np.ndarray, part_scores: np.ndarray) -> None:
         nonlocal found, scores
-        if own.shape == found.shape:
-            found, scores = own, own_scores
+        if part.shape == found.shape:
+            found, scores = part, part_scores
         else:
-            found[:, block], scores[block] = own, own_scores
+            found[:, block], scores[block] = part, part_scores
 
     finish(map_posteriors(circuit, rows, keep, workers, factors, wanted, boxes))
     return found, scores
@@ -119,16 +119,14 @@ def map_expectations(
 
     def answer(block: slice, found: np.ndarray, leaves: LeafPass, scores: np.ndarray) -> Result:
         if not circuit.leaves:
-            return use(
-                block, {j: own.under(found[ranges[j]].T) for j, own in asked.items()}, scores
-            )
+            return use(block, {j: f.under(found[ranges[j]].T) for j, f in asked.items()}, scores)
         answers = leaves.expect(asked)
         for j, functions in asked.items():
             answers[j] += _under_codes(
                 functions, found[ranges[j]].T, [b.get(j) for b in boxes[block]]
             )
-            seen = np.flatnonzero(leaves.detail.fine[:, j] >= 0)
-            answers[j][seen] = functions.at(leaves.detail.fine[seen, j])
+            observed = np.flatnonzero(leaves.detail.fine[:, j] >= 0)
+            answers[j][observed] = functions.at(leaves.detail.fine[observed, j])
         return use(block, answers, scores)
 
     return _map_flows(circuit, rows, answer, workers, factors, boxes)

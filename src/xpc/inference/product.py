@@ -71,16 +71,16 @@ class Products:
     def _step(self, pair: Pair) -> Steps:
         first, second = pair
         _check_size(len(self._known))
-        for own, other in (pair, pair[::-1]):
-            if len(own) == 1 and self.nodes[own[0]].kind == SUM:
-                return self._distribute(self.nodes[own[0]], other)
+        for side, other in (pair, pair[::-1]):
+            if len(side) == 1 and self.nodes[side[0]].kind == SUM:
+                return self._distribute(self.nodes[side[0]], other)
         return self._split(first, second)
 
     def _distribute(self, mixture: Node, other: Factors) -> Steps:
         children, logs = [], []
         for child, weight in zip(mixture.children, mixture.weights, strict=True):
-            own = self.factors(child)
-            if self._may_meet(own, other) and (term := (yield own, other)):
+            factors = self.factors(child)
+            if self._may_meet(factors, other) and (term := (yield factors, other)):
                 children.append(term[0])
                 logs.append(term[1] + math.log(weight))
         if not children:
@@ -118,7 +118,7 @@ class Products:
         groups: dict[int, Pair] = {self.scopes[node]: ((node,), ()) for node in first}
         for node in second:
             scope, left, right = self.scopes[node], Factors(), Factors((node,))
-            for met in [scope] if scope in groups else [own for own in groups if own & scope]:
+            for met in [scope] if scope in groups else [key for key in groups if key & scope]:
                 lefts, rights = groups.pop(met)
                 scope, left, right = scope | met, left + lefts, right + rights
             groups[scope] = left, right

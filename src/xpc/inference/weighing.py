@@ -80,8 +80,8 @@ def expectations(
         unobserved(1, circuit.structure.cardinalities),
         next(_factors(circuit, [box])),
     )
-    (found,) = map_expectations(circuit, rows, asked, lambda _, own, __: own, SERIAL, factors, fine)
-    return {j: own[0] for j, own in found.items()}
+    (found,) = map_expectations(circuit, rows, asked, lambda _, x, __: x, SERIAL, factors, fine)
+    return {j: lines[0] for j, lines in found.items()}
 
 
 def mutual_information(circuit: Circuit, boxes: list[Box], a: int, b: int) -> float:

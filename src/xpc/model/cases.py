@@ -196,7 +196,7 @@ class _Opener:
             )
             positions = ladder.positions(np.cumsum(masses, axis=1), others, levels / counts[others])
             if scale.axis:
-                positions = scale.column.within_seen(
+                positions = scale.column.within_observed(
                     np.rint(positions) if scale.axis.whole else positions
                 )
             weights = np.append(masses[owners, labels], masses.sum(axis=1)[others] / counts[others])

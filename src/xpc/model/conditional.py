@@ -40,8 +40,8 @@ class Conditional:
         columns, tables = list[int](), list[np.ndarray]()
         while len(columns) < _MOST_STEPS and len(candidates):
             searched = searched[((means > 0) & (means < 1))[groups[searched]]]
-            own = states[candidates[:, None], searched]
-            best = _most_telling(scores[searched], groups[searched], own, sizes[candidates])
+            given = states[candidates[:, None], searched]
+            best = _most_telling(scores[searched], groups[searched], given, sizes[candidates])
             if best is None:
                 break
             j, candidates = int(candidates[best]), np.delete(candidates, best)
@@ -82,9 +82,9 @@ class Conditional:
     def from_json(cls, record: Any, sizes: Sequence[int], most_outcomes: int) -> "Conditional":
         records, tables, groups = stored.field(record, "tables", list), [], 1
         columns = stored.array_field(record, "columns", np.int64, len(records)).tolist()
-        for j, own in zip(columns, records, strict=True):
+        for j, entry in zip(columns, records, strict=True):
             stored.require(0 <= j < len(sizes), "'columns'")
-            table = stored.array_field(own, "groups", np.int64, groups * sizes[j])
+            table = stored.array_field(entry, "groups", np.int64, groups * sizes[j])
             stored.require(table.min() >= 0 and table.max() <= len(_EDGES), "'groups'")
             tables.append(table.reshape(groups, -1))
             groups = int(table.max()) + 1

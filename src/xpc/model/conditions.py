@@ -137,7 +137,9 @@ class Condition:
         if scale.axis:
             levels = (np.arange(DRAWS) + 0.5) / DRAWS
             positions, masses = ladder.positions(below, np.zeros(DRAWS, np.intp), levels), levels**0
-            positions = column.within_seen(np.rint(positions) if scale.axis.whole else positions)
+            positions = column.within_observed(
+                np.rint(positions) if scale.axis.whole else positions
+            )
         else:
             positions, masses = ladder.ends[0], np.diff(below[0], prepend=0).clip(0)
         cells = model.unknown(len(positions))

@@ -65,7 +65,7 @@ def draw_missing(
 
 
 def _learn(states: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> dict[int, Conditional]:
-    """By column, in an order in which each depends only on the gaps of earlier ones."""
+    """By column, ordered so that each depends only on the missing values of earlier ones."""
     incomplete = np.flatnonzero(states.min(axis=1) == 0).tolist()
     width = min(len(states), max(_MOST_PAIRS // max(len(incomplete), 1), _FEWEST_CANDIDATES))
     cells = min(_SEARCHED_CELLS, max(states.size // 2, _SEARCHED_CELLS // 20))
@@ -76,7 +76,7 @@ def _learn(states: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> dict[i
         is_open[j], is_missing = False, states[j] == 0
         candidates = np.flatnonzero(is_open)
         candidates = candidates[np.argsort(np.abs(candidates - j), kind="stable")[:width]]
-        # As many rows with the gap as without, so that rare gaps are seen.
+        # As many rows with the cell missing as observed, so that rare missing values show.
         sides = np.flatnonzero(is_missing), np.flatnonzero(~is_missing)
         searched = np.concatenate([side[:: 1 + len(side) // half] for side in sides])
         return j, Conditional.learn(
@@ -108,7 +108,7 @@ def _learn(states: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> dict[i
 
 
 def _unrelated(states: np.ndarray, incomplete: list[int]) -> list[int]:
-    """The binary columns whose gaps show no relation. One product tells that of all at once."""
+    """The binary columns whose missing values show no relation. One product tests them all."""
     if len(states) > _MOST_SCREENED:
         return []
     some = states[:, :: -(-states.shape[1] // _SCREENED_ROWS)]
@@ -118,7 +118,7 @@ def _unrelated(states: np.ndarray, incomplete: list[int]) -> list[int]:
     marks /= np.linalg.norm(marks, axis=1)[:, None] + 1e-9
     with one_blas_thread():
         correlations = np.abs(marks[incomplete] @ marks.T)
-    # A column's gaps are related to its own cells.
+    # A column's missing values are related to its own cells.
     correlations[
         np.arange(len(incomplete))[:, None], np.add.outer(incomplete, [0, len(states)])
     ] = 0

@@ -60,7 +60,7 @@ class Remoteness:
         tame = np.ma.masked_invalid(points.clip(lows, highs))
         self.unit = np.abs(tame).max(axis=0).filled(1) + 1e-300  # so that squares stay finite
         self.centre, spread = (
-            own(tame / self.unit, axis=0).filled(0) for own in (np.ma.mean, np.ma.std)
+            statistic(tame / self.unit, axis=0).filled(0) for statistic in (np.ma.mean, np.ma.std)
         )
         self.spread = np.where((is_label > 0) | (spread < 1e-15), 1 / self.unit.clip(1), spread)
         # Rows that stand apart by very small sets are kept out of the others: a large set would
@@ -88,13 +88,13 @@ class Remoteness:
         found, lengths = np.zeros(len(points)), (self.centres**2).sum(axis=1)[:, None]
         with one_blas_thread():
             for block in blocks(len(points), _BLOCK_FLOATS // max(self.centres.shape)):
-                own, first = self._standardised(points[block]), 0
-                squares, own_lengths = lengths - 2 * self.centres @ own.T, (own**2).sum(axis=1)
+                batch, first = self._standardised(points[block]), 0
+                squares, norms = lengths - 2 * self.centres @ batch.T, (batch**2).sum(axis=1)
                 for count, size in self.sets:
                     nearest = (
                         squares[first : first + count * size].reshape(count, size, -1).min(axis=1)
                     )
                     # Rounding must not decide among rows that coincide with a centre.
-                    found[block] += np.sqrt((nearest + own_lengths).clip(1e-6)).mean(axis=0)
+                    found[block] += np.sqrt((nearest + norms).clip(1e-6)).mean(axis=0)
                     first += count * size
         return found / len(self.sets)

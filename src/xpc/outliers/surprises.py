@@ -65,7 +65,7 @@ class Surprises:
         # A latent variable is blamed on the first column that is computed from it.
         users = {j: rule.target for rule in reversed(rules.equations) for j in rule.inputs}
         self.blamed = [j if j < len(model.schema.names) else users.get(j) for j in rules.learned]
-        self.ends = {j: _ends(own) for j, own in audited.positions.items()}
+        self.ends = {j: _ends(x) for j, x in audited.positions.items()}
         self.usual = np.zeros(len(schema.names))
         if self.ends:
             some = audited.take(slice(max(64, _TYPICAL_CELLS // len(schema.names))))
@@ -73,7 +73,7 @@ class Surprises:
             self.usual = np.ma.median(np.ma.array(gains, mask=~is_spread), axis=0).filled(0)
 
     def of_cells(self, audited: AuditedRows, workers: Workers) -> np.ndarray:
-        """The (rows, columns) surprises; 0 for a gap."""
+        """The (rows, columns) surprises; 0 for a missing value."""
         learned, found = (
             self._gains(audited.rows, workers) + self._corrections(audited),
             audited.faults.astype(float),
@@ -125,10 +125,10 @@ class Surprises:
     def _gains(self, rows: Rows, workers: Workers) -> np.ndarray:
         width, gains = len(rows.cardinalities), np.empty((len(rows), len(rows.cardinalities)))
         for block in blocks(len(rows), max(1, _CELLS_AT_ONCE // width**2)):
-            own = rows.take(block)
-            scores = log_likelihoods(self.circuit, _with_each_masked(own), workers.quiet())
+            batch = rows.take(block)
+            scores = log_likelihoods(self.circuit, _with_each_masked(batch), workers.quiet())
             scores = scores.clip(-1e4).reshape(width + 1, -1)
-            gains[block] = (scores[:-1] - scores[-1]).T - self._within(own)
+            gains[block] = (scores[:-1] - scores[-1]).T - self._within(batch)
         return gains
 
 
@@ -137,8 +137,8 @@ def _with_each_masked(rows: Rows) -> Rows:
     width = len(rows.cardinalities)
     is_masked = np.eye(width + 1, width, dtype=bool)[:, None]
 
-    def hide(cells: np.ndarray, gap: Any) -> np.ndarray:
-        return np.where(is_masked, gap, cells).reshape(-1, width)
+    def hide(cells: np.ndarray, blank: Any) -> np.ndarray:
+        return np.where(is_masked, blank, cells).reshape(-1, width)
 
     detail = rows.detail and Detail(
         frozen(hide(rows.detail.fine, MISSING)), hide(rows.detail.positions, np.nan)

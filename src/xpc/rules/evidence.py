@@ -87,12 +87,12 @@ class RuleEvidence:
 
     def may_compute(self, target: int, inputs: Any) -> bool:
         """Whether no other rule computes the target, and none computes an input from it."""
-        waiting, seen = list(inputs), set(inputs)
+        waiting, visited = list(inputs), set(inputs)
         while waiting:
             equation = self.equations.get(waiting.pop())
-            waiting += (new := set(equation.inputs if equation else ()) - seen)
-            seen |= new
-        return target not in self.equations and target not in seen
+            waiting += (new := set(equation.inputs if equation else ()) - visited)
+            visited |= new
+        return target not in self.equations and target not in visited
 
     def add(
         self, kind: Any, target: int, inputs: Any, failures: float, rows: float, **fields: Any

@@ -245,19 +245,19 @@ def _widen(evidence: RuleEvidence, draft: Any) -> None:
     if scale.axis or scale.column.kind == "binary" or not scale.is_on_grid or scale.column.ordered:
         return
     corners = {j: rng.choice(evidence.scales[j].ends, 256) for j in draft.inputs}
-    reached, seen = draft.value(corners, evidence.scales), scale.column.values
+    reached, observed = draft.value(corners, evidence.scales), scale.column.values
     low, high = np.rint([reached.min(), reached.max()])
-    low = max(low, 0) if seen[0] >= 0 else low
-    step = np.gcd.reduce(np.diff(seen).astype(np.int64))
+    low = max(low, 0) if observed[0] >= 0 else low
+    step = np.gcd.reduce(np.diff(observed).astype(np.int64))
     if not 0 < high - low < _MOST_VALUES * step:
         return
     values = np.union1d(
-        seen, np.arange(low + (seen[0] - low) % step, high + 1, step).astype(seen.dtype)
+        observed, np.arange(low + (observed[0] - low) % step, high + 1, step).astype(observed.dtype)
     )
     if len(values) > _MOST_VALUES:
         return
     latent = evidence.disclosures.get(draft.target, Disclosure(np.empty(0)))
-    shown = np.delete(seen, latent.rare.astype(int))
+    shown = np.delete(observed, latent.rare.astype(int))
     rare = np.flatnonzero(~np.isin(values, shown)).astype(float)
     disclosure = (
         None if evidence.is_public(draft.target) else Disclosure(rare, None, latent.rare_share)

@@ -79,13 +79,13 @@ def _search(
 
 
 def _windows(numbers: dict[int, np.ndarray]) -> Iterator[tuple[list[int], np.ndarray]]:
-    """Sets of columns with enough complete rows: those with fewest gaps, then neighbours."""
-    seen = {j: ~np.isnan(some) for j, some in numbers.items()}
-    counts = {j: np.count_nonzero(mask) for j, mask in seen.items()}
+    """Sets of columns with enough complete rows: the most complete, then neighbours."""
+    observed = {j: ~np.isnan(some) for j, some in numbers.items()}
+    counts = {j: np.count_nonzero(mask) for j, mask in observed.items()}
     columns = [j for j in numbers if counts[j] > _SPARE_ROWS + 2]
 
     def longest(order: list[int]) -> tuple[list[int], np.ndarray]:
-        complete = np.logical_and.accumulate([seen[j] for j in order[:MAX_WINDOW]])
+        complete = np.logical_and.accumulate([observed[j] for j in order[:MAX_WINDOW]])
         # A window needs more rows than columns, and in a long table some more to spare.
         spare = max(_SPARE_ROWS, min(int(counts[order[0]]) // 10, 3 * _SMALL_SPARE_ROWS))
         size = np.count_nonzero(complete.sum(axis=1) > np.arange(len(complete)) + spare)

@@ -144,8 +144,8 @@ def _candidates(
         is_open &= usual * rows.shape[1] >= _EXPECTED_CLASHES
         is_open[a] = False
         if len(targets := np.flatnonzero(is_open)):
-            seen = _clashes(*by_row[:, targets][rows]).sum(axis=0, dtype=np.int16)
-            is_rare = _is_rare(seen, rows.shape[1], rows.shape[1] * usual[targets])
+            n_clashes = _clashes(*by_row[:, targets][rows]).sum(axis=0, dtype=np.int16)
+            is_rare = _is_rare(n_clashes, rows.shape[1], rows.shape[1] * usual[targets])
             singles += [(a, b) for b in targets[is_rare].tolist()]
         if is_paired:
             agree = (one[:, paired] == other[:, paired]) & (one[:, paired] >= 0)
@@ -160,7 +160,7 @@ def _candidates(
 
 
 def _clashes(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Where two cells differ, and neither is a gap."""
+    """Where two cells differ, and neither is missing."""
     return (one != other) & ((one | other) >= 0)
 
 
@@ -230,15 +230,15 @@ class _Checker:
 def _implied(indexes: list[np.ndarray], share: float) -> tuple[np.ndarray, np.ndarray, int] | None:
     """Each row's group of sources, each group's usual target, and the number of exceptions.
 
-    Gaps are -1. The result is None if over this share of the repeats are exceptions.
+    Missing values are -1. The result is None if over this share of the repeats are exceptions.
     """
     groups, target = indexes[0], indexes[-1]
     if len(indexes) > 2:
-        is_seen, joint = (groups >= 0) & (indexes[1] >= 0), groups * len(target) + indexes[1]
+        is_known, joint = (groups >= 0) & (indexes[1] >= 0), groups * len(target) + indexes[1]
         groups = np.full(len(target), -1)
-        groups[is_seen] = pd.factorize(joint[is_seen])[0]
-    implied, is_seen = np.full(groups.max() + 1, -1), (groups >= 0) & (target >= 0)
-    owners, target = groups[is_seen], target[is_seen]
+        groups[is_known] = pd.factorize(joint[is_known])[0]
+    implied, is_known = np.full(groups.max() + 1, -1), (groups >= 0) & (target >= 0)
+    owners, target = groups[is_known], target[is_known]
     implied[owners] = target
     repeats = len(target) - np.count_nonzero(implied >= 0)
     if not repeats or (exceptions := np.count_nonzero(implied[owners] != target)) > repeats / 10:

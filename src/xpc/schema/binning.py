@@ -185,14 +185,14 @@ def find_sentinels(
         side = side[~found[side]]
         for count in range(_MOST_SENTINELS, 0, -1):
             outer, inner = side[:count], side[count:]
-            gap = abs(x[inner[0]] - x[outer[-1]])
+            distance = abs(x[inner[0]] - x[outer[-1]])
             spread = abs(x[inner[0]] - x[inner[-1 - min(len(inner) // 10, _MOST_WILD)]])
             step = abs(x[inner[0]] - x[inner[min(_NEIGHBOURS, len(inner) - 1)]]) / _NEIGHBOURS
             digits = f"{abs(numbers[outer[-1]]):.15g}".replace(".", "")
             is_odd = (numbers[outer[-1]] < 0 <= numbers[inner].min() and digits != "1") or (
                 len(digits) > 1 and set(digits[:-1]) == {"9"} and digits[-1] in "789"
             )
-            is_apart = gap > _SENTINEL_SPREADS * spread or (is_odd and gap > 3 * step)
+            is_apart = distance > _SENTINEL_SPREADS * spread or (is_odd and distance > 3 * step)
             if may_be[outer].all() and is_apart:
                 found[outer] = True
                 break
@@ -325,8 +325,8 @@ def _piece_cuts(
     if total < _ENOUGH_ROWS or (len(x) < 2 and not whole):
         return x[:0]
     # A cut may fall at either side of an empty stretch, a usual gap away from the values.
-    gap = float(np.median(np.diff(x))) if len(x) > 1 else 1.0
-    reach, middles = gap // 2 + 0.5 if whole else gap, _between(x[:-1], x[1:], whole)
+    spacing = float(np.median(np.diff(x))) if len(x) > 1 else 1.0
+    reach, middles = spacing // 2 + 0.5 if whole else spacing, _between(x[:-1], x[1:], whole)
     after = np.minimum(x + reach, np.append(middles, bounds[1]))
     before = np.maximum(x - reach, np.append(bounds[0], middles))
     if len(x) > _MOST_DECIMALS // 8:
@@ -334,10 +334,10 @@ def _piece_cuts(
         wide = np.argpartition(np.diff(x), -_MAX_PIECES)[-_MAX_PIECES:]
         tried = np.concatenate([np.arange(0, len(x), len(x) // 256), wide, wide + 1, [-1]])
         before, after = before[tried], after[tried]
-    places = np.unique(np.concatenate([bounds, before, after]))
-    below = np.append(0.0, np.cumsum(np.bincount(_homes(places, x), counts, len(places) - 1)))
+    edges = np.unique(np.concatenate([bounds, before, after]))
+    below = np.append(0.0, np.cumsum(np.bincount(_homes(edges, x), counts, len(edges) - 1)))
 
-    ends = weights.below(places)
+    ends = weights.below(edges)
 
     def log_likelihood(rows: Any, width: Any) -> Any:
         return rows * (np.log(np.maximum(rows, 1e-9)) - np.log(np.maximum(width, 1e-308)))
@@ -351,4 +351,4 @@ def _piece_cuts(
         allowed = ((left == 0) | (left >= _ENOUGH_ROWS)) & ((right == 0) | (right >= _ENOUGH_ROWS))
         return allowed * (apart - log_likelihood(below[b] - below[a], ends[b] - ends[a]))
 
-    return places[_cut_greedily(len(places) - 1, _MAX_PIECES, 3 + np.log(total) / 2, gains)]
+    return edges[_cut_greedily(len(edges) - 1, _MAX_PIECES, 3 + np.log(total) / 2, gains)]

@@ -156,14 +156,14 @@ def _spelling(axis: Axis, x: np.ndarray) -> str | None:
     return None
 
 
-def _cycle(classes: np.ndarray, counts: np.ndarray, room: np.ndarray) -> tuple[float, np.ndarray]:
+def _cycle(classes: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> tuple[float, np.ndarray]:
     """The nats beyond chance that a cycle gains, and its weights, which average 1."""
-    seen, expected = np.bincount(classes, counts, len(room)), room / room.sum() * counts.sum()
-    is_possible, is_empty = expected > 0, (expected > 0) & (seen == 0)
-    nats = xlogy(seen, seen / expected.clip(1e-300)).sum() - np.count_nonzero(is_possible)
-    weights = np.where(is_possible, seen / expected.clip(1e-9), 1.0)
+    tally, expected = np.bincount(classes, counts, len(sizes)), sizes / sizes.sum() * counts.sum()
+    is_possible, is_empty = expected > 0, (expected > 0) & (tally == 0)
+    nats = xlogy(tally, tally / expected.clip(1e-300)).sum() - np.count_nonzero(is_possible)
+    weights = np.where(is_possible, tally / expected.clip(1e-9), 1.0)
     # Classes that were not seen are together about as likely as those that were seen once.
-    weights[is_empty] = np.count_nonzero((seen > 0) & (seen <= 1)) / expected[is_empty].sum().clip(
-        1
-    )
+    weights[is_empty] = np.count_nonzero((tally > 0) & (tally <= 1)) / expected[
+        is_empty
+    ].sum().clip(1)
     return float(nats), weights.clip(max=1e5)

@@ -47,7 +47,7 @@ class Census(NamedTuple):
     def scaled(self, factor: float) -> "Census":
         """With every weight times a factor."""
         tallies = {
-            at: own._replace(weights=factor * own.weights) for at, own in self.tallies.items()
+            at: tally._replace(weights=factor * tally.weights) for at, tally in self.tallies.items()
         }
         return self._replace(tallies=tallies, weight=factor * self.weight)
 
@@ -57,9 +57,9 @@ class Census(NamedTuple):
         """A column as weighted cells: its tally, or else the sample's and the extremes."""
         values, counts, is_whole = self.tallies[position]
         if not is_whole:
-            own = _weigh(sampled, weights)
-            ends = Tally(values, np.full(len(values), own.weights.min(initial=1)))
-            values, counts, _ = _join(own, ends)
+            weighed = _weigh(sampled, weights)
+            ends = Tally(values, np.full(len(values), weighed.weights.min(initial=1)))
+            values, counts, _ = _join(weighed, ends)
         elif values.dtype == bool and sampled.distinct.dtype.kind in "iuf":
             values = values.astype(sampled.distinct.dtype)
         if sampled.ordered and (order := sample.storages([position])[0].categories) is not None:

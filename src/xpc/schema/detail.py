@@ -26,8 +26,8 @@ def with_detail(schema: Schema, rows: Rows, weights: np.ndarray | None) -> Schem
     if weights is not None and weights.sum() < len(weights):
         weights = weights / weights.mean()
     tallies = [
-        np.bincount(own, weights, schema.cardinalities[j] + 1)[1:] + 1e-6
-        for j, own in zip(numeric, codes, strict=True)
+        np.bincount(column, weights, schema.cardinalities[j] + 1)[1:] + 1e-6
+        for j, column in zip(numeric, codes, strict=True)
     ]
     with one_blas_thread():
         gains = _gains_from_others(codes, tallies, weights) if numeric else ()
@@ -48,8 +48,8 @@ def _gains_from_others(
     some = slice(None, None, 1 + codes.shape[1] // _ROWS_TO_RELATE)
     scores = np.array(
         [
-            np.append(0, ndtri((np.cumsum(tally) - tally / 2) / tally.sum()))[own[some]]
-            for own, tally in zip(codes, tallies, strict=True)
+            np.append(0, ndtri((np.cumsum(tally) - tally / 2) / tally.sum()))[column[some]]
+            for column, tally in zip(codes, tallies, strict=True)
         ]
     )
     shares = np.ones(scores.shape[1]) if weights is None else weights[some]

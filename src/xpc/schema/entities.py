@@ -40,8 +40,8 @@ class Grouping:
     def change(self, index: np.ndarray, pairs: np.ndarray | None = None) -> float:
         """How often a column differs within a group, over how often it does between groups."""
         one, other = index[self.pairs if pairs is None else pairs].astype(np.int64)
-        is_seen = (one >= 0) & (other >= 0)
-        one, other = one[is_seen], other[is_seen]
+        is_observed = (one >= 0) & (other >= 0)
+        one, other = one[is_observed], other[is_observed]
         expected = np.count_nonzero(one != np.roll(other, 1))
         return np.count_nonzero(one != other) / expected if expected >= _EXPECTED_DIFFERENCES else 1
 

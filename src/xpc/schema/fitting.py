@@ -43,20 +43,20 @@ class ColumnFitter:
     def fit(
         self,
         name: Label,
-        seen: Factorised,
+        cells: Factorised,
         known: Factorised,
         counts: np.ndarray,
         declared: str | None,
         sentinels: Any = (),
     ) -> tuple[Column, Disclosure | None]:
-        """`seen` are the rows' cells. `known` has the values of their census too, with `counts`."""
-        entities, holders, count = self.entities, counts, len(seen.distinct)
+        """`cells` are the rows'. `known` has the values of their census too, with `counts`."""
+        entities, holders, count = self.entities, counts, len(cells.distinct)
         # Whole weights are repeats. Others say nothing of how often a value occurs.
         if entities or not (self.weights is None or is_whole(self.weights)):
-            holders = _among(known, seen, entities.holders(seen.index, count)).astype(float)
+            holders = _among(known, cells, entities.holders(cells.index, count)).astype(float)
         values, kind = known.distinct, known.distinct.dtype.kind
         # An entity that keeps its value counts once towards the bins.
-        evidence = holders.clip(0.5) if entities.is_steady(seen.index) else counts
+        evidence = holders.clip(0.5) if entities.is_steady(cells.index) else counts
         is_binary = kind in "biuf" and len(values) <= 2 and set(values.tolist()) <= {0, 1}
         is_reversed = known.ordered and values.tolist() == [1, 0]
         # Where numbers seldom repeat, new rows will hold others, which need a density.
@@ -79,15 +79,17 @@ class ColumnFitter:
             )
         if declared == "categorical":
             return column, None
-        ends = _among(known, seen, entities.ends(seen.index, count)) if entities else [holders] * 2
+        ends = (
+            _among(known, cells, entities.ends(cells.index, count)) if entities else [holders] * 2
+        )
         return column, find_disclosure(column, values, counts, holders, np.array(ends))
 
     def fit_cells(
         self, name: Label, cells: Factorised, declared: str | None = None, sentinels: Any = ()
     ) -> tuple[Column, Disclosure | None]:
         """As `fit`, for a column that has no census."""
-        seen, counts = tally(cells, self.weights, declared)
-        return self.fit(name, seen, seen, counts, declared, sentinels)
+        observed, counts = tally(cells, self.weights, declared)
+        return self.fit(name, observed, observed, counts, declared, sentinels)
 
 
 def tally(
@@ -113,8 +115,8 @@ def tally(
         values, ranks = np.unique(values, return_inverse=True)
     moved = np.full(len(counts), -1)
     moved[kept] = ranks
-    seen = replace(cells, distinct=values, index=cells.spread(moved, -1), ordered=ordered)
-    return seen, np.bincount(ranks, counts[kept]).astype(float)
+    observed = replace(cells, distinct=values, index=cells.spread(moved, -1), ordered=ordered)
+    return observed, np.bincount(ranks, counts[kept]).astype(float)
 
 
 def _read_quantities(values: np.ndarray) -> np.ndarray:
@@ -126,9 +128,9 @@ def _read_quantities(values: np.ndarray) -> np.ndarray:
     return as_numbers(values) if np.isnat(times).any() else times
 
 
-def _among(known: Factorised, seen: Factorised, counts: np.ndarray) -> np.ndarray:
+def _among(known: Factorised, observed: Factorised, counts: np.ndarray) -> np.ndarray:
     """From counts of the values in a sample to counts of those in its census."""
-    if known is seen:
+    if known is observed:
         return counts
-    found = pd.Index(seen.distinct).get_indexer(known.distinct)
+    found = pd.Index(observed.distinct).get_indexer(known.distinct)
     return np.where(found < 0, 0, counts[..., found]) if counts.size else 0 * found

@@ -31,8 +31,8 @@ class Grid(NamedTuple):
             if sizes.max() * 10**decimals * error > 0.25:
                 break
             # A few values rule out most grids.
-            parts = (own * 10**decimals for own in (sizes[:: 1 + len(sizes) // 64], sizes))
-            if all((np.abs(own - np.rint(own)) <= own * error).all() for own in parts):
+            parts = (part * 10**decimals for part in (sizes[:: 1 + len(sizes) // 64], sizes))
+            if all((np.abs(part - np.rint(part)) <= part * error).all() for part in parts):
                 steps = np.rint(sizes * 10**decimals).astype(np.int64)
                 is_sure = len(steps) >= _VALUES_FOR_A_DIVISOR
                 return cls(max(1, int(np.gcd.reduce(steps))) if is_sure else 1, decimals)

@@ -174,5 +174,5 @@ def _round_figures(
         if nats > _NATS and share / chance > _LEAST_EXCESS * (1 - share) / (1 - chance):
             periods.append(period)
             shares.append(shares[-1] * share)
-    masses, room = (-np.diff([*levels, 0]) for levels in (shares, 1 / np.array(periods)))
-    return tuple(periods), tuple((masses / room).clip(CLOSED).tolist())
+    masses, chances = (-np.diff([*levels, 0]) for levels in (shares, 1 / np.array(periods)))
+    return tuple(periods), tuple((masses / chances).clip(CLOSED).tolist())

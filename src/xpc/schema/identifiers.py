@@ -116,8 +116,8 @@ class _Candidate:
         """Whether its values are a function of the other's that neighbours share, as a tax is."""
         if other.is_text:
             return False
-        is_seen, ranks = (other.index >= 0) & (self.index >= 0), np.full(other.count, -1)
-        ranks[other.ranks[is_seen]] = self.ranks[is_seen]
+        in_both, ranks = (other.index >= 0) & (self.index >= 0), np.full(other.count, -1)
+        ranks[other.ranks[in_both]] = self.ranks[in_both]
         ranks = ranks[ranks >= 0]
         steps, shuffled = np.diff(ranks), np.diff(np.random.default_rng(0).permutation(ranks))
         is_rough = np.abs(steps).sum() >= np.abs(shuffled).sum() / 2

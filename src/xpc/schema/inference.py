@@ -104,14 +104,14 @@ def infer_schema(
             return _IDENTIFIERS
         with about_column(labels[position]):
             cells, declared = table.factorised(position), types.get(position)
-            known = seen, _ = tally(cells, weights, declared)
+            known = observed, _ = tally(cells, weights, declared)
             if census is not None:
                 known = tally(*census.factorised(table, position, cells, weights), declared)
             if reason := _reason_to_leave_out(table, position, known[0], declared, census):
                 return reason
-            column, disclosure = fitter.fit(labels[position], seen, *known, declared)
-            codes = column.codes_at(column.positions(seen)).astype(np.int16)
-            return column, seen.spread(codes, MISSING), disclosure
+            column, disclosure = fitter.fit(labels[position], observed, *known, declared)
+            codes = column.codes_at(column.positions(observed)).astype(np.int16)
+            return column, observed.spread(codes, MISSING), disclosure
 
     columns, disclosures = dict[int, Column](), dict[int, Disclosure]()
     codes, reasons = [], dict[str, list[Label]]()

@@ -128,9 +128,9 @@ class _Marginal:
         starts = held[np.diff(owners, prepend=-1) != 0]
         bounds = np.append(self.bins.edges[starts], self.bins.edges[held[-1] + 1])
         scores = ndtri((np.interp(bounds, x, below) + 0.5) / (total + 1))
-        places = np.append(0, np.cumsum(np.rint(np.diff(scores) * fineness).clip(1)))
-        ranks = ndtr(np.interp(np.arange(places[-1]), places, scores)) * (total + 1) - 0.5
-        edges = np.interp(np.delete(ranks, places[:-1].astype(int)), below, self.weights.below(x))
+        knots = np.append(0, np.cumsum(np.rint(np.diff(scores) * fineness).clip(1)))
+        ranks = ndtr(np.interp(np.arange(knots[-1]), knots, scores)) * (total + 1) - 0.5
+        edges = np.interp(np.delete(ranks, knots[:-1].astype(int)), below, self.weights.below(x))
         edges = edges if self.weights.is_even else self.weights.inverse(edges, x[0], x[-1])
         edges = np.floor(edges) + 0.5 if self.whole else _shortened(edges)
         edges = np.union1d(edges.clip(bounds[0], bounds[-1]), bounds)
@@ -143,19 +143,19 @@ class _Marginal:
 
     def without_lumps(self, fineness: int, ratio: float) -> tuple[np.ndarray, np.ndarray]:
         """As `cut`, once the points that overload their steps by this ratio have become atoms."""
-        room = _MOST_LUMPS
+        allowed = _MOST_LUMPS
         for rounds_left in range(_LUMP_ROUNDS, -1, -1):
             if self.kept.sum() < _FEWEST_ROWS:
                 return np.empty(0), np.empty(0)
             edges, rows = self.cut(fineness)
             homes = np.searchsorted(edges[1:-1], self.middles, side="right")
-            own, usual = rows[homes], _medians(rows, 4, "reflect")[homes]
-            is_lump = self.is_point & (self.kept > own / 2) & (own > ratio * usual)
-            lumps = np.flatnonzero(is_lump & (own - usual > _LUMP_ERRORS * own**0.5))
-            lumps = lumps[np.argsort((usual - own)[lumps], kind="stable")[:room]]
+            at_home, usual = rows[homes], _medians(rows, 4, "reflect")[homes]
+            is_lump = self.is_point & (self.kept > at_home / 2) & (at_home > ratio * usual)
+            lumps = np.flatnonzero(is_lump & (at_home - usual > _LUMP_ERRORS * at_home**0.5))
+            lumps = lumps[np.argsort((usual - at_home)[lumps], kind="stable")[:allowed]]
             if not (rounds_left and len(lumps)):
                 break
-            self.is_atom[lumps], room = True, room - len(lumps)
+            self.is_atom[lumps], allowed = True, allowed - len(lumps)
         return edges, rows
 
 
@@ -181,13 +181,13 @@ def find_lattice(
 
 def _cost(rows: np.ndarray, total: float, gain: float) -> float:
     """The nats a row loses to atoms, to uneven or wide steps, and past the ends of the steps."""
-    places, shares = np.arange(len(rows)) + 0.5, rows / total
-    spread = float(np.sqrt(np.cov(places, aweights=rows, ddof=0)))
+    positions, shares = np.arange(len(rows)) + 0.5, rows / total
+    spread = float(np.sqrt(np.cov(positions, aweights=rows, ddof=0)))
     width = max(1, _USUAL_WIDTH * spread)
     unevenness = shares @ np.log(rows / gaussian_filter1d(rows, min(width, 8)))
     # Components stay wide in a column that others say little of.
     width = max(width, 3 * _USUAL_WIDTH * spread * np.exp(-2 * gain))
-    spill = shares @ (ndtr(-places / width) + ndtr(-places[::-1] / width))
+    spill = shares @ (ndtr(-positions / width) + ndtr(-positions[::-1] / width))
     # Bins cannot tell how tight a tight relation is.
     left = spread * np.exp(-gain - 2 * max(0, gain - 1.5))
     blur = shares.sum() * np.log1p(left**-2) / 2
@@ -221,18 +221,18 @@ def _without_slivers(edges: np.ndarray, rows: np.ndarray, is_bound: np.ndarray) 
     peaks = sliding_window_view(np.pad(rows, _SLIVER_REACH), _SLIVER_REACH).max(axis=1)
     is_sliver = rows < _SLIVER * np.minimum(peaks[: len(rows)], peaks[-len(rows) :])
     # Slivers join the step below them, but for those that open a code.
-    places = np.arange(len(rows))
-    last_bound = np.maximum.accumulate(places * is_bound[:-1])
-    opens = is_sliver & (np.maximum.accumulate(np.where(is_sliver, -1, places)) < last_bound)
+    positions = np.arange(len(rows))
+    last_bound = np.maximum.accumulate(positions * is_bound[:-1])
+    opens = is_sliver & (np.maximum.accumulate(np.where(is_sliver, -1, positions)) < last_bound)
     is_dropped = np.append(is_sliver & ~opens, False) | np.append(False, opens)
     return edges[is_bound | ~is_dropped]
 
 
-def _shortened(x: np.ndarray, missing: np.ndarray | None = None) -> np.ndarray:
+def _shortened(x: np.ndarray, spacing: np.ndarray | None = None) -> np.ndarray:
     """Rounded to a 32nd of the gap to the next, so that the numbers pack small."""
-    missing = np.diff(x, append=x[-1:]) if missing is None else missing
-    units = np.ldexp(1.0, np.frexp(missing)[1] - 6)
-    return np.where(missing > np.maximum(np.abs(x) * 1e-12, 1e-290), np.rint(x / units) * units, x)
+    spacing = np.diff(x, append=x[-1:]) if spacing is None else spacing
+    units = np.ldexp(1.0, np.frexp(spacing)[1] - 6)
+    return np.where(spacing > np.maximum(np.abs(x) * 1e-12, 1e-290), np.rint(x / units) * units, x)
 
 
 def _medians(values: np.ndarray, reach: int, ends: Literal["reflect", "symmetric"]) -> np.ndarray:

@@ -162,8 +162,8 @@ class NumericColumn(Column):
         least, most = self.axis.positions(self.axis.extent)
         ends = np.empty((2, self.cardinality))
         for code in range(self.cardinality):
-            own = np.flatnonzero(bins.owners[1:-1] == code)
-            ends[:, code] = bins.edges[[own[0], own[-1] + 1]] if len(own) else bins.edges[[0, -1]]
+            at = np.flatnonzero(bins.owners[1:-1] == code)
+            ends[:, code] = bins.edges[[at[0], at[-1] + 1]] if len(at) else bins.edges[[0, -1]]
         ends += [[inset], [-inset]]
         is_alone = ~np.isin(bins.spike_codes, bins.owners)
         ends[:, bins.spike_codes[is_alone]] = bins.spikes[is_alone]
@@ -180,7 +180,7 @@ class NumericColumn(Column):
 
     @property
     def centres(self) -> np.ndarray:
-        """The position that each code fills a gap with."""
+        """The position that each code fills a missing value with."""
         return self.bins.centres
 
     def best(self, probabilities: np.ndarray) -> np.ndarray:
@@ -221,7 +221,7 @@ class NumericColumn(Column):
 
     def nearest(self, x: np.ndarray) -> np.ndarray:
         """The positions nearest to these that are on the grid, and like those that were seen."""
-        x = self.within_seen(np.rint(x) if self.axis.whole else x)
+        x = self.within_observed(np.rint(x) if self.axis.whole else x)
         usual = self.weights.usual_near(x.clip(*self._ordinary), *self._ordinary)
         return np.where(np.isin(x, self.bins.far_points), x, usual)
 
@@ -231,7 +231,7 @@ class NumericColumn(Column):
         half = 0.5 * self.axis.whole
         return np.add(self.bins.usual, [half, -half]).clip(*self.axis.positions(self.axis.extent))
 
-    def within_seen(self, x: np.ndarray) -> np.ndarray:
+    def within_observed(self, x: np.ndarray) -> np.ndarray:
         """Positions beyond the ordinary values move to the end of these, but for far points."""
         return np.where(np.isin(x, self.bins.far_points), x, x.clip(*self._ordinary))
 
@@ -290,8 +290,8 @@ class NumericColumn(Column):
             ends = np.sort([parts.near, parts.far], axis=0)
             x = np.where(ends[0] < ends[1], np.clip(np.rint(x), ends[0] + 0.5, ends[1] - 0.5), x)
         # A draw from a tail moves to the end of the range seen, unless that is not selected.
-        seen = self.within_seen(x)
-        return seen if selection is None else np.where(selection.contains(seen), seen, x)
+        clipped = self.within_observed(x)
+        return clipped if selection is None else np.where(selection.contains(clipped), clipped, x)
 
     def spike_heights(self) -> np.ndarray:
         # A spike is at least as narrow as the narrowest bin.
@@ -341,7 +341,7 @@ class NumericColumn(Column):
         x, is_inner = parts.means(self.axis.whole), parts.reach == 0
         x[is_inner] = self.weights.means(parts.near[is_inner], parts.far[is_inner])
         is_beyond = (x < self.bins.bounds[0]) | (x > self.bins.bounds[1])
-        return np.where(is_beyond, self.within_seen(x), x)
+        return np.where(is_beyond, self.within_observed(x), x)
 
     def numbers_at(self, positions: np.ndarray) -> np.ndarray:
         return self.axis.grid.numbers(positions) + float(self.axis.origin)

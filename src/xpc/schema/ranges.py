@@ -28,7 +28,7 @@ class Parts(NamedTuple):
         x = np.where(self.reach == 0, self.near / 2 + self.far / 2, self.near)
         x += self.reach * ((1 - ratios) / (1 + ratios))
         if whole:
-            tails = Parts(*(own[self.reach != 0] for own in self))
+            tails = Parts(*(field[self.reach != 0] for field in self))
             x[self.reach != 0] += np.sign(tails.reach) * _rounding_shift(tails)
         return x
 

@@ -75,21 +75,21 @@ class Vacancies:
         return cls(low, high, modulus, tuple(np.sort(chosen).tolist()))
 
     @property
-    def room(self) -> int:
+    def capacity(self) -> int:
         """How many lie below `high`."""
         return len(self.residues) * ((self.high - self.low) // self.modulus)
 
     def greatest(self, total: int) -> int:
-        return self.high - 1 + max(0, total - self.room)
+        return self.high - 1 + max(0, total - self.capacity)
 
     def maker(self, rng: np.random.Generator) -> Maker:
-        room = self.room
-        shuffle, residues = shuffler(max(room, 1), rng), np.array(self.residues or [0])
+        capacity = self.capacity
+        shuffle, residues = shuffler(max(capacity, 1), rng), np.array(self.residues or [0])
 
         def make(numbers: np.ndarray) -> np.ndarray:
             rounds, at = np.divmod(shuffle(numbers), len(residues))
             inside = self.low + rounds * self.modulus + residues[at]
-            return np.where(numbers < room, inside, self.high + numbers - room)
+            return np.where(numbers < capacity, inside, self.high + numbers - capacity)
 
         return make
 
@@ -263,9 +263,9 @@ def pattern_to_json(pattern: Pattern) -> dict[str, Any]:
 
 
 def pattern_from_json(record: Any) -> Pattern:
-    room = stored.field(record, "vacancies", dict)
-    low, high, modulus = (stored.field(room, key, int) for key in ("low", "high", "modulus"))
-    residues = stored.array_field(room, "residues", np.int64).tolist()
+    entry = stored.field(record, "vacancies", dict)
+    low, high, modulus = (stored.field(entry, key, int) for key in ("low", "high", "modulus"))
+    residues = stored.array_field(entry, "residues", np.int64).tolist()
     stored.require(
         -2 * _LARGEST <= low <= high <= _LARGEST and 0 < modulus <= _LARGEST, "vacancies"
     )
