@@ -3,20 +3,13 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-import typer
 from examples import clustered
 
 import xpc
-from xpc import cli
-from xpc.cli.coreset import coreset
 
 
 @pytest.fixture
 def table(tmp_path, monkeypatch):
-    app = typer.Typer()
-    app.callback()(lambda: None)
-    app.command()(coreset)
-    monkeypatch.setattr(cli, "app", app)
     monkeypatch.chdir(tmp_path)
     codes = clustered(400, [3, 2, 4])
     table = pd.DataFrame({"town": np.array(["Ayr", "Ely", "Rye"])[codes[:, 0]], "n": codes[:, 1]})

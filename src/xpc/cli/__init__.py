@@ -11,21 +11,11 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli import (
-    compare,
-    compile,
-    coreset,
-    demo,
-    export,
-    fit,
-    inspect,
-    outliers,
-    plot,
-    predict,
-    rows,
-)
+from xpc.cli import compare, compile, coreset, demo, fit, inspect, outliers, plot, predict, rows
+from xpc.cli.tables import with_flags
 
 _INTERRUPTED, _TERMINATED = 130, 143
+_ON_CLUSTERS = ("fit", "score", "synthesize", "impute", "predict", "compare", "coreset")
 
 app = typer.Typer(
     help="Learn a probability model of a table in moments, and query it exactly.",
@@ -47,11 +37,11 @@ for command in (
     inspect.query,
     coreset.coreset,
     inspect.info,
-    export.export,
+    inspect.export,
     plot.plot,
     compile.compile,
 ):
-    app.command()(command)
+    app.command()(with_flags(command, may_use_cluster=command.__name__ in _ON_CLUSTERS))
 
 
 def _show_version(asked: bool) -> None:

@@ -1,35 +1,14 @@
-"""Arguments and steps that several commands share."""
+"""The steps that several commands share."""
 
 import sys
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 import xpc
 from xpc._runtime.files import in_file, require_local
 from xpc.errors import InputError
-
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
-DataFiles = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="DATA...",
-        help="CSV, JSON Lines, .xlsx, Parquet or .npy: files, globs, folders, or - (a pipe).",
-    ),
-]
-Output = Annotated[
-    Path | None,
-    typer.Option("--output", "-o", help="The file to write, in the format of its suffix."),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Seed = Annotated[int | None, typer.Option(min=0, help="Makes the result repeatable.")]
-Given = Annotated[
-    str | None, typer.Option(metavar="EVENT", help="A condition, such as 'age > 40'.")
-]
-Jobs = Annotated[int | None, typer.Option(help="Threads; every core by default.")]
 
 
 def read_model(path: Path, jobs: int | None = None) -> Any:
@@ -38,11 +17,8 @@ def read_model(path: Path, jobs: int | None = None) -> Any:
 
     if not hasattr(saved := read_saved(path), "model"):
         raise InputError(f"{path} holds a vtree, not a model")
-    settings = {
-        "handle_unknown": saved.options.get("handle_unknown", "rare"),
-        "workers": workers(jobs),
-    }
-    return replace(saved, model=replace(saved.model, **settings))
+    unknown = saved.options.get("handle_unknown", "rare")
+    return replace(saved, model=replace(saved.model, handle_unknown=unknown, workers=workers(jobs)))
 
 
 def open_model(path: Path, jobs: int | None = None) -> Any:
@@ -54,7 +30,7 @@ def open_estimator(path: Path, jobs: int | None = None) -> Any:
     """The estimator in a file, set to show progress on a terminal."""
     if not hasattr(estimator := xpc.load(path), "circuit_"):
         raise InputError(f"{path} holds a vtree, not a model")
-    return estimator.set_params(n_jobs=jobs, verbose=sys.stderr.isatty())
+    return estimator.set_params(**run_options(jobs))
 
 
 def model_and_data(
@@ -71,11 +47,16 @@ def model_and_data(
     return None, source
 
 
+def run_options(jobs: int | None) -> dict[str, Any]:
+    """An estimator's options for its threads, and for progress on a terminal."""
+    return {"n_jobs": jobs, "verbose": sys.stderr.isatty()}
+
+
 def workers(jobs: int | None) -> Any:
     """The threads, progress bars and cluster to work with."""
     from xpc._runtime import checks
 
-    return checks.workers(jobs, sys.stderr.isatty())
+    return checks.workers(**run_options(jobs))
 
 
 def about(*paths: Any) -> Any:
@@ -109,6 +90,11 @@ def unused_name(name: str, labels: Any, prefix: str) -> str:
     while name.casefold() in taken:
         name = f"{prefix}_{name}"
     return name
+
+
+def with_columns(frame: Any, added: dict[str, Any], labels: Any) -> Any:
+    """The frame with more columns, under names that are not among a file's `labels`."""
+    return frame.assign(**{unused_name(name, labels, "xpc"): added[name] for name in added})
 
 
 def working_clock() -> float:

@@ -1,7 +1,6 @@
 """The command that compares two tables."""
 
 import json
-import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,13 +9,12 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli.common import Json, Seed, note
-from xpc.cli.tables import Reader, find_column, may_use_cluster, reads_tables
+from xpc.cli.arguments import Json, Seed, column_option
+from xpc.cli.common import note, workers
+from xpc.cli.tables import Reader, find_column
 from xpc.errors import InputError
 
 
-@may_use_cluster
-@reads_tables
 def compare(
     reference: Annotated[str, typer.Argument(help="Real or earlier rows: a file, glob or folder.")],
     other: Annotated[str, typer.Argument(help="Synthetic or later rows.")],
@@ -24,15 +22,9 @@ def compare(
     train: Annotated[
         str | None, typer.Option(metavar="FILE", help="The rows that OTHER was learned from.")
     ] = None,
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Leave this column out.")
-    ] = None,
-    categorical: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Its labels are public.")
-    ] = None,
-    identifier: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="It names someone or something.")
-    ] = None,
+    ignore: Annotated[list[str] | None, column_option("Leave this column out.")] = None,
+    categorical: Annotated[list[str] | None, column_option("Its labels are public.")] = None,
+    identifier: Annotated[list[str] | None, column_option("It names someone or something.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Also save the report: .html or .json.")
     ] = None,
@@ -40,22 +32,17 @@ def compare(
     seed: Seed = None,
 ) -> None:
     """Show how two tables differ: drift, or the realism and leaks of synthetic rows."""
-    from xpc._runtime import checks
     from xpc.comparison.report import check_suffix
     from xpc.io.files.table import FileTable
 
     if output is not None:
         check_suffix(output)
-    team, ignore, categorical = (
-        checks.workers(None, sys.stderr.isatty()),
-        ignore or [],
-        categorical or [],
-    )
+    team, ignore, categorical = workers(None), ignore or [], categorical or []
     texts, opened = [*ignore, *categorical], []
     for path in (reference, other, *([] if train is None else [train])):
         opened.append(files := reader.files([path], output, texts, team))
         # Codes such as 007 stay labels in a file that happens to hold only 12 and 34.
-        texts += [files.labels[at] for at, style in files.styles.items() if style.type == "string"]
+        texts += files.text_labels()
     for name in (*ignore, *categorical, *(identifier or ())):
         if not any(_labels(files, [name]) for files in opened):
             find_column(opened[0], name)  # which suggests another name

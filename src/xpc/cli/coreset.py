@@ -1,34 +1,28 @@
 """`xpc coreset`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import xpc
-from xpc.cli.column_types import ColumnTypes, declares_types
+from xpc.cli.arguments import Jobs, Output, Seed, column_option
 from xpc.cli.common import (
-    Jobs,
-    Output,
-    Seed,
     about,
     model_and_data,
     note,
     open_estimator,
+    run_options,
     unused_name,
     workers,
 )
-from xpc.cli.tables import Reader, may_use_cluster, reads_tables
+from xpc.cli.tables import ColumnTypes, Reader
 from xpc.errors import InputError
 
 # The others serve one circuit, which the user must then have.
 _WITHOUT_MODEL = ("auto", "balance", "uniform")
 
 
-@may_use_cluster
-@reads_tables
-@declares_types
 def coreset(
     files: Annotated[
         list[str],
@@ -49,9 +43,7 @@ def coreset(
             " exact, greedy, milp, random or random_weights."
         ),
     ] = "auto",
-    weights: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")
-    ] = None,
+    weights: Annotated[str | None, column_option("The column of row weights.")] = None,
     time_limit: Annotated[float, typer.Option(help="Seconds, for milp.")] = 30,
     output: Output = None,
     seed: Seed = None,
@@ -69,7 +61,7 @@ def coreset(
         model = open_estimator(path, jobs)
         table = reader.open(model_of(model), data, output, weights, in_memory)
     elif method in _WITHOUT_MODEL:
-        options: Any = {"n_jobs": jobs, "verbose": sys.stderr.isatty(), "random_state": seed}
+        options: Any = run_options(jobs) | {"random_state": seed}
         model = xpc.AutoCircuit(effort="fast", weight_type="importance", **options)
         table = types.open(model, reader, data, output, weights)
     else:

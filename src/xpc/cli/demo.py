@@ -6,14 +6,8 @@ import xpc
 from xpc.cli.common import note, working_clock
 
 _SHOWN = ["age", "sex", "bmi", "bp", "cholesterol", "ldl", "progression"]
-_NAMES = {
-    "s1": "cholesterol",
-    "s2": "ldl",
-    "s3": "hdl",
-    "s4": "ratio",
-    "s5": "log_tg",
-    "s6": "sugar",
-}
+_SERUM = ["cholesterol", "ldl", "hdl", "ratio", "log_tg", "sugar"]  # scikit-learn's s1 to s6
+_NAMES = {f"s{number}": name for number, name in enumerate(_SERUM, 1)} | {"target": "progression"}
 
 
 def demo() -> None:
@@ -21,7 +15,7 @@ def demo() -> None:
     from sklearn.datasets import load_diabetes
 
     patients = load_diabetes(as_frame=True, scaled=False).frame
-    patients = patients.rename(columns=_NAMES | {"target": "progression"})
+    patients = patients.rename(columns=_NAMES)
     note("Learning 442 diabetes patients (Efron and others, 2004).")
     model, started = xpc.AutoCircuit(effort="fast", random_state=0), working_clock()
     model.fit(patients)
@@ -34,23 +28,18 @@ def demo() -> None:
     some = patients[:4]
     low, high = model.predict_quantiles(some, "ldl", [0.05, 0.95]).T
     filled = model.impute(some.assign(ldl=None)).ldl
-    _show(
-        "A missing ldl, filled, with its 90% range",
-        some[["cholesterol", "ldl"]].assign(filled=filled, low=low, high=high),
-    )
+    shown = some[["cholesterol", "ldl"]].assign(filled=filled, low=low, high=high)
+    _show("A missing ldl, filled, with its 90% range", shown)
 
     mistyped = patients.copy()
     mistyped.loc[7, "cholesterol"] = 155
     detector = xpc.CircuitOutlierDetector(random_state=0).fit(mistyped)
     cells = detector.explain(mistyped).nlargest(3, "surprise").round({"surprise": 1})
-    _show(
-        f"The strangest cells, with row 7's cholesterol mistyped for {patients.cholesterol[7]:g}",
-        cells,
-    )
-    _show(
-        "New patients, drawn given age > 60",
-        model.synthesize(4, given="age > 60", random_state=0)[_SHOWN],
-    )
+    true = patients.cholesterol[7]
+    _show(f"The strangest cells, with row 7's cholesterol mistyped for {true:g}", cells)
+
+    drawn = model.synthesize(4, given="age > 60", random_state=0)
+    _show("New patients, drawn given age > 60", drawn[_SHOWN])
 
 
 def _show(title: str, frame: Any) -> None:

@@ -1,60 +1,36 @@
 """`xpc fit`."""
 
-import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 import xpc
-from xpc.cli.column_types import ColumnTypes, declares_types
+from xpc.cli.arguments import DataFiles, Jobs, Seed, column_option
 from xpc.cli.common import (
-    DataFiles,
-    Jobs,
-    Seed,
     about,
     check_output,
     member_lines,
     note,
     open_estimator,
+    run_options,
     workers,
     working_clock,
 )
-from xpc.cli.tables import (
-    Reader,
-    find_column,
-    may_use_cluster,
-    reads_tables,
-    table_of,
-)
+from xpc.cli.tables import ColumnTypes, Reader, find_column, table_of
 from xpc.errors import InputError
 
-
-class Learner(StrEnum):
-    """The choices of --model."""
-
-    auto = "auto"
-    xpc = "xpc"
-    expc = "expc"
-    tree = "tree"
-    random = "random"
-    hclt = "hclt"
-    dag = "dag"
-
-
+Learner = Literal["auto", "xpc", "expc", "tree", "random", "hclt", "dag"]
 _CLASSES = {
-    Learner.auto: "AutoCircuit",
-    Learner.xpc: "XPC",
-    Learner.expc: "EXPC",
-    Learner.tree: "ChowLiuTree",
-    Learner.random: "RandomCircuit",
-    Learner.hclt: "HCLT",
-    Learner.dag: "DAGCircuit",
+    "auto": "AutoCircuit",
+    "xpc": "XPC",
+    "expc": "EXPC",
+    "tree": "ChowLiuTree",
+    "random": "RandomCircuit",
+    "hclt": "HCLT",
+    "dag": "DAGCircuit",
 }
-_VALIDATING = (None, Learner.auto, Learner.hclt, Learner.dag)
-
-
+_VALIDATING = (None, "auto", "hclt", "dag")
 _REFIT_FLAGS = {"output", "reader", "types", "refit", "valid", "seed", "jobs", "weights", "alpha"}
 
 
@@ -62,17 +38,10 @@ def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def _learner_option(text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="Learner options", show_default=False)
+def _learner_option(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Learner options", show_default=False)
 
 
-def _column_option(text: str) -> Any:
-    return typer.Option(metavar="COLUMN", help=text, rich_help_panel="Columns")
-
-
-@may_use_cluster
-@reads_tables
-@declares_types
 def fit(
     data: DataFiles,
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
@@ -91,7 +60,7 @@ def fit(
     ] = None,
     seed: Seed = None,
     jobs: Jobs = None,
-    weights: Annotated[str | None, _column_option("The column of row weights.")] = None,
+    weights: Annotated[str | None, column_option("The column of row weights.", "Columns")] = None,
     weight_type: Annotated[
         str | None, _learner_option("What a weight is: auto, counts or importance.")
     ] = None,
@@ -120,25 +89,23 @@ def fit(
     ordering: Annotated[str | None, _learner_option("greedy, random, or COLUMN,COLUMN,...")] = None,
 ) -> None:
     """Learn a model of a table, and save it."""
-    arguments = dict(locals())
+    given = {name: value for name, value in locals().items() if value is not None}
     from xpc.estimators.queries import model_of
 
     check_output(output, valid)
     if refit is None:
-        estimator = _estimator(model or Learner.auto, arguments)
+        estimator = _estimator(model or "auto", given)
         table = types.open(estimator, reader, data, output, weights)
     else:
         types.refuse("--refit")
-        given = {name for name, value in arguments.items() if value is not None}
-        if foreign := given - _REFIT_FLAGS - {"data"}:
+        if foreign := given.keys() - _REFIT_FLAGS - {"data"}:
             raise InputError(f"{_flag(min(foreign))} does not go with --refit")
         estimator = open_estimator(refit, jobs)
         table = reader.open(model_of(estimator), data, output, weights)
     choosing = {}
     if valid is not None and refit is None and model in _VALIDATING:
-        styles = table.files.styles.items()
-        texts = [table.files.labels[at] for at, style in styles if style.type == "string"]
-        choosing["X_val"] = table_of(reader.files([valid], output, texts, workers(jobs)))
+        files = reader.files([valid], output, table.files.text_labels(), workers(jobs))
+        choosing["X_val"] = table_of(files)
     started = working_clock()
     with about(*data):
         if refit is None:
@@ -155,23 +122,19 @@ def fit(
     for line in member_lines(getattr(estimator, "members_", None)):
         note(f"  {line}")
     if valid is not None:
-        held_out = (
-            choosing["X_val"] if choosing else reader.open(model_of(estimator), [valid], output)
-        )
+        held_out = choosing.get("X_val") or reader.open(model_of(estimator), [valid], output)
         with about(valid):
             note(f"Mean log-likelihood of {valid}: {estimator.score(held_out):.4f}")
     estimator.set_params(verbose=False, n_jobs=None).save(output)
 
 
-def _estimator(model: Learner, arguments: dict[str, Any]) -> Any:
-    estimator = getattr(xpc, _CLASSES[model])(n_jobs=arguments["jobs"], verbose=sys.stderr.isatty())
+def _estimator(model: Learner, given: dict[str, Any]) -> Any:
+    estimator = getattr(xpc, _CLASSES[model])(**run_options(given.get("jobs")))
     accepted = estimator.get_params()
     known = {name for other in _CLASSES.values() for name in getattr(xpc, other)().get_params()}
-    chosen = {
-        name: value for name, value in arguments.items() if name in known and value is not None
-    }
+    chosen = {name: value for name, value in given.items() if name in known}
     if foreign := chosen.keys() - accepted.keys():
         raise InputError(f"{_flag(min(foreign))} is not an option of --model {model}")
     if "random_state" in accepted:
-        chosen["random_state"] = arguments["seed"]
+        chosen["random_state"] = given.get("seed")
     return estimator.set_params(**chosen)

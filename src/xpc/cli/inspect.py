@@ -1,16 +1,16 @@
-"""The commands that look at a model."""
+"""The commands that look at a model, or export it."""
 
 import json
 import math
 from itertools import groupby
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from xpc.cli.arguments import Given, Json, ModelFile, column_option
 from xpc.cli.common import (
-    Given,
-    Json,
-    ModelFile,
+    check_output,
     member_lines,
     model_column,
     open_model,
@@ -35,11 +35,8 @@ def info(model: ModelFile, as_json: Json = False) -> None:
         facts["rules"] = fitted.rules.texts()
         print(json.dumps(facts | {"members": members, "columns": columns}))
         return
-    shown = (
-        f"{key}={value!r}"
-        for key, value in options.items()
-        if value is not None and key != "verbose"
-    )
+    chosen = {key: value for key, value in options.items() if value is not None}
+    shown = (f"{key}={value!r}" for key, value in chosen.items() if key != "verbose")
     print(f"Model       {saved.estimator}({', '.join(shown)})")
     if fitted.rows:
         print(f"Rows        {fitted.rows:,}")
@@ -56,9 +53,7 @@ def info(model: ModelFile, as_json: Json = False) -> None:
     print(f"Columns     {len(columns):,}")
     lines = []
     # Runs of like columns that have only numbers for names take one line.
-    for _, alike in groupby(
-        columns, lambda c: c | {"name": None} if isinstance(c["name"], int) else c
-    ):
+    for _, alike in groupby(columns, lambda c: c | {"name": 0} if type(c["name"]) is int else c):
         run = list(alike)
         name = str(run[0]["name"]) + (f" to {run[-1]['name']}" if len(run) > 1 else "")
         lines.append((name, _about(run[0])))
@@ -93,19 +88,15 @@ def _strongest_pairs(model: Any) -> list[str]:
     ]
 
 
-def _column_option(text: str) -> Any:
-    return typer.Option(metavar="COLUMN", help=text)
-
-
 def query(
     model: ModelFile,
     event: Annotated[
         str | None,
         typer.Argument(help="Such as: age > 40 and (sex == 'Male' or `job title` in (a, b))"),
     ] = None,
-    distribution: Annotated[str | None, _column_option("Print its distribution.")] = None,
-    mean: Annotated[str | None, _column_option("Print its mean.")] = None,
-    by: Annotated[list[str] | None, _column_option("For each of its values; repeatable.")] = None,
+    distribution: Annotated[str | None, column_option("Print its distribution.")] = None,
+    mean: Annotated[str | None, column_option("Print its mean.")] = None,
+    by: Annotated[list[str] | None, column_option("For each of its values; repeatable.")] = None,
     given: Given = None,
     as_json: Json = False,
 ) -> None:
@@ -125,13 +116,8 @@ def query(
     groups = [model_column(fitted, name) for name in by] if by else None
     found = ask(fitted, model_column(fitted, distribution or mean or ""), given, by=groups)
     if not hasattr(found, "index"):
-        print(
-            json.dumps({"mean": found}, default=str)
-            if as_json
-            else f"{found:.10g}"
-            if isinstance(found, float)
-            else found
-        )
+        text = f"{found:.10g}" if isinstance(found, float) else found
+        print(json.dumps({"mean": found}, default=str) if as_json else text)
         return
     from xpc.io.files.spelling import write_frames
 
@@ -141,3 +127,16 @@ def query(
         print(json.dumps(frame.rename(columns=str).to_dict("records"), default=str))
     else:
         write_frames([frame], "-")
+
+
+def export(
+    model: ModelFile,
+    output: Annotated[
+        Path, typer.Argument(metavar="OUT", help="A .dot, .jpc, .json, .psdd or .vtree file.")
+    ],
+) -> None:
+    """Write a model's circuit for another tool, in the format of the suffix."""
+    from xpc.formats import foreign
+
+    check_output(output, model)
+    foreign.export(open_model(model), output)

@@ -1,32 +1,26 @@
 """`xpc outliers`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import xpc
-from xpc.cli.column_types import ColumnTypes, declares_types
+from xpc.cli.arguments import DataFiles, Jobs, Output, Seed
 from xpc.cli.common import (
-    DataFiles,
-    Jobs,
-    Output,
-    Seed,
     about,
     check_output,
     note,
     open_estimator,
-    unused_name,
+    run_options,
+    with_columns,
     workers,
 )
-from xpc.cli.tables import Reader, reads_tables
+from xpc.cli.tables import ColumnTypes, Reader
 
 _MOST_REASONS = 3
 
 
-@reads_tables
-@declares_types
 def outliers(
     data: DataFiles,
     reader: Reader,
@@ -47,7 +41,7 @@ def outliers(
     from xpc.io.files.spelling import rewrite
 
     check_output(output, model)
-    learner = xpc.AutoCircuit(effort="fast", n_jobs=jobs, verbose=sys.stderr.isatty())
+    learner = xpc.AutoCircuit(effort="fast", **run_options(jobs))
     detector = xpc.CircuitOutlierDetector(learner, contamination="auto", random_state=seed)
     if model is None:
         table = types.open(learner, reader, data, output)
@@ -64,30 +58,20 @@ def outliers(
         worst = np.sort(np.argsort(scores, kind="stable")[:top])
         return chunk.start, worst, scores[worst], len(scores), np.sum(scores < detector.offset_)
 
-    starts, rows, scores, sizes, flagged = zip(
-        *table.map_rows(strangest, team, "Scoring"), strict=True
-    )
+    parts = table.map_rows(strangest, team, "Scoring")
+    starts, rows, scores, sizes, flagged = zip(*parts, strict=True)
     chosen = np.sort(np.argsort(np.concatenate(scores), kind="stable")[:top])
-    positions, numbers, found = (
-        np.concatenate(parts)[chosen]
-        for parts in (
-            list(map(np.add, starts, rows)),
-            list(map(np.add, np.cumsum([1, *sizes]), rows)),
-            scores,
-        )
-    )
-    names = [
-        unused_name(name, table.files.labels, "xpc") for name in ("row", "strangeness", "reason")
-    ]
+    positions = np.concatenate(list(map(np.add, starts, rows)))[chosen]
+    numbers = np.concatenate(list(map(np.add, np.cumsum([1, *sizes]), rows)))[chosen]
+    found = np.concatenate(scores)[chosen]
 
     def choose(chunk: Any) -> Any:
         here = slice(*positions.searchsorted([chunk.start, chunk.start + len(chunk.data)]))
         kept = chunk.data.iloc[positions[here] - chunk.start]
         with gathered_warnings():
             reasons = _reasons(detector, kept) if len(kept) else np.empty(0, str)
-        return kept.assign(
-            **dict(zip(names, [numbers[here], -found[here].round(2), reasons], strict=True))
-        )
+        added = {"row": numbers[here], "strangeness": -found[here].round(2), "reason": reasons}
+        return with_columns(kept, added, table.files.labels)
 
     rewrite(table, choose, str(output or "-"), team, np.argsort(found, kind="stable"))
     cutoff = -detector.offset_

@@ -7,22 +7,14 @@ import typer
 
 import xpc
 from xpc._runtime.files import atomic_write
-from xpc.cli.common import (
-    Jobs,
-    ModelFile,
-    Seed,
-    about,
-    check_output,
-    open_estimator,
-    workers,
-)
-from xpc.cli.tables import Reader, reads_tables
+from xpc.cli.arguments import Jobs, ModelFile, Seed
+from xpc.cli.common import about, check_output, open_estimator, workers
+from xpc.cli.tables import Reader
 from xpc.errors import InputError
 
 _FORMATS = ("png", "svg", "pdf")
 
 
-@reads_tables
 def plot(
     kind: Annotated[
         Literal["circuit", "dependencies", "marginals", "scores", "coreset"],

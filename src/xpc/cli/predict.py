@@ -5,27 +5,22 @@ from typing import Annotated, Any
 
 import typer
 
+from xpc.cli.arguments import DataFiles, Jobs, ModelFile, Output, column_option
 from xpc.cli.common import (
-    DataFiles,
-    Jobs,
-    ModelFile,
-    Output,
     check_output,
     model_column,
     open_model,
-    unused_name,
+    with_columns,
 )
-from xpc.cli.tables import Reader, may_use_cluster, reads_tables
+from xpc.cli.tables import Reader
 from xpc.errors import InputError
 
 
-@may_use_cluster
-@reads_tables
 def predict(
     model: ModelFile,
     data: DataFiles,
     reader: Reader,
-    target: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
+    target: Annotated[str, column_option("The column to predict.")],
     quantiles: Annotated[
         str | None, typer.Option(metavar="Q,Q", help="Add these, such as 0.05,0.95.")
     ] = None,
@@ -44,9 +39,7 @@ def predict(
     fitted = open_model(model, jobs)
     table, name = reader.open(fitted, data, output), model_column(fitted, target)
     try:
-        levels: Any = (
-            [] if quantiles is None else check_levels(list(map(float, quantiles.split(","))))
-        )
+        levels: Any = [] if quantiles is None else check_levels([*map(float, quantiles.split(","))])
     except ValueError:
         raise InputError(
             f"--quantiles takes numbers from 0 to 1, such as 0.05,0.95; got {quantiles!r}"
@@ -59,8 +52,6 @@ def predict(
         if len(levels):
             found = predictions.quantiles(local, chunk.data, j, levels).T
             added |= {f"{name} {100 * q:g}%": row for q, row in zip(levels, found, strict=True)}
-        return chunk.data.assign(
-            **{unused_name(n, table.files.labels, "xpc"): v for n, v in added.items()}
-        )
+        return with_columns(chunk.data, added, table.files.labels)
 
     rewrite(table, add, str(output or "-"), fitted.workers)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,27 +9,19 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli.column_types import ColumnTypes, declares_types
+from xpc.cli.arguments import DataFiles, Given, Jobs, Json, ModelFile, Output, Seed
 from xpc.cli.common import (
-    DataFiles,
-    Given,
-    Jobs,
-    Json,
-    ModelFile,
-    Output,
-    Seed,
     about,
     check_output,
     model_and_data,
     note,
     open_model,
+    run_options,
 )
-from xpc.cli.tables import Reader, may_use_cluster, reads_tables
+from xpc.cli.tables import ColumnTypes, Reader
 from xpc.errors import InputError
 
 
-@may_use_cluster
-@reads_tables
 def score(
     model: ModelFile,
     data: DataFiles,
@@ -79,9 +70,6 @@ def sample(
     _write([draws.sample(open_model(model, jobs), count, given, seed)], output)
 
 
-@may_use_cluster
-@reads_tables
-@declares_types
 def synthesize(
     source: Annotated[
         list[str], typer.Argument(metavar="MODEL|DATA...", help="A model, or a table to learn.")
@@ -118,9 +106,6 @@ def synthesize(
         note(f"Kept the rule {rule}")
 
 
-@may_use_cluster
-@reads_tables
-@declares_types
 def impute(
     source: Annotated[
         list[str],
@@ -168,7 +153,7 @@ def _learn(
     """The default learner fitted to the files, and their table."""
     from xpc.estimators.queries import model_of
 
-    model = xpc.AutoCircuit(random_state=seed, n_jobs=jobs, verbose=sys.stderr.isatty())
+    model = xpc.AutoCircuit(random_state=seed, **run_options(jobs))
     table = types.open(model, reader, data, output)
     with about(*data):
         return model_of(model.fit(table)), table

@@ -1,17 +1,19 @@
-"""The flags that say how tables are read and where they are worked on."""
+"""The flags that say how tables are read, what their columns hold, and where the work is done."""
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import xpc
-from xpc.cli.common import check_output
+from xpc.cli.arguments import column_option
+from xpc.cli.common import check_output, workers
+from xpc.errors import InputError
 
 
 def _file_option(text: str, *names: str) -> Any:
@@ -33,8 +35,7 @@ class Reader:
     date_format: Annotated[str | None, _file_option("Such as %d/%m/%Y.")] = None
     sheet: Annotated[str | None, _file_option("Of a workbook; the first by default.")] = None
     missing: Annotated[
-        list[str] | None,
-        _file_option("A mark of missing values, such as -200. Repeat for more."),
+        list[str] | None, _file_option("A mark of missing values, such as -200. Repeat for more.")
     ] = None
 
     def open(
@@ -66,6 +67,42 @@ class Reader:
         return files
 
 
+def _type_option(text: str) -> Any:
+    return column_option(f"{text}; repeatable.", "Columns")
+
+
+@dataclass(frozen=True)
+class ColumnTypes:
+    """The flags that declare columns' types, for the commands that learn from a table."""
+
+    categorical: Annotated[list[str] | None, _type_option("Holds labels, which are public")] = None
+    numeric: Annotated[list[str] | None, _type_option("Holds numbers")] = None
+    identifier: Annotated[list[str] | None, _type_option("Names someone or something")] = None
+    ignore: Annotated[list[str] | None, _type_option("Leave out")] = None
+
+    def open(
+        self,
+        learner: Any,
+        reader: Reader,
+        patterns: Sequence[str],
+        output: Path | None,
+        weights: str | None = None,
+    ) -> Any:
+        """The table that a learner is to fit, which is told the types."""
+        files = reader.files(patterns, output, self.categorical or (), workers(learner.n_jobs))
+        table, flags = table_of(files, weights), vars(self).items()
+        types = {find_column(files, name): kind for kind, names in flags for name in names or ()}
+        learner.set_params(column_types=types or None)
+        return table
+
+    def refuse(self, other: str) -> None:
+        """Refuse any of these flags beside a model."""
+        if given := [kind for kind, names in vars(self).items() if names]:
+            raise InputError(
+                f"--{given[0]} does not go with {other}, which has its columns already"
+            )
+
+
 def _cluster_option(text: str, metavar: str) -> Any:
     return typer.Option(help=text, metavar=metavar, rich_help_panel="Dask cluster")
 
@@ -75,41 +112,37 @@ class _ClusterOptions:
     scheduler: Annotated[str | None, _cluster_option("Join this scheduler.", "ADDRESS")] = None
     workers: Annotated[int | None, _cluster_option("Start this many local workers.", "N")] = None
 
-
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags of `Reader`, gathered in its argument `reader`."""
-    return with_flags(command, Reader, lambda reader, **rest: command(reader=reader, **rest))
-
-
-def may_use_cluster(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command --scheduler and --workers, and run it on the cluster that they ask for."""
-
-    def run(place: _ClusterOptions, **rest: Any) -> None:
-        is_here = place == _ClusterOptions()
-        with nullcontext() if is_here else xpc.cluster(place.scheduler, workers=place.workers):
-            command(**rest)
-
-    return with_flags(command, _ClusterOptions, run)
+    def joined(self) -> Any:
+        """The context in which a command runs."""
+        is_local = self.scheduler is None and self.workers is None
+        return nullcontext() if is_local else xpc.cluster(self.scheduler, workers=self.workers)
 
 
-def with_flags(
-    command: Callable[..., None], group: Any, run: Callable[..., None]
-) -> Callable[..., None]:
-    flags = [
-        inspect.Parameter(
-            f.name, inspect.Parameter.KEYWORD_ONLY, default=f.default, annotation=f.type
+def with_flags(command: Callable[..., None], may_use_cluster: bool) -> Callable[..., None]:
+    """The command as Typer needs it, with a flag for each field of its `types` and `reader`.
+
+    If it may use a cluster, it also gets --scheduler and --workers, and runs where they say.
+    """
+    parameters = dict(signature(command).parameters)
+    grouped = [name for name in ("types", "reader") if name in parameters]
+    groups: dict[str, Any] = {name: parameters.pop(name).annotation for name in grouped}
+    if may_use_cluster:
+        groups["cluster"] = _ClusterOptions
+    for field in (field for group in groups.values() for field in fields(group)):
+        parameters[field.name] = Parameter(
+            field.name, Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type
         )
-        for f in fields(group)
-    ]
 
     @functools.wraps(command)
-    def gathered(**arguments: Any) -> None:
-        run(group(**{flag.name: arguments.pop(flag.name) for flag in flags}), **arguments)
+    def run(**arguments: Any) -> None:
+        for name, group in groups.items():
+            arguments[name] = group(*(arguments.pop(field.name) for field in fields(group)))
+        with arguments.pop("cluster", _ClusterOptions()).joined():
+            command(**arguments)
 
-    kept = [p for p in inspect.signature(command).parameters.values() if p.annotation is not group]
-    gathered.__signature__ = inspect.Signature([*kept, *flags])  # type: ignore[attr-defined]
-    gathered.__annotations__ = {p.name: p.annotation for p in [*kept, *flags]}
-    return gathered
+    run.__signature__ = Signature(list(parameters.values()))  # type: ignore[attr-defined]
+    run.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
+    return run
 
 
 def table_of(files: Any, weights: str | None = None) -> Any:
@@ -124,6 +157,5 @@ def find_column(files: Any, name: str) -> Any:
     from xpc.io.names import Names
 
     labels, name = files.labels, name.strip()
-    return labels[
-        Names(labels).position(int(name) if name.isdecimal() and name not in labels else name)
-    ]
+    is_position = name.isdecimal() and name not in labels
+    return labels[Names(labels).position(int(name) if is_position else name)]

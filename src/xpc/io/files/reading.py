@@ -90,6 +90,10 @@ class Files:
         are_sheets = all(file.valued is not None for file in self.files)
         self.valued = valued if are_sheets else None
 
+    def text_labels(self) -> list[Any]:
+        """The columns of text files that are read as text."""
+        return [self.labels[at] for at, style in self.styles.items() if style.type == "string"]
+
     def map(self, task: Callable[[Block], Any], workers: Workers, label: str) -> Iterable[Any]:
         return self._map(task, self._kept or self._blocks(), workers, label)
 
