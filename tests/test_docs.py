@@ -56,7 +56,10 @@ def check_learners(paper, better, valid, **_):
     assert better.score(valid) > paper.score(valid) > -64 * np.log(2)
 
 
-def check_numbers(model, **_):
+def check_numbers(model, drawn, filled, **_):
+    assert drawn.day.dt.day_of_week.max() == 4
+    assert set(drawn.level[drawn.level < 0]) == {-200}
+    assert filled.level.between(15, 25).all()
     assert model.impute([[1.0, np.nan, 0.5]])[0, 1] == pytest.approx(-0.5, abs=0.05)
 
 
@@ -88,15 +91,27 @@ def check_queries(iris, model, rows, is_long, **_):
     assert (model.most_likely(rows).target == iris.target).mean() > 0.9
 
 
+def check_rules(orders, model, drawn, filled, share, wrong, **_):
+    np.testing.assert_allclose(drawn.total, drawn.net + drawn.post)
+    assert not (drawn.sent < drawn.placed).any()
+    assert drawn.sent.isna().equals(drawn.status == "open")
+    np.testing.assert_allclose(filled.net, orders.net)
+    assert (filled.sent >= filled.placed).all()
+    assert share == pytest.approx((orders.total > 50).mean(), abs=0.02)
+    assert np.isfinite(wrong).all()
+    assert wrong.mean() < model.score(orders) - 10
+
+
 def check_scale(rows, model, lowest, **_):
     assert lowest == pytest.approx(model.score_samples(rows.compute()).min())
 
 
-def check_synthesis(orders, synthetic, large, **_):
+def check_synthesis(orders, synthetic, large, odd, **_):
     assert (list(synthetic), len(synthetic)) == (list(orders), len(orders))
     np.testing.assert_allclose(synthetic.total, synthetic.net + synthetic.post)
-    assert not (synthetic.sent < synthetic.placed).any()
+    assert synthetic.rating.isna().mean() == pytest.approx(0.3, abs=0.08)
     assert (large.total > 50).all()
+    assert ((odd.total > 40) & (odd.net < 15)).all()
 
 
 def check_tables(people, scores, filled, synthetic, **_):
@@ -106,11 +121,11 @@ def check_tables(people, scores, filled, synthetic, **_):
     assert synthetic.job.tolist() == ["nurse"] * 100
 
 
-# What each page's examples must leave behind. A check takes their variables by name.
 def check_people(visits, synthetic, **_):
     assert sorted(synthetic["email"].value_counts()) == sorted(visits["email"].value_counts())
 
 
+# What each page's examples must leave behind. A check takes their variables by name.
 CHECKS = {
     "README.md": check_readme,
     "compare.md": check_compare,
@@ -124,6 +139,7 @@ CHECKS = {
     "plots.md": check_plots,
     "predicting.md": check_predicting,
     "queries.md": check_queries,
+    "rules.md": check_rules,
     "scale.md": check_scale,
     "synthesis.md": check_synthesis,
     "tables.md": check_tables,
@@ -234,6 +250,17 @@ def test_links_lead_to_files_and_headings(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not heading or heading in anchors(target.read_text(encoding="utf-8")), heading
+
+
+def test_the_architecture_names_files_and_functions_that_exist():
+    text, source = TEXTS["architecture.md"], ROOT / "src" / "xpc"
+    for path in re.findall(r"`([\w/]+(?:\.py|/))`", text):
+        assert (ROOT / path).exists() or any(source.rglob(path.rstrip("/"))), path
+    steps = re.findall(r"^\| \d+ \| `(\S+)`: ([^|]+)", text, re.MULTILINE)
+    assert steps
+    for path, functions in steps:
+        for name in re.findall(r"\w+", functions):
+            assert f"def {name}(" in (source / path).read_text(encoding="utf-8"), (path, name)
 
 
 def test_the_readme_links_to_every_page():
