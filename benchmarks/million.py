@@ -12,8 +12,6 @@ import numpy as np
 import pandas as pd
 from common import timed
 
-ROWS = 1_000_000
-
 
 def print_peak():
     with open("/proc/self/status") as status:
@@ -21,7 +19,7 @@ def print_peak():
 
 
 def mixed(rows):
-    """Twelve numbers and eight labels, from four hidden factors."""
+    """Twelve numbers and eight labels, from four latent factors."""
     rng = np.random.default_rng(0)
     x = np.tanh(rng.normal(size=(rows, 4))) @ rng.normal(size=(4, 20)) + rng.normal(
         0, 0.3, (rows, 20)
@@ -43,7 +41,7 @@ def fit(path):
 
     table = pd.read_parquet(path)
     xpc.AutoCircuit(effort="fast").fit(table[:3000])
-    tenth = timed(xpc.AutoCircuit(random_state=0).fit, table[: ROWS // 10])[1]
+    tenth = timed(xpc.AutoCircuit(random_state=0).fit, table[: len(table) // 10])[1]
     with cProfile.Profile() as profile:
         whole = timed(xpc.AutoCircuit(random_state=0).fit, table)[1]
     calls = pstats.Stats(profile).get_stats_profile().func_profiles
@@ -79,10 +77,11 @@ def main():
     names = [job.__name__ for job in (fit, boosting, outliers, forest)]
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--jobs", nargs="+", choices=names, default=names)
-    jobs = arguments.parse_args().jobs
+    arguments.add_argument("--rows", type=int, default=1_000_000)
+    chosen = arguments.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        mixed(ROWS).to_parquet(path := f"{folder}/rows.parquet", row_group_size=100_000)
-        for job in jobs:
+        mixed(chosen.rows).to_parquet(path := f"{folder}/rows.parquet", row_group_size=100_000)
+        for job in chosen.jobs:
             # A process for each, so that its peak memory is its own.
             code = f"import million; million.{job}({path!r}); million.print_peak()"
             out = subprocess.check_output([sys.executable, "-c", code], cwd=sys.path[0], text=True)

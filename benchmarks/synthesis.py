@@ -18,7 +18,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import print_header, print_row
-from xpc.tasks.synthesizing.filling import breaches
 
 import xpc
 
@@ -39,8 +38,9 @@ def quality(path, learner, seeds, realism):
         made = model.synthesize(half, random_state=seed)
         # `sample` has only the modelled columns.
         figures.append([realism(unseen[sampled.columns], drawn) for drawn in (sampled, made)])
-    broken = breaches(model._model.schema, model._blueprint.rules, unseen)
-    worst = max((rows.mean() for rows in broken), default=0)
+    fitted = model._fitted()
+    broken = fitted.rules.broken_rules(fitted.schema.read(unseen, "missing").positions)
+    worst = max((rows.mean() for rows in broken.values()), default=0)
     means = (f"{mean:.3f}" for mean in np.mean(figures, axis=0))
     print_row(path.name.partition(".")[0], f"{half:,}", *means, len(model.rules_), f"{worst:.2%}")
 
