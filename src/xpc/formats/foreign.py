@@ -1,13 +1,12 @@
 """Other tools' formats, chosen by suffix. docs/formats.md describes them."""
 
-import warnings
 from collections.abc import Callable
 
 from xpc._runtime.files import PathLike, format_suffix, open_output
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.scalar import require_tables
 from xpc.circuit.vtree import Vtree
-from xpc.errors import InputError, XPCWarning, warn
+from xpc.errors import InputError, warn
 from xpc.formats.deeprob_json import read_json, write_json
 from xpc.formats.dot import write_dot
 from xpc.formats.jpc import read_jpc, write_jpc
@@ -19,7 +18,6 @@ from xpc.model.learning import ordered_columns
 from xpc.model.operations import bare_circuit
 from xpc.model.table_model import TableModel
 from xpc.schema.column import Column
-from xpc.schema.schema import Schema
 
 READERS: dict[str, Callable[[bytes], Circuit | Vtree]] = {
     ".jpc": read_jpc,
@@ -32,20 +30,15 @@ WRITERS = {".jpc": write_jpc, ".json": write_json, ".psdd": write_psdd, ".vtree"
 
 def export(model: TableModel, path: PathLike) -> None:
     """Write a model's circuit for another tool, in the format of the suffix."""
-    circuit = bare_circuit(model)
-    if circuit.leaves and format_suffix(path) in (".jpc", ".json"):
+    circuit, schema, suffix = bare_circuit(model), model.learned, format_suffix(path)
+    if circuit.leaves and suffix in (".jpc", ".json"):
         warn(
             f"{path} cannot hold Gaussian leaves, so it gets trees over the bins, learned from"
             " the model's own draws; its answers are near the model's, not equal",
             stacklevel=3,
         )
-        circuit = learn_binned(circuit, ordered_columns(model.learned), model.workers)
-    _write(circuit, model.learned, path)
-
-
-def _write(circuit: Circuit, schema: Schema, path: PathLike) -> None:
-    """Write the circuit, atomically, in the format of the suffix."""
-    if (suffix := format_suffix(path)) not in (suffixes := [".dot", *WRITERS]):
+        circuit = learn_binned(circuit, ordered_columns(schema), model.workers)
+    if suffix not in (suffixes := [".dot", *WRITERS]):
         raise InputError(
             f"cannot export to {path}: the suffix must be one of {', '.join(suffixes)}"
         )
@@ -56,10 +49,9 @@ def _write(circuit: Circuit, schema: Schema, path: PathLike) -> None:
         stream.write(text.encode())
     coded = [column.name for column in schema.columns or () if not _holds_codes(column)]
     if coded and suffix not in (".dot", ".vtree"):
-        warnings.warn(
-            f"{path} holds codes, not values, for {listing(coded, 5)}: "
+        warn(
+            f"{path} holds codes, not values, for {listing(coded)}: "
             "0, 1, ... in the order of model.categories(column)",
-            XPCWarning,
             stacklevel=3,
         )
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 
 from xpc.circuit.structure import MAX_NODES, MAX_PARAMETERS
 from xpc.errors import InputError
@@ -18,11 +19,9 @@ class Line:
 
     def integer(self, what: str, low: int = 0, high: int = MAX_ID) -> int:
         field = self._take(what)
-        try:
+        with suppress(ValueError):
             if low <= (number := int(field)) <= high:
                 return number
-        except ValueError:
-            pass
         raise InputError(
             f"{what} must be a whole number from {low:,} to {high:,}, not {field[:30]!r}"
         )

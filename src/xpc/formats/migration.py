@@ -38,13 +38,8 @@ _OUTERMOST_ROWS = 50  # more than a column's wild values and the rows that give 
 def upgrade_schema(header: dict[str, Any]) -> None:
     """Give the header a schema of version 3."""
     schema = stored.field(header, "schema", dict)
-    synthesis = stored.field(header, "synthesis", dict, type(None))
-    header["synthesis"] = synthesis = synthesis or {
-        "left_out": [],
-        "rules": [],
-        "gaps": [],
-        "rows": 0,
-    }
+    nothing = {"left_out": [], "rules": [], "gaps": [], "rows": 0}
+    header["synthesis"] = synthesis = stored.field(header, "synthesis", dict, type(None)) or nothing
     schema["left_out"] = list(map(_left_out, stored.field(synthesis, "left_out", list)))
     schema["disclosures"] = []
     for column in stored.field(schema, "columns", list, type(None)) or ():
@@ -83,23 +78,22 @@ def upgrade_rules(
     """The rules, and the circuit for them. The header gets the other entries of version 3."""
     synthesis, is_given = header["synthesis"], header.get("estimator") == "GivenCircuit"
     counted = circuit.structure.weight_counted(circuit.statistics) if is_given else schema.row_count
-    header["rows"] = rows = stored.field(synthesis, "rows", int) or round(
-        counted if counted < 2**62 else 0
-    )
-    header.update(missingness=synthesis.get("gaps"), binding=[], kept_share=1.0)
+    rows = stored.field(synthesis, "rows", int) or round(counted if counted < 2**62 else 0)
+    header.update(rows=rows, missingness=synthesis.get("gaps"), binding=[], kept_share=1.0)
     records = stored.field(synthesis, "rules", list)
     if schema.is_binary or not (circuit.is_smooth and circuit.is_decomposable):
         return RuleSet(schema), circuit
-    shares = expectations(
-        circuit, EVERYTHING, {j: Functions(circuit.nesting(j)) for j in range(len(schema.names))}
-    )
+    codes = {j: Functions(circuit.nesting(j)) for j in range(len(schema.names))}
+    shares = expectations(circuit, EVERYTHING, codes)
     schema = replace(schema, disclosures=_disclosures(schema, shares, header.get("options")))
     if not records:
         return RuleSet(schema), circuit
     upgrade = _Upgrade(schema, circuit, shares, max(rows, 1))
-    for kind in ("sum", "lookup", "order"):
-        for record in (record for record in records if stored.field(record, "kind", str) == kind):
-            getattr(upgrade, f"add_{kind}")(record)
+    adders = {"sum": upgrade.add_sum, "lookup": upgrade.add_lookup, "order": upgrade.add_order}
+    for kind, add in adders.items():
+        for record in records:
+            if stored.field(record, "kind", str) == kind:
+                add(record)
     if isinstance(tree := stored.field(header, "learned", dict).get("tree"), list):
         tree += [[at, -1] for at in range(len(schema.names), len(upgrade.learned))]
     return upgrade.finish()
@@ -110,14 +104,10 @@ def _disclosures(
 ) -> dict[int, Disclosure]:
     """What to hide, going by the rows that the circuit expects of each value."""
     types = stored.field(options, "column_types", list, type(None)) or ()
-    declared, rows = (
-        [pair[:1] for pair in types if isinstance(pair, list) and "categorical" in pair],
-        schema.row_count,
-    )
-    found = {}
-    for j, (column, fine) in enumerate(
-        zip(schema.all_columns, schema.fine.all_columns, strict=True)
-    ):
+    declared = [pair[:1] for pair in types if isinstance(pair, list) and "categorical" in pair]
+    found, rows = {}, schema.row_count
+    for j, column in enumerate(schema.all_columns):
+        fine = schema.fine.column(j)
         if [column.name] in declared or [schema.positions[j]] in declared:
             continue
         if isinstance(column, CategoricalColumn):
@@ -126,10 +116,8 @@ def _disclosures(
             hints = (hint_of_name(column.name), hint_of_look(values)) if is_text else ()
             holders = np.rint(counts) * (Hint.PERSON not in hints)
         else:
-            levels, ladder = (
-                (np.arange(min(_OUTERMOST_ROWS, math.ceil(rows / 2))) + 0.5) / rows,
-                Ladder(fine),
-            )
+            levels = (np.arange(min(_OUTERMOST_ROWS, math.ceil(rows / 2))) + 0.5) / rows
+            ladder = Ladder(fine)
             ends = ladder.quantiles(ladder.below(shares[j][None]), np.append(levels, 1 - levels))
             values, counts = np.unique(column.values_at(ends[0]), return_counts=True)
             holders = counts
@@ -144,10 +132,8 @@ class _Upgrade:
         self, schema: Schema, circuit: Circuit, shares: dict[int, np.ndarray], rows: int
     ) -> None:
         self.schema, self.circuit, self.shares, self.rows = schema, circuit, shares, rows
-        self.scales, self.learned = (
-            list(map(Scale, schema.all_columns)),
-            list(range(len(schema.names))),
-        )
+        self.scales = list(map(Scale, schema.all_columns))
+        self.learned = list(range(len(schema.names)))
         self.record: dict[str, Any] = {"latent": [], "equations": [], "orders": [], "absences": []}
         self.inputs: dict[int, Any] = {}  # by computed column
         self.durations: list[np.ndarray] = []  # the probabilities of their codes
@@ -164,20 +150,18 @@ class _Upgrade:
 
     def _unused(self, j: int) -> int:
         """The latent variable that takes a column's place in the circuit."""
-        self.learned[j] = self._latent(
-            f"unused {self.scales[j].name}", self.scales[j].column.to_json()
-        )
+        scale = self.scales[j]
+        self.learned[j] = self._latent(f"unused {scale.name}", scale.column.to_json())
         return self.learned[j]
 
     def _add(self, kind: str, target: int, inputs: Any, **fields: Any) -> None:
         if self.learned[target] == target:
             self._unused(target)
         marginal = np.bincount(self.circuit.nesting(target).codes, self.shares[target]) + 1e-9
-        self.inputs[target], chance = inputs, exception_chance(0, self.rows)
-        fields |= {"marginal": (marginal / marginal.sum()).tolist(), "exceptions": chance}
-        self.record["equations"].append(
-            {"kind": kind, "target": target, "inputs": list(inputs), **fields}
-        )
+        fields["marginal"] = (marginal / marginal.sum()).tolist()
+        fields |= {"kind": kind, "target": target, "inputs": list(inputs)}
+        self.record["equations"].append(fields | {"exceptions": exception_chance(0, self.rows)})
+        self.inputs[target] = inputs
 
     def add_sum(self, record: Any) -> None:
         columns = stored_variables(record, "columns", self.scales, 100)
@@ -188,12 +172,10 @@ class _Upgrade:
                 scale, size = self.scales[target], abs(factors[at])
                 noise = max(0.0, stored_number(record, "tolerance", 0) / size - scale.step / 2)
                 is_exact = stored_number(record, "scatter", 0) / size <= scale.step / 2
-                fields = {"coefficients": (np.delete(factors, at) / -factors[at]).tolist()}
-                fields |= {
+                fields = {
+                    "coefficients": (np.delete(factors, at) / -factors[at]).tolist(),
                     "constant": stored_number(record, "constant") / factors[at],
                     "slack": 4 * scale.error + noise * is_exact,
-                }
-                fields |= {
                     "noise": 0 if is_exact else noise,
                     "exact_share": 1 if is_exact else scale.step / (scale.step + 2 * noise),
                 }
@@ -202,12 +184,10 @@ class _Upgrade:
     def add_lookup(self, record: Any) -> None:
         *sources, target = columns = stored_variables(record, "columns", self.scales, 3)
         weights = stored.array_field(record, "weights", float)
-        entries = stored.array_field(record, "entries", float, len(columns) * len(weights)).reshape(
-            len(columns), -1
-        )
-        is_known = ~np.isin(
-            np.arange(len(weights)), stored.array_field(record, "unknown", np.int64)
-        )
+        entries = stored.array_field(record, "entries", float, len(columns) * len(weights))
+        entries = entries.reshape(len(columns), -1)
+        unknown = stored.array_field(record, "unknown", np.int64)
+        is_known = ~np.isin(np.arange(len(weights)), unknown)
         stored.require(sources and is_known.any() and weights.min() > 0, "look-up")
         order = np.flatnonzero(is_known)[np.argsort(entries[0, is_known], kind="stable")]
         entries, shares = entries[:, order], weights[order] / weights.sum()
@@ -219,32 +199,23 @@ class _Upgrade:
         if not self._is_free(target, sources) or (has_numbers and len(sources) > 1):
             return
         if has_numbers and sources[0] not in self.inputs:  # which takes its nearest entry, too
-            self._add(
-                "lookup", sources[0], [self._unused(sources[0])], values=fields["keys"], **fields
-            )
+            unused = self._unused(sources[0])
+            self._add("lookup", sources[0], [unused], values=fields["keys"], **fields)
         self._add("lookup", target, sources, values=entries[-1].tolist(), **fields)
 
     def add_order(self, record: Any) -> None:
-        stored.require(
-            len(ends := stored_variables(record, "columns", self.scales, 2)) == 2, "order"
-        )
-        chance, (a, b) = exception_chance(0, self.rows), ends
-        self.record["orders"].append(
-            {"variables": [a, b], "is_strict": False, "exceptions": chance}
-        )
+        ends = stored_variables(record, "columns", self.scales, 2)
+        stored.require(len(ends) == 2, "order")
+        (a, b), chance = ends, exception_chance(0, self.rows)
+        self.record["orders"].append({"variables": ends, "is_strict": False, "exceptions": chance})
         if "duration" not in record or not self._is_free(b, [a]):
             return
         _upgrade_numbers(column := stored.field(record, "duration", dict))
-        size, given = (
-            column_from_json("duration", column).cardinality,
-            stored.field(record, "given", dict),
-        )
+        size = column_from_json("duration", column).cardinality
+        given = stored.field(record, "given", dict)
         shares = stored.array_field(given, "shares", float)
-        stored.require(
-            0 < (count := stored.field(given, "outcomes", int)) <= size
-            and len(shares) % count == 0,
-            "'given'",
-        )
+        count = stored.field(given, "outcomes", int)
+        stored.require(0 < count <= size and len(shares) % count == 0, "'given'")
         shares = np.pad(shares.clip(0, 1).reshape(-1, count).sum(axis=0), (0, size - count)) + 1e-9
         self.durations.append(shares / shares.sum())
         self.learned.append(self._latent(f"{self.scales[b].name} - {self.scales[a].name}", column))
@@ -253,42 +224,31 @@ class _Upgrade:
         self._add("duration", b, [a, self.learned[-1]], coefficients=rates, **fields)
 
     def finish(self) -> tuple[RuleSet, Circuit]:
+        """The rules, each after those that compute its inputs, and their circuit."""
+        waiting, ordered = self.record["equations"], []
+        while waiting:
+            unknown = {equation["target"] for equation in waiting}
+            ordered.append(next(e for e in waiting if unknown.isdisjoint(e["inputs"])))
+            waiting.remove(ordered[-1])
+        record = self.record | {"equations": ordered, "learned": self.learned if ordered else None}
+        rules = RuleSet.from_json(json.loads(json.dumps(record)), self.schema)
+        return rules, self._with_durations(rules.learned_schema)
+
+    def _with_durations(self, schema: Schema) -> Circuit:
         """Each duration joins the circuit as a factor of its own."""
-        equations, done = list(self.record["equations"]), set[int]()
-        self.record["equations"] = ordered = list[Any]()
-        while equations:
-            ready = next(
-                e for e in equations if all(j in done or j not in self.inputs for j in e["inputs"])
-            )
-            ordered.append(equations.pop(equations.index(ready)))
-            done.add(ready["target"])
-        learned = {"learned": self.learned if ordered else None}
-        rules, circuit, count = (
-            RuleSet.from_json(json.loads(json.dumps(self.record | learned)), self.schema),
-            self.circuit,
-            len(self.durations),
-        )
-        columns, old = rules.learned_schema.all_columns, circuit.structure
-        leaves = [moved(leaf, columns, leaf.scope) for leaf in circuit.leaves]
+        circuit, old, count = self.circuit, self.circuit.structure, len(self.durations)
+        leaves = [moved(leaf, schema.all_columns, leaf.scope) for leaf in circuit.leaves]
         if not count:
-            return rules, circuit.with_leaves(leaves)
-        nodes = np.vstack([old.nodes, [(TREE, count), (PRODUCT, 2)]])
-        slots = np.vstack(
-            [old.slots, [(len(old.cardinalities) + at, -1, 0) for at in range(count)]]
-        )
-        children = np.append(old.children, [old.root, old.root + 1])
+            return circuit.with_leaves(leaves)
         structure = Structure(
-            rules.learned_schema.cardinalities,
-            nodes,
-            children,
-            slots,
+            schema.cardinalities,
+            np.vstack([old.nodes, [(TREE, count), (PRODUCT, 2)]]),
+            np.append(old.children, [old.root, old.root + 1]),
+            np.vstack([old.slots, [(len(old.cardinalities) + at, -1, 0) for at in range(count)]]),
             [leaf.scope for leaf in leaves],
         )
         shares = np.concatenate(self.durations)
-        arrays = (
-            np.append(circuit.probabilities, shares),
-            np.append(circuit.counts, self.rows * shares),
-        )
-        return rules, Circuit(
-            structure, *arrays, np.append(circuit.prior, np.full(len(shares), 1e-9)), False, leaves
-        )
+        probabilities = np.append(circuit.probabilities, shares)
+        counts = np.append(circuit.counts, self.rows * shares)
+        prior = np.append(circuit.prior, np.full(len(shares), 1e-9))
+        return Circuit(structure, probabilities, counts, prior, False, leaves)

@@ -91,9 +91,8 @@ def write_model(saved: SavedModel, path: PathLike) -> None:
         ),
     }
     # Probabilities pack badly, and nearly always follow from the counts.
-    if not np.array_equal(
-        _implied(structure, circuit.counts, circuit.prior), circuit.probabilities
-    ):
+    implied = _implied(structure, circuit.counts, circuit.prior)
+    if not np.array_equal(implied, circuit.probabilities):
         members["probabilities"] = circuit.probabilities.astype(_FLOAT).tobytes()
     _check_size(len(members[_HEADER]), sum(map(len, members.values())))
     with atomic_write(path) as stream:
@@ -138,29 +137,25 @@ def read_model(content: bytes) -> SavedModel:
         raise InputError(
             f"it has format version {version}, and this xpc reads 1 to {VERSION}; upgrade xpc"
         )
-    if version < VERSION:
+    if is_old := version < VERSION:
         upgrade_schema(header)
     schema = Schema.from_json(stored.field(header, "schema", dict))
-    rules = RuleSet(schema)
-    if version == VERSION:
+    if is_old:
+        rules, circuit = upgrade_rules(header, schema, _read_circuit(header, members, schema))
+    else:
         rules = RuleSet.from_json(stored.field(header, "rules", dict), schema)
-    circuit = _read_circuit(header, members, rules.learned_schema)
-    if version < VERSION:
-        rules, circuit = upgrade_rules(header, schema, circuit)
-    rows, binding = (
-        stored.field(header, "rows", int),
-        stored.array_field(header, "binding", np.int64),
-    )
-    stored.require(
-        0 <= rows < 2**63 and np.isin(binding, range(len(rules.constraints))).all(), "model"
-    )
+        circuit = _read_circuit(header, members, rules.learned_schema)
+    rows = stored.field(header, "rows", int)
+    binding = stored.array_field(header, "binding", np.int64)
+    stored.require(0 <= rows < 2**63, "model")
+    stored.require(np.isin(binding, range(len(rules.constraints))).all(), "model")
     missingness, sizes = {}, state_counts(schema).tolist()
     for record in stored.field(header, "missingness", list):
         stored.require(0 <= (j := stored.field(record, "column", int)) < len(sizes), "'column'")
         missingness[j] = Conditional.from_json(record, sizes, 2)
     kept_share = stored_number(header, "kept_share", 1e-9, 1)
     model = TableModel(rules, circuit, missingness, rows, tuple(binding.tolist()), kept_share)
-    if version < VERSION:
+    if is_old:
         model = model.with_circuit(circuit)
     options, learned = (stored.field(header, key, dict) for key in ("options", "learned"))
     return SavedModel(stored.field(header, "estimator", str), options, learned, model)
@@ -211,10 +206,8 @@ def _implied(structure: Structure, counts: np.ndarray, prior: np.ndarray) -> np.
 
 
 def _check_size(header: int, whole: int) -> None:
-    for what, size, limit in (
-        ("header", header, MAX_HEADER_BYTES),
-        ("model", whole, MAX_UNPACKED_BYTES),
-    ):
+    limits = [("header", header, MAX_HEADER_BYTES), ("model", whole, MAX_UNPACKED_BYTES)]
+    for what, size, limit in limits:
         if size > limit:
             raise InputError(f"the {what} takes {size:,} bytes unpacked; the limit is {limit:,}")
 
