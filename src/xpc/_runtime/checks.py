@@ -15,13 +15,13 @@ MAX_TOTAL_WEIGHT = 1e18
 ALPHA_RANGE = (1e-12, 1e12)
 
 
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
 def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int:
     """`value` as an int, if it is one from `low` to `high`."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, int | np.integer)
-        or not low <= value <= high
-    ):
+    if not (_is_whole(value) and low <= value <= high):
         span = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
         raise InputError(f"{name} must be a whole number {span}; got {value!r}")
     return int(value)
@@ -29,11 +29,8 @@ def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int
 
 def number(name: str, value: Any, low: float, high: float) -> float:
     """`value` as a float, if it is one from `low` to `high`."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, float | int | np.floating | np.integer)
-        or not low <= value <= high
-    ):
+    is_number = _is_whole(value) or isinstance(value, float | np.floating)
+    if not (is_number and low <= value <= high):
         raise InputError(f"{name} must be a number from {low:g} to {high:g}; got {value!r}")
     return float(value)
 
@@ -60,7 +57,7 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
 def workers(n_jobs: Any, verbose: Any) -> Workers:
     """Read `n_jobs` as scikit-learn does, except that None means every core."""
     n_jobs = -1 if n_jobs is None else n_jobs
-    if isinstance(n_jobs, bool) or not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
+    if not _is_whole(n_jobs) or n_jobs == 0:
         raise InputError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}")
     threads = int(n_jobs) if n_jobs > 0 else max(1, core_count() + 1 + int(n_jobs))
     return Workers(threads, bool(verbose), active_cluster.get())

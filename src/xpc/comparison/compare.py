@@ -69,10 +69,8 @@ def compare(
     if len(in_train) < len(first.labels):
         identifiers |= set(find_identifiers(first, declared).positions) - in_train.keys()
     pooled = {
-        at: pool(
-            first.labels[at], first.factorised(at), second.factorised(there), at in identifiers
-        )
-        for at, there in workers.track(shared.items(), len(shared), "Reading columns")
+        at: pool(first.labels[at], first.factorised(at), second.factorised(to), at in identifiers)
+        for at, to in workers.track(shared.items(), len(shared), "Reading columns")
         if declared.get(at) != "ignore"
     }
     alone = {name: "reference" for at, name in enumerate(first.labels) if at not in shared}
@@ -94,9 +92,8 @@ def compare(
         with in_file("train"):
             scores["closeness"] = measure_closeness(known, sample, rng, workers)
             scores["copies"] = measure_copies(known, rows, workers)
-            if keys := {
-                in_train[at]: pooled[at] for at in identifiers & in_train.keys() & pooled.keys()
-            }:
+            compared = identifiers & in_train.keys() & pooled.keys()
+            if keys := {in_train[at]: pooled[at] for at in compared}:
                 scores["identifiers"] = measure_identifiers(keys, sample, rows, workers)
             if found.entity_columns:
                 scores["people"] = measure_people(known, sample, [*found.entity_columns])

@@ -6,6 +6,7 @@ from typing import Any
 
 from xpc.comparison import pictures, wording
 from xpc.comparison.wording import percent
+from xpc.io.values import one_line
 
 _PICTURED_COLUMNS, _PICTURED_PAIRS, _LISTED_COLUMNS, _LISTED_PAIRS = 6, 3, 12, 5
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -40,7 +41,7 @@ def fragment(report: Any) -> str:
 
 
 def _text(text: Any, most: int = 500) -> str:
-    return escape(wording.plain(text, most))
+    return escape(one_line(text, most))
 
 
 def _columns(report: Any) -> str:
@@ -62,16 +63,11 @@ def _columns(report: Any) -> str:
 
 def _pairs(report: Any) -> str:
     rows = list(report.pairs.itertuples())
-    figures = [
-        _figure(
-            wording.pair_name(row.Index),
-            "{} across, {} upward".format(*map(wording.plain, row.Index)),
-            pictures.cross_tables(report.grids[row.Index]),
-            row,
-        )
-        for row in rows[:_PICTURED_PAIRS]
-        if row.changed
-    ]
+    figures = []
+    for row in (row for row in rows[:_PICTURED_PAIRS] if row.changed):
+        axes = "{} across, {} upward".format(*map(one_line, row.Index))
+        picture = pictures.cross_tables(report.grids[row.Index])
+        figures.append(_figure(wording.pair_name(row.Index), axes, picture, row))
     cells = [[wording.pair_name(row.Index), wording.strengths(row)] for row in rows]
     return (
         f'<h2>Pairs of columns</h2><div class="figures">{"".join(figures)}</div>'
@@ -83,9 +79,8 @@ def _pairs(report: Any) -> str:
 
 def _figure(name: Any, remark: str, picture: str, row: Any) -> str:
     state = '<span class="alarming">changed</span>' if row.changed else "within chance"
-    caption = (
-        f"<b>{_text(name, 64)}</b> <small>{state}</small><br><small>{_text(remark, 90)}</small>"
-    )
+    title = f"<b>{_text(name, 64)}</b> <small>{state}</small>"
+    caption = f"{title}<br><small>{_text(remark, 90)}</small>"
     return f"<figure><figcaption>{caption}</figcaption>{picture}</figure>"
 
 

@@ -26,6 +26,7 @@ def compare_pairs(
 ) -> tuple[pd.DataFrame, dict[tuple[Label, Label], np.ndarray]]:
     """A row for each pair, most changed first, and each pair's counts in both tables."""
     columns, rows, grids = columns[:MAX_COLUMNS], {}, {}
+    names = [column.name for column in columns]
     firsts, seconds = np.triu_indices(len(columns), 1)
     if len(firsts):
         cells = np.column_stack([_cells(each, each.name in changed, rng) for each in columns])
@@ -34,19 +35,10 @@ def compare_pairs(
         distances = _distance(counts[:, 0], counts[:, 1])
         kept = np.argsort(-distances, kind="stable")[:MAX_PAIRS]
         for at in workers.track(kept, len(kept), "Comparing pairs"):
-            both, names = counts[at].sum(axis=0), (columns[firsts[at]], columns[seconds[at]])
-            grid = counts[at][:, both.any(axis=1)][:, :, both.any(axis=0)]
-            limit, pair = (
-                chance_limit(grid, _distance, len(firsts), rng),
-                (names[0].name, names[1].name),
-            )
-            rows[pair] = (
-                distances[at],
-                limit,
-                exceeds(distances[at], limit),
-                *map(_strength, grid),
-            )
-            grids[pair] = grid
+            both, pair = counts[at].sum(axis=0), (names[firsts[at]], names[seconds[at]])
+            grids[pair] = grid = counts[at][:, both.any(axis=1)][:, :, both.any(axis=0)]
+            distance, limit = distances[at], chance_limit(grid, _distance, len(firsts), rng)
+            rows[pair] = (distance, limit, exceeds(distance, limit), *map(_strength, grid))
     index = pd.MultiIndex.from_tuples(list(rows), names=["first", "second"])
     frame = pd.DataFrame(rows.values(), index, list(_TYPES)).astype(_TYPES)
     return frame.sort_values("changed", ascending=False, kind="stable"), grids

@@ -45,9 +45,8 @@ def _numbers_the_rows(table: Table, position: int) -> bool:
     """Whether a column only counts the rows from 0 or 1, as any table's may."""
     cells = table.factorised(position)
     values, rows = cells.distinct, np.count_nonzero(cells.index >= 0)
-    return bool(
-        values.dtype.kind in "iuf" and len(values) == rows and np.ptp(values) < rows > values.min()
-    )
+    is_unique = values.dtype.kind in "iuf" and len(values) == rows
+    return bool(is_unique and np.ptp(values) < rows > values.min())
 
 
 def _found(columns: dict[int, Pooled], chunk: Chunk) -> np.ndarray:
@@ -76,9 +75,8 @@ def measure_people(columns: dict[int, Pooled], train: Table, entities: list[int]
             drawn[at] = column.sides(column.spread(value_hashes(column.distinct), np.uint64(0)))[1]
         varied = fixed[:_MOST_PAIRED]
         for chosen in filter(None, [fixed, *combinations(varied, 2), *combinations(varied, 1)]):
-            people, rows = (
-                pd.Index(row_hashes(side[at] for at in chosen)) for side in (real, drawn)
-            )
+            people = pd.Index(row_hashes(real[at] for at in chosen))
+            rows = pd.Index(row_hashes(drawn[at] for at in chosen))
             share, chance = rows.isin(people).mean(), people.duplicated(keep=False).mean()
             sizes = 1 / len(people) + 1 / len(rows)
             limit = _TIMES_CHANCE * chance + SIGMAS * np.sqrt((chance + sizes) * sizes)

@@ -5,7 +5,8 @@ from html import escape
 import numpy as np
 
 from xpc.comparison.columns import Profile
-from xpc.comparison.wording import percent, plain
+from xpc.comparison.wording import percent
+from xpc.io.values import one_line
 
 _WIDTH, _HEIGHT = 280, 120
 _SIDES = ("reference", "other")
@@ -22,9 +23,8 @@ def _rect(style: str, x: float, y: float, width: float, height: float, opacity: 
 
 
 def _text(text: str, x: float, y: float, anchor: str = "start", most: int = 20) -> str:
-    return (
-        f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(plain(text, most))}</text>'
-    )
+    shown = escape(one_line(text, most))
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{shown}</text>'
 
 
 def distribution(profile: Profile) -> str:
@@ -36,22 +36,17 @@ def distribution(profile: Profile) -> str:
         for (side, at), size in np.ndenumerate(sizes * floor):
             x = (at + 0.08 + 0.42 * side) * step
             shapes.append(_rect(_SIDES[side], x, floor - size, 0.42 * step, size))
-        shapes += [
-            _text(profile.names[0], 0, _HEIGHT - 3),
-            _text(profile.names[1], _WIDTH, _HEIGHT - 3, "end"),
-        ]
+        shapes.append(_text(profile.names[0], 0, _HEIGHT - 3))
+        shapes.append(_text(profile.names[1], _WIDTH, _HEIGHT - 3, "end"))
     else:
         step, left = min(30, _HEIGHT / count), 100
         for (side, at), size in np.ndenumerate(sizes * (_WIDTH - left - 40)):
             y = (at + 0.45 * side) * step
             shapes.append(_rect(_SIDES[side], left, y + 1, size, 0.42 * step))
-            shapes.append(
-                _text(percent(profile.shares.item(side, at)), left + size + 3, y + 0.2 * step + 5)
-            )
-        shapes += [
-            _text(name, left - 5, (at + 0.45) * step + 4, "end", 16)
-            for at, name in enumerate(profile.names)
-        ]
+            share = percent(profile.shares.item(side, at))
+            shapes.append(_text(share, left + size + 3, y + 0.2 * step + 5))
+        for at, name in enumerate(profile.names):
+            shapes.append(_text(name, left - 5, (at + 0.45) * step + 4, "end", 16))
     return _svg(_WIDTH, _HEIGHT, "The column in both tables", shapes)
 
 
@@ -59,17 +54,10 @@ def cross_tables(counts: np.ndarray) -> str:
     """A pair in both tables: the first column runs to the right, and the second upward."""
     shares = counts / counts.sum(axis=(1, 2), keepdims=True)
     width, height = _HEIGHT / shares.shape[1], _HEIGHT / shares.shape[2]
-    shapes = [
-        _rect(
-            _SIDES[side],
-            side * (_HEIGHT + 20) + x * width,
-            _HEIGHT - (y + 1) * height,
-            width - 1,
-            height - 1,
-            0.05 + 0.95 * size,
-        )
-        for (side, x, y), size in np.ndenumerate(shares / shares.max())
-    ]
+    shapes = []
+    for (side, x, y), size in np.ndenumerate(shares / shares.max()):
+        left, top = side * (_HEIGHT + 20) + x * width, _HEIGHT - (y + 1) * height
+        shapes.append(_rect(_SIDES[side], left, top, width - 1, height - 1, 0.05 + 0.95 * size))
     return _svg(_WIDTH, _HEIGHT, "The pair in both tables", shapes)
 
 

@@ -111,7 +111,6 @@ def _read(cells: Factorised, kind: str, zone: str | None) -> np.ndarray:
     if kind in _TIMES:
         values = values.astype(f"{_TIMES[kind]}8[us]").view(np.int64)
     if is_text:  # Bytes that are no UTF-8 could be neither hashed nor printed.
-        return np.array(
-            [text.encode(errors="backslashreplace").decode() for text in values], object
-        )
+        texts = [text.encode(errors="backslashreplace").decode() for text in values]
+        return np.array(texts, object)
     return values.astype(float)

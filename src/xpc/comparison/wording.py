@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from xpc.comparison.pairs import MAX_COLUMNS, MAX_PAIRS
+from xpc.io.values import one_line
 
 SHOWN_COLUMNS, SHOWN_PAIRS = 10, 5
 
@@ -15,12 +16,6 @@ class Headline(NamedTuple):
     is_alarming: bool
 
 
-def plain(text: Any, most: int = 40) -> str:
-    """Users' text on one short line, without the codes that would steer a terminal."""
-    shown = "".join(c if c.isprintable() else " " for c in str(text)[: most + 1])
-    return shown if len(shown) <= most else f"{shown[: most - 3]}..."
-
-
 def percent(share: float) -> str:
     return "" if math.isnan(share) else f"{share:.2%}" if 0 < share < 0.001 else f"{share:.1%}"
 
@@ -30,7 +25,7 @@ def verdict(report: Any) -> str:
     if report.leaks is None:
         return text
     if names := report.leaked_columns:
-        return f"{text} Real people leak, through {', '.join(map(plain, names[:10]))}."
+        return f"{text} Real people leak, through {', '.join(map(one_line, names[:10]))}."
     return text + (" Training rows leak." if report.leaks else " No sign of a leak.")
 
 
@@ -59,7 +54,7 @@ def headlines(report: Any) -> list[Headline]:
     for name, (value, chance, is_alarming, columns) in report.scores.items():
         figure = f"{value:.2f}" if name in ("realism", "closeness") else percent(value)
         meaning = meanings[name].format(chance)
-        meaning += f"; in {', '.join(map(plain, columns[:10]))}" if columns else ""
+        meaning += f"; in {', '.join(map(one_line, columns[:10]))}" if columns else ""
         if math.isnan(value):
             figure, meaning = "unknown", "too few rows, or only keys and free text"
         found.append(Headline(name.capitalize(), figure, meaning, is_alarming))
@@ -76,7 +71,7 @@ def notes(report: Any) -> list[str]:
     }
     found = []
     for title, is_among in groups.items():
-        if names := [plain(name) for name in kinds.index[is_among]]:
+        if names := [one_line(name) for name in kinds.index[is_among]]:
             more = f" and {len(names) - 10:,} more" * (len(names) > 10)
             found.append(f"{title}: {', '.join(names[:10])}{more}")
     if len(report.pairs) == MAX_PAIRS:
@@ -87,7 +82,7 @@ def notes(report: Any) -> list[str]:
 
 
 def pair_name(pair: Any) -> str:
-    return " & ".join(plain(name, 30) for name in pair)
+    return " & ".join(one_line(name, 30) for name in pair)
 
 
 def missing_shares(row: Any) -> str:
@@ -104,7 +99,7 @@ def summary(report: Any) -> str:
     width = 1 + max(len(each.name) for each in headlines(report))
     lines += [f"{each.name:{width}}{each.figure} ({each.meaning})" for each in headlines(report)]
     columns = report.columns.dropna(subset="distance")[:SHOWN_COLUMNS].itertuples()
-    rows = [(plain(row.Index), row, plain(row.difference, 80)) for row in columns]
+    rows = [(one_line(row.Index), row, one_line(row.difference, 80)) for row in columns]
     lines += _table("Column", "Largest difference", rows)
     pairs = report.pairs[report.pairs["changed"]][:SHOWN_PAIRS].itertuples()
     lines += _table("Pair", "Strength", [(pair_name(r.Index), r, strengths(r)) for r in pairs])

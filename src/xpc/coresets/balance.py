@@ -4,7 +4,7 @@ It starts from a subsample, and exchanges one row at a time for the candidate th
 squared error of the features: the maximum mean discrepancy under their kernel.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -47,9 +47,7 @@ class _Features:
     worth: np.ndarray  # (partitions, CLASSES): the weight of a class's squared error
 
     def take(self, rows: np.ndarray) -> "_Features":
-        return replace(
-            self, cells=frozen(self.cells.take(rows, 1)), scores=self.scores.take(rows, 1)
-        )
+        return _Features(frozen(self.cells.take(rows, 1)), self.scores.take(rows, 1), self.worth)
 
     def sums(self, weights: np.ndarray) -> _Sums:
         cells = np.array([np.bincount(classes, weights, CLASSES) for classes in self.cells])

@@ -26,10 +26,8 @@ def exact(problem: Problem) -> Choice:
     linked = np.array([_edges_used(paths[rows]) for rows in groups])
     is_small = linked <= MAX_LINKED_EDGES
     sizes = np.array([len(rows) for rows in groups])
-    if (
-        not is_small.all()
-        and np.where(is_small, np.minimum(sizes, linked), sizes).sum() > paths.shape[1]
-    ):
+    thinned_sizes = np.where(is_small, np.minimum(sizes, linked), sizes)
+    if not is_small.all() and thinned_sizes.sum() > paths.shape[1]:
         _refuse(linked.max())
     small = [rows for rows, fits in zip(groups, is_small, strict=True) if fits]
     for rows in merged.incidence.workers.track(small, len(small), "Thinning"):
@@ -67,9 +65,8 @@ def _thin(paths: scipy.sparse.csr_array, weights: np.ndarray) -> np.ndarray:
     while len(kept := np.flatnonzero(weights)) > len(used) // 2:
         bundles = min(len(kept), 2 * len(used))
         bundle_of = np.arange(len(kept)) * bundles // len(kept)
-        bundling = scipy.sparse.csr_array(
-            (weights[kept], (bundle_of, kept)), (bundles, len(weights))
-        )
+        shape = bundles, len(weights)
+        bundling = scipy.sparse.csr_array((weights[kept], (bundle_of, kept)), shape)
         sums = (bundling @ relative).toarray().T
         try:
             factors, _ = nnls(sums, np.ones(len(used)), maxiter=100 * bundles)

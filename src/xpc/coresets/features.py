@@ -76,14 +76,12 @@ def _strong_pairs(
     labels: np.ndarray, ranks: dict[int, np.ndarray], shares: np.ndarray
 ) -> list[np.ndarray]:
     """The joint classes along the edges of a Chow-Liu tree."""
-    coarse = np.array(
-        [
-            _ranges(ranks[j], _PAIRED_RANGES)
-            if j in ranks
-            else _commonest(column, shares, _PAIRED_LABELS)
-            for j, column in enumerate(labels)
-        ]
-    )
+    coarse = np.empty_like(labels)
+    for j, column in enumerate(labels):
+        if j in ranks:
+            coarse[j] = _ranges(ranks[j], _PAIRED_RANGES)
+        else:
+            coarse[j] = _commonest(column, shares, _PAIRED_LABELS)
     some = slice(None, None, 1 + len(shares) // _ROWS_TO_RELATE)
     rows = pack_codes(coarse.T[some], coarse.max(axis=1).astype(int).clip(1) + 1)
     training = Training(rows, shares[some] * len(shares), np.zeros(len(labels), bool))

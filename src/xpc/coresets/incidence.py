@@ -91,9 +91,8 @@ class Incidence:
             )
         edge_of = np.full(circuit.structure.n_parameters, -1, np.int32)
         edge_of[edges] = np.arange(len(edges))
-        paths = np.full(
-            (len(self), width), len(edges), np.uint16 if len(edges) < 2**16 else np.int32
-        )
+        dtype = np.uint16 if len(edges) < 2**16 else np.int32
+        paths = np.full((len(self), width), len(edges), dtype)
 
         def list_block(block: slice) -> None:
             lengths = np.zeros(len(paths[block]), np.int64)

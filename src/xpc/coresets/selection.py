@@ -76,11 +76,7 @@ def select(
 
 
 def choose(
-    problem: Problem,
-    size: int,
-    rng: np.random.Generator,
-    method: str,
-    seconds: float = 0.0,
+    problem: Problem, size: int, rng: np.random.Generator, method: str, seconds: float = 0.0
 ) -> Choice:
     """At most `size` of the problem's rows."""
     if method not in GENERAL_METHODS:

@@ -5,6 +5,7 @@ import heapq
 from xpc.circuit.by_hand import written_out
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.scalar import TABLE
+from xpc.io.values import one_line
 from xpc.kernels.circuit.graph import LEAF, SUM
 from xpc.schema.categorical import CategoricalColumn
 from xpc.schema.column import Column
@@ -61,7 +62,4 @@ def _code_names(column: Column) -> list[str]:
 
 def _text(value: object) -> str:
     """A user's name or value, as it can stand between quotes."""
-    text = "".join(letter if letter.isprintable() else " " for letter in str(value))
-    if len(text) > _SHOWN_CHARACTERS:
-        text = f"{text[: _SHOWN_CHARACTERS - 3]}..."
-    return text.translate(_ESCAPES)
+    return one_line(value, _SHOWN_CHARACTERS).translate(_ESCAPES)

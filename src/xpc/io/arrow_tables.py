@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from xpc._runtime.parallel import SERIAL, Workers
 from xpc.io import arrow_columns
-from xpc.io.containers import Storage, Table, Values, pack_matrix
+from xpc.io.containers import EmptyColumns, Masks, Storage, Table, Values, pack_matrix
 from xpc.io.values import Factorised, Label
 from xpc.kernels.rows.packing import Rows
 
@@ -58,22 +58,15 @@ class ArrowTable(Table):
 
     @classmethod
     def build(cls, columns: Mapping[Label, Values], storages: Sequence[Storage], width: int) -> Any:
-        return pa.table(
-            {
-                str(name): arrow_columns.build_column(values, _in_arrow_terms(storage, values.zone))
-                for (name, values), storage in zip(columns.items(), storages, strict=True)
-            }
-        )
+        built = {}
+        for (name, values), storage in zip(columns.items(), storages, strict=True):
+            built[str(name)] = arrow_columns.build_column(values, _as_arrow(storage, values.zone))
+        return pa.table(built)
 
-    def with_missing(
-        self,
-        missing: Mapping[Label, np.ndarray],
-        empty: Mapping[Label, Storage | None],
-        labels: Sequence[Label],
-    ) -> Any:
+    def with_missing(self, missing: Masks, empty: EmptyColumns, labels: Sequence[Label]) -> Any:
         columns = dict(zip(self.labels, self.data.columns, strict=True))
         for name, storage in empty.items():
-            dtype = arrow_columns.stored_type(_in_arrow_terms(storage or Storage(self.text_dtype)))
+            dtype = arrow_columns.stored_type(_as_arrow(storage or Storage(self.text_dtype)))
             columns[name] = pa.nulls(self.shape[0], dtype)
         for name, rows in missing.items():
             columns[name] = arrow_columns.without_cells(columns[name], rows)
@@ -82,11 +75,11 @@ class ArrowTable(Table):
     @staticmethod
     def is_valid(storage: Storage) -> bool:
         with suppress(ValueError, IndexError):
-            return arrow_columns.stored_type(_in_arrow_terms(storage)) is not None
+            return arrow_columns.stored_type(_as_arrow(storage)) is not None
         return False
 
 
-def _in_arrow_terms(storage: Storage, zone: str | None = None) -> Storage:
+def _as_arrow(storage: Storage, zone: str | None = None) -> Storage:
     name, *options = storage.name.split(" ")
     if name not in _POLARS_NAMES:
         return storage

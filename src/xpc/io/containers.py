@@ -29,6 +29,10 @@ class Storage:
     objects: str = "O"  # the kind for `convert` that gives its Python objects
 
 
+Masks = Mapping[Label, np.ndarray]  # of rows, by column
+EmptyColumns = Mapping[Label, Storage | None]  # their dtypes; text if None
+
+
 class Values(NamedTuple):
     """A column on its way out."""
 
@@ -91,12 +95,7 @@ class Table(ABC):
         """A new table of this kind. An array has `width` columns, and leaves the others missing."""
 
     @abstractmethod
-    def with_missing(
-        self,
-        missing: Mapping[Label, np.ndarray],
-        empty: Mapping[Label, Storage | None],
-        labels: Sequence[Label],
-    ) -> Any:
+    def with_missing(self, missing: Masks, empty: EmptyColumns, labels: Sequence[Label]) -> Any:
         """A table from `build` with these cells missing and these columns added, in this order."""
 
     @classmethod
@@ -188,7 +187,7 @@ class ArrayTable(Table):
             result[:, int(position)] = convert(array, zone, kind, None)
         return result.astype(dtype, copy=False)
 
-    def with_missing(self, missing: Mapping[Label, np.ndarray], empty: Any, labels: Any) -> Any:
+    def with_missing(self, missing: Masks, empty: Any, labels: Any) -> Any:
         is_able = not missing or self.data.dtype.kind in "fMmO"
         result = self.data if is_able else self.data.astype(object)
         for position, rows in missing.items():

@@ -13,8 +13,9 @@ import pandas as pd
 from xpc._runtime.cluster import RETRIES, Shipped, call, large_graphs_allowed
 from xpc._runtime.parallel import Workers
 from xpc.errors import InputError, XPCError
+from xpc.io import partitioned
 from xpc.io.pandas_frames import cast_column
-from xpc.io.partitioned import Chunk, Outcome, Partitioned, report, run_step, seeded
+from xpc.io.partitioned import Chunk, Outcome, Partitioned, RandomStep, Step
 
 # Results are combined on the workers, this many at a time.
 _FAN_IN = 8
@@ -58,13 +59,7 @@ class DaskTable(Partitioned):
                 self._sizes = _compute([dask.delayed(len)(part) for part, _ in self._parts])
         return int(sum(self._sizes))
 
-    def fold(
-        self,
-        step: Callable[[Chunk], Any],
-        combine: Callable[[Any, Any], Any],
-        workers: Workers,
-        label: str,
-    ) -> Any:
+    def fold(self, step: Step, combine: Callable, workers: Workers, label: str) -> Any:
         shared = _once(partial(_run, step))
         starts = np.cumsum([0, *(self._sizes or [0] * len(self._parts))]).tolist()
         level = [
@@ -75,27 +70,25 @@ class DaskTable(Partitioned):
         while len(level) > 1:
             level = [join(*level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
         (outcome,) = _compute(level)
-        report(outcome.notes, {})
+        partitioned.report(outcome.notes, {})
         if outcome.value is None:
             raise InputError("X has no rows")
         return outcome.value
 
-    def map_rows(self, step: Callable[[Chunk], Any], workers: Workers) -> Any:
+    def map_rows(self, step: Step, workers: Workers) -> Any:
         shared, meta = self._filling(step)
         if self.is_frame:
             return self.data.map_partitions(_on_partition, shared, meta=meta)
         return self.data.map_blocks(_on_block, shared, meta=meta)
 
-    def map_draws(
-        self, step: Callable[[Chunk, Any], Any], rng: np.random.Generator, workers: Workers
-    ) -> Any:
+    def map_draws(self, step: RandomStep, rng: np.random.Generator, workers: Workers) -> Any:
         if not self.is_frame:
             return super().map_draws(step, rng, workers)
         import dask.dataframe as dd  # not needed for arrays
 
         # For `tail()` and the like, Dask's optimiser would split and number the partitions anew,
         # and so change the draws. It does not look inside delayed partitions.
-        shared, meta = self._filling(seeded(step, rng))
+        shared, meta = self._filling(partitioned.seeded(step, rng))
         frame = self.data.optimize()
         parts = enumerate(_partitions(frame, optimize=False))
         drawn = [dask.delayed(call)(shared, part, number) for number, part in parts]
@@ -103,7 +96,7 @@ class DaskTable(Partitioned):
         with dask.config.set({"dataframe.convert-string": False}):  # objects stay objects
             return dd.from_delayed(drawn, meta, divisions, verify_meta=False)
 
-    def _filling(self, step: Callable[[Chunk], Any]) -> tuple[Any, Any]:
+    def _filling(self, step: Step) -> tuple[Any, Any]:
         """The shared task of a step that fills cells, and the types that all its results have."""
         before = self.data._meta
         if self.is_frame:
@@ -141,12 +134,12 @@ def _place(number: int, row: int | None) -> str:
     return f"partition {number}" + ("" if row is None else f", row {row}")
 
 
-def _run(step: Callable[[Chunk], Any], data: Any, weights: Any, start: int, number: int) -> Outcome:
+def _run(step: Step, data: Any, weights: Any, start: int, number: int) -> Outcome:
     if weights is not None and len(weights := np.asarray(weights)) != len(data):
         raise InputError(f"partition {number} has {len(data):,} rows but {len(weights):,} weights")
     if hasattr(data, "tocsr"):
         raise InputError("the blocks of a Dask Array must be dense")
-    return run_step(step, Chunk(data, weights, start, partial(_place, number)))
+    return partitioned.run_step(step, Chunk(data, weights, start, partial(_place, number)))
 
 
 def _join(combine: Callable[[Any, Any], Any], joined: Outcome, *later: Outcome) -> Outcome:
@@ -155,16 +148,14 @@ def _join(combine: Callable[[Any, Any], Any], joined: Outcome, *later: Outcome) 
     return joined
 
 
-def _run_lazily(
-    step: Callable[[Chunk], Any], finish: Callable[[Any, Any], Any], data: Any, number: int
-) -> Any:
+def _run_lazily(step: Step, finish: Callable[[Any, Any], Any], data: Any, number: int) -> Any:
     # Without measuring, the partition's number is what sets its random draws apart.
     outcome = _run(step, data, None, number, number)
-    report(outcome.notes, {})
+    partitioned.report(outcome.notes, {})
     return finish(data, outcome.value)
 
 
-def _fill_blank(step: Callable[[Chunk], Any], blank: Any) -> Any:
+def _fill_blank(step: Step, blank: Any) -> Any:
     """A row of missing values, filled. This shows which types cannot hold their fills."""
     with suppress(XPCError):  # the real rows will raise it, if it applies to them
         return _run(step, blank, None, 0, 0).value
@@ -175,7 +166,7 @@ def _holds_missing(dtype: Any) -> bool:
     return not isinstance(dtype, np.dtype) or dtype.kind in "fMmO"
 
 
-def _filled_frame_meta(step: Callable[[Chunk], Any], before: Any) -> Any:
+def _filled_frame_meta(step: Step, before: Any) -> Any:
     from dask.dataframe.utils import clear_known_categories
 
     filled, meta = _fill_blank(step, before.reset_index(drop=True).reindex([0])), before.copy()
@@ -196,15 +187,13 @@ def _with_frame_types(before: Any, meta: Any, data: Any, filled: Any) -> Any:
         if column.dtype == promised or isinstance(promised, pd.CategoricalDtype):
             continue
         # Readers give a partition without values the type float, whatever the others have.
-        was_empty = (
-            _holds_missing(old) and old != np.dtype(object) and data.iloc[:, position].isna().all()
-        )
-        if old != promised or was_empty:
+        may_be_empty = _holds_missing(old) and old != np.dtype(object)
+        if old != promised or (may_be_empty and data.iloc[:, position].isna().all()):
             filled.isetitem(position, cast_column(column, promised))
     return filled
 
 
-def _filled_array_meta(step: Callable[[Chunk], Any], before: Any, width: int) -> Any:
+def _filled_array_meta(step: Step, before: Any, width: int) -> Any:
     if before.dtype.kind != "f":
         return before
     return _fill_blank(step, np.full((1, width), np.nan, before.dtype))[:0, :0]

@@ -13,16 +13,8 @@ import pyarrow as pa
 
 from xpc._runtime.parallel import SERIAL, Workers
 from xpc.io import arrow_columns
-from xpc.io.containers import Storage, Table, Values, pack_matrix
-from xpc.io.values import (
-    Factorised,
-    Label,
-    convert,
-    factorise,
-    in_zone,
-    object_kind,
-    zone_name,
-)
+from xpc.io.containers import EmptyColumns, Masks, Storage, Table, Values, pack_matrix
+from xpc.io.values import Factorised, Label, convert, factorise, in_zone, object_kind, zone_name
 from xpc.kernels.rows.packing import Rows
 
 _ARROW = "[pyarrow]"
@@ -89,27 +81,19 @@ class PandasTable(Table):
         pairs = zip(columns.items(), storages, strict=True)
         return pd.DataFrame({name: _build(values, storage) for (name, values), storage in pairs})
 
-    def with_missing(
-        self,
-        missing: Mapping[Label, np.ndarray],
-        empty: Mapping[Label, Storage | None],
-        labels: Sequence[Label],
-    ) -> Any:
+    def with_missing(self, missing: Masks, empty: EmptyColumns, labels: Sequence[Label]) -> Any:
         columns = dict(zip(self.labels, self._series, strict=True))
         for name, storage in empty.items():
             dtype = _pandas_dtype(storage or Storage(self.text_dtype))
-            columns[name] = (
-                _from_arrow(pa.nulls(self.shape[0], dtype.pyarrow_dtype))
-                if isinstance(dtype, pd.ArrowDtype)
-                else pd.Series([], dtype=dtype).reindex(self.data.index)
-            )
+            if isinstance(dtype, pd.ArrowDtype):
+                columns[name] = _from_arrow(pa.nulls(self.shape[0], dtype.pyarrow_dtype))
+            else:
+                columns[name] = pd.Series([], dtype=dtype).reindex(self.data.index)
         for name, rows in missing.items():
-            series = columns[name]
-            columns[name] = (
-                _from_arrow(arrow_columns.without_cells(_to_arrow(series), rows))
-                if isinstance(series.dtype, pd.ArrowDtype)
-                else series.mask(rows)
-            )
+            if isinstance((series := columns[name]).dtype, pd.ArrowDtype):
+                columns[name] = _from_arrow(arrow_columns.without_cells(_to_arrow(series), rows))
+            else:
+                columns[name] = series.mask(rows)
         return pd.DataFrame({name: columns[name] for name in labels})
 
     @staticmethod
@@ -188,10 +172,8 @@ def _factorise(series: Any) -> Factorised:
 
 def _pandas_storage(dtype: Any) -> Storage:
     if isinstance(dtype, pd.CategoricalDtype):
-        cells = _factorise(dtype.categories)
-        return Storage(
-            "category", cells.distinct, bool(dtype.ordered), object_kind(dtype.categories)
-        )
+        categories = _factorise(dtype.categories).distinct
+        return Storage("category", categories, bool(dtype.ordered), object_kind(dtype.categories))
     if isinstance(dtype, pd.DatetimeTZDtype):
         return Storage(f"datetime64[{dtype.unit}, {_pandas_zone(dtype)}]")
     # pandas prints two dtypes as "string".
@@ -206,10 +188,9 @@ def _pandas_dtype(storage: Storage) -> Any:
     if storage.categories is not None:
         categories = convert(storage.categories, None, storage.objects, None)
         return pd.CategoricalDtype(categories.tolist(), storage.ordered)
-    # Text is "str" from pandas 3 on, and objects before.
-    return (
-        pd.Index([""]).dtype if storage.name == "str" else pd.api.types.pandas_dtype(storage.name)
-    )
+    if storage.name == "str":  # Text is "str" from pandas 3 on, and objects before.
+        return pd.Index([""]).dtype
+    return pd.api.types.pandas_dtype(storage.name)
 
 
 def _kind(dtype: Any, objects: str) -> str:
@@ -228,10 +209,9 @@ def _to_pandas(values: Values, dtype: Any) -> Any:
             labels = pd.Series([intervals.get(item, item) for item in values.array])
         else:
             labels = _to_pandas(values, known.dtype)
-        new = pd.Index(labels[~labels.isin(known)].unique())
-        return labels.astype(
-            pd.CategoricalDtype(known.append(new), dtype.ordered) if len(new) else dtype
-        )
+        if len(new := pd.Index(labels[~labels.isin(known)].unique())):
+            dtype = pd.CategoricalDtype(known.append(new), dtype.ordered)
+        return labels.astype(dtype)
     if isinstance(dtype, pd.ArrowDtype):
         return pd.Series(_from_arrow(arrow_columns.new_column(values, dtype.pyarrow_dtype)))
     zone = _pandas_zone(dtype)

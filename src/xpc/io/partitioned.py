@@ -30,6 +30,10 @@ class Chunk(NamedTuple):
         return self._replace(data=take_rows(self.data, positions), weights=weights)
 
 
+Step = Callable[[Chunk], Any]
+RandomStep = Callable[[Chunk, Any], Any]  # also takes a random state
+
+
 class Outcome(NamedTuple):
     """What a step made of some chunks, and its warnings. The value is None without rows."""
 
@@ -69,7 +73,7 @@ class Partitioned(ABC):
         """Combine the results of `step` on each chunk that has rows, keeping their order."""
 
     @abstractmethod
-    def map_rows(self, step: Callable[[Chunk], Any], workers: Workers) -> Any:
+    def map_rows(self, step: Step, workers: Workers) -> Any:
         """Lazily, the results of a step that keeps a chunk's rows and columns."""
 
     @abstractmethod
@@ -80,9 +84,7 @@ class Partitioned(ABC):
         """The threads that one step may use, while others run beside it."""
         return 1
 
-    def map_draws(
-        self, step: Callable[[Chunk, Any], Any], rng: np.random.Generator, workers: Workers
-    ) -> Any:
+    def map_draws(self, step: RandomStep, rng: np.random.Generator, workers: Workers) -> Any:
         """As `map_rows`, for a step that also takes a random state."""
         return self.map_rows(seeded(step, rng), workers)
 
@@ -103,27 +105,25 @@ class InMemory(Partitioned):
     def measure(self) -> int:
         return self._table.shape[0]
 
-    def fold(self, step: Callable[[Chunk], Any], combine: Any, workers: Workers, label: str) -> Any:
+    def fold(self, step: Step, combine: Any, workers: Workers, label: str) -> Any:
         return step(self.chunk)
 
-    def map_rows(self, step: Callable[[Chunk], Any], workers: Workers) -> Any:
+    def map_rows(self, step: Step, workers: Workers) -> Any:
         return step(self.chunk)
 
     map_numbers = map_rows
 
-    def map_draws(
-        self, step: Callable[[Chunk, Any], Any], rng: np.random.Generator, workers: Workers
-    ) -> Any:
+    def map_draws(self, step: RandomStep, rng: np.random.Generator, workers: Workers) -> Any:
         return step(self.chunk, rng)
 
 
-def seeded(step: Callable[[Chunk, Any], Any], rng: np.random.Generator) -> Callable[[Chunk], Any]:
+def seeded(step: RandomStep, rng: np.random.Generator) -> Step:
     """The step with a seed for each chunk, whichever of them runs first."""
     seed = int(rng.integers(2**63))
     return lambda chunk: step(chunk, [seed, chunk.start])
 
 
-def run_step(step: Callable[[Chunk], Any], chunk: Chunk) -> Outcome:
+def run_step(step: Step, chunk: Chunk) -> Outcome:
     """The outcome of one chunk. An error names the row that causes it, if one does."""
     if not len(chunk.data):
         return Outcome()
@@ -134,7 +134,7 @@ def run_step(step: Callable[[Chunk], Any], chunk: Chunk) -> Outcome:
             raise _placed(step, chunk, error) from None
 
 
-def _placed(step: Callable[[Chunk], Any], chunk: Chunk, error: InputError) -> PlacedError:
+def _placed(step: Step, chunk: Chunk, error: InputError) -> PlacedError:
     def failure(first: int, end: int) -> InputError | None:
         try:
             step(chunk.take(np.arange(first, end)))

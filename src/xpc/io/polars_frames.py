@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from xpc._runtime.parallel import SERIAL, Workers
 from xpc.errors import InputError
-from xpc.io.containers import Storage, Table, Values, pack_matrix
+from xpc.io.containers import EmptyColumns, Masks, Storage, Table, Values, pack_matrix
 from xpc.io.values import Factorised, Label, as_objects, convert, factorise, zone_name
 from xpc.kernels.rows.packing import Rows
 
@@ -34,11 +34,7 @@ class PolarsTable(Table):
 
     def _factorised(self, position: int) -> Factorised:
         series = self._frame[:, position]
-        dtype, missing, present = (
-            series.dtype,
-            series.is_null().to_numpy(),
-            series.drop_nulls(),
-        )
+        dtype, missing, present = series.dtype, series.is_null().to_numpy(), series.drop_nulls()
         if dtype.is_nested():
             raise InputError(f"a cell must be text, a number or a date, not {dtype}.")
         if dtype == nw.Enum:
@@ -109,18 +105,11 @@ class PolarsTable(Table):
         }
         return nw.from_dict(series).to_native()
 
-    def with_missing(
-        self,
-        missing: Mapping[Label, np.ndarray],
-        empty: Mapping[Label, Storage | None],
-        labels: Sequence[Label],
-    ) -> Any:
+    def with_missing(self, missing: Masks, empty: EmptyColumns, labels: Sequence[Label]) -> Any:
         columns = self._frame.to_dict()
         for name, storage in empty.items():
             dtype = _dtype(storage or Storage(self.text_dtype), None)
-            columns[name] = nw.new_series(
-                str(name), [None] * self.shape[0], dtype, backend="polars"
-            )
+            columns[name] = nw.new_series("", [None] * self.shape[0], dtype, backend="polars")
         for name, rows in missing.items():
             # A null position takes a null, whatever the dtype.
             taken = pa.table({"at": pa.array(np.arange(len(rows)), mask=rows)})
@@ -141,9 +130,8 @@ class PolarsTable(Table):
             if zone:
                 arrow = arrow.cast(pa.timestamp(dtype.time_unit, zone), safe=False)
             frame = nw.from_arrow(pa.table({name: arrow}), backend="polars")
-            return (frame if frame[name].dtype == dtype else frame.select(nw.all().cast(dtype)))[
-                name
-            ]
+            frame = frame if frame[name].dtype == dtype else frame.select(nw.all().cast(dtype))
+            return frame[name]
         except (nw.exceptions.NarwhalsError, pa.ArrowException, ValueError) as error:
             raise InputError(str(error).splitlines()[0]) from None
 

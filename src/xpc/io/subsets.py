@@ -21,9 +21,8 @@ def take_rows(data: Any, positions: np.ndarray) -> Any:
     if scipy.sparse.issparse(data):
         return data.tocsr()[positions]
     if isinstance(data, pa.Table):
-        return pa.table(
-            [take_cells(cells, positions) for cells in data.columns], schema=data.schema
-        )
+        columns = [take_cells(cells, positions) for cells in data.columns]
+        return pa.table(columns, schema=data.schema)
     return take_frame_rows(data, positions) if isinstance(data, pd.DataFrame) else data[positions]
 
 

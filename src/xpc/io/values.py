@@ -67,6 +67,12 @@ def value_text(value: Any) -> str:
     return value if isinstance(value, str) else str(value).removesuffix(" 00:00:00")
 
 
+def one_line(text: Any, most: int = 40) -> str:
+    """Users' text on one short line, without the codes that would steer a terminal."""
+    shown = "".join(c if c.isprintable() else " " for c in str(text)[: most + 1])
+    return shown if len(shown) <= most else f"{shown[: most - 3]}..."
+
+
 def listing(items: list[Any], limit: int = 5) -> str:
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(repr(item)[:60] for item in items[:limit]) + more

@@ -24,9 +24,8 @@ def coreset_error(
 ) -> Figure:
     """The relative error of each method's coreset, by default from 0.1% to 10% of the rows."""
     if sizes is None:
-        sizes = np.unique(
-            np.ceil(np.geomspace(0.001, 0.1, 7) * as_table(X).shape[0]).astype(int)
-        ).tolist()
+        counts = np.ceil(np.geomspace(0.001, 0.1, 7) * as_table(X).shape[0])
+        sizes = np.unique(counts.astype(int)).tolist()
     figure = Figure(figsize=(6, 4), layout="constrained")
     axes = figure.subplots()
     for method in methods:

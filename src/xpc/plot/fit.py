@@ -13,14 +13,7 @@ from xpc.estimators.queries import model_of
 from xpc.inference.pairwise import value_shares, value_starts
 from xpc.model.events import distribution
 from xpc.model.table_model import TableModel
-from xpc.plot.labels import (
-    DATA_COLOUR,
-    LITERAL,
-    MODEL_COLOUR,
-    code_labels,
-    column_name,
-    counted,
-)
+from xpc.plot.labels import DATA_COLOUR, LITERAL, MODEL_COLOUR, code_labels, column_name, counted
 from xpc.schema.column import Column
 from xpc.schema.numeric import NumericColumn
 

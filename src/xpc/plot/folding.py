@@ -47,42 +47,29 @@ def outline(circuit: Circuit, schema: Schema, kinds: Sequence[dict[str, Any]] = 
         items.append(_member(circuit, schema, roots[first], weight, label))
         first += kind["members"]
     if not kinds:
-        items.append(
-            _member(circuit, schema, roots[0], 1.0, f"{_percent(weights[0])}\nfirst member")
-        )
+        label = f"{_percent(weights[0])}\nfirst member"
+        items.append(_member(circuit, schema, roots[0], 1.0, label))
         items.append(Item(counted(len(roots) - 1, "more member"), 0, _percent(1 - weights[0])))
     return Item(counted(len(roots), "member"), 1, "", "+", lambda: items)
 
 
 def _member(circuit: Circuit, schema: Schema, root: int, share: float, label: str) -> Item:
-    structure = circuit.structure
-    if (
-        structure.graph.kind[root] == TREE
-        and structure.slots[structure.slots_of(root), 1].max() >= 0
-    ):
-        tree = _lone_tree(
-            structure.slots[structure.slots_of(root)], schema, share / len(schema.names)
-        )
-        return replace(tree, label=label)
+    structure, graph = circuit.structure, circuit.structure.graph
+    if graph.kind[root] == TREE:
+        slots = structure.slots[structure.slots_of(root)]
+        if slots[:, 1].max() >= 0:
+            return replace(_lone_tree(slots, schema, share / len(schema.names)), label=label)
     item = _Outliner(circuit, schema, root).item(root, share, label)
-    leaf = (
-        circuit.leaves[structure.graph.leaf_start[root]]
-        if structure.graph.kind[root] == LEAF
-        else None
-    )
+    leaf = circuit.leaves[graph.leaf_start[root]] if graph.kind[root] == LEAF else None
     if not isinstance(leaf, GaussianMixture) or leaf.n_parts == 1:
         return item
 
     def groups() -> list[Item]:
-        return [
-            Item(
-                "\n".join(lines),
-                0,
-                f"{_percent(weight)}\n{counted(count, 'Gaussian')}",
-                is_leaf=True,
-            )
-            for weight, count, lines in describe_groups(leaf.components)
-        ]
+        items = []
+        for weight, count, lines in describe_groups(leaf.components):
+            label = f"{_percent(weight)}\n{counted(count, 'Gaussian')}"
+            items.append(Item("\n".join(lines), 0, label, is_leaf=True))
+        return items
 
     return Item(item.folded, share, label, "+", groups)
 
@@ -200,9 +187,8 @@ class _Outliner:
 
     def likeliest_values(self, node: int, columns: list[int]) -> Iterator[str]:
         tables = self.circuit.probabilities[self.structure.parameters_of(node)]
-        for j, values in zip(
-            columns, value_ranges(self.structure.cardinalities[columns]), strict=True
-        ):
+        ranges = value_ranges(self.structure.cardinalities[columns])
+        for j, values in zip(columns, ranges, strict=True):
             table = tables[values]
             likeliest = np.arange(len(table)) == table.argmax()
             yield f"{condition(self.schema.column(j), likeliest)} ({_percent(table.max())})"
@@ -228,9 +214,8 @@ def _lone_tree(slots: np.ndarray, schema: Schema, share: float = 1.0) -> Item:
         if not below[slot]:
             return Item(name, 0, is_leaf=True)
         folded = f"{name}\nand {counted(sizes[slot] - 1, 'column')} below"
-        return Item(
-            folded, share * sizes[slot], "", name, partial(items, below[slot]), is_leaf=True
-        )
+        children = partial(items, below[slot])
+        return Item(folded, share * sizes[slot], "", name, children, is_leaf=True)
 
     if len(below[-1]) == 1:
         return item(0)

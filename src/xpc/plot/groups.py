@@ -66,11 +66,8 @@ def _fact(column: Column, group: np.ndarray, overall: np.ndarray) -> str:
     value = as_objects(fine.values_at(fine.nearest(np.array([x]))), fine.zone)[0]
     if is_atom:
         return f"{name}: {value_text(value)} ({group[3 + gains.argmax()]:.0%})"
-    value = (
-        value.date()
-        if hasattr(value, "date")
-        else float(f"{value:.4g}")
-        if isinstance(value, float)
-        else value
-    )
+    if hasattr(value, "date"):
+        value = value.date()
+    elif isinstance(value, float):
+        value = float(f"{value:.4g}")
     return f"{name}: about {value_text(value)}"

@@ -43,10 +43,8 @@ class Block(NamedTuple):
                     column = pa.nulls(len(column), kind) if is_empty else column.cast(kind, False)
                     table = table.set_column(at, table.field(at).name, column)
         file = "standard input" if self.path == "-" else self.path
-        return (
-            table.combine_chunks(),
-            lambda row: file if row is None else f"{file}: {name_row(row)}",
-        )
+        cells = table.combine_chunks()
+        return cells, lambda row: file if row is None else f"{file}: {name_row(row)}"
 
     def read(self, labels: list[Any], styles: dict[int, Style]) -> tuple[Any, pa.Table, Any]:
         """A frame of the values, and what `cells` gives."""

@@ -47,11 +47,8 @@ _AS_TEXT = "pass --categorical COLUMN (text_columns=) to keep the column as text
 
 def _filled(examples: list[Example]) -> dict[str, Example]:
     """The examples that are not missing, by their text without a unit, in the order of the rows."""
-    bare = {
-        re.sub(LOSS, r"-\1\2", e.text.strip()): e
-        for e in sorted(examples)
-        if not is_missing(e.text)
-    }
+    present = (e for e in sorted(examples) if not is_missing(e.text))
+    bare = {re.sub(LOSS, r"-\1\2", e.text.strip()): e for e in present}
     has_one_unit = len(set("".join(bare)) & set(UNITS)) == 1
     return {UNIT.sub(r"\1", text, 1): e for text, e in bare.items()} if has_one_unit else bare
 
@@ -190,11 +187,9 @@ def _readings(
             yield "may have a thousands mark; pass --decimal", None, marked + numbers[mark]
         has_missing = any(is_missing(example.text) for example in examples)
         whole = rf"[^{mark}eEiI]*" + (rf"|-?\d{{1,15}}[{mark}]0*" if has_missing else "")
-        kind = (
-            pa.int64() if all(re.fullmatch(whole, text) for text in numbers[mark]) else pa.float64()
-        )
+        are_whole = all(re.fullmatch(whole, text) for text in numbers[mark])
         name = "a number with a decimal " + ("point" if mark == "." else "comma")
-        yield name, Style(kind, examples, mark), numbers[mark]
+        yield name, Style(pa.int64() if are_whole else pa.float64(), examples, mark), numbers[mark]
     truths = [text for text in texts if text.lower() in ("true", "false") and marks is not None]
     yield "true or false", Style(pa.bool_(), examples), truths
     day_first, month_first = (_date_formats(texts, order) for order in ("%d/%m/%Y", "%m/%d/%Y"))

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -31,9 +32,7 @@ def list_files(patterns: Sequence[str]) -> dict[str, dict[str, pa.Scalar]]:
             )
         if not (paths := glob.glob(pattern, recursive=True) if is_glob else [pattern]):
             raise InputError(f"no file matches {pattern}")
-        found = [
-            file for path in paths for file in (_tables(path) if os.path.isdir(path) else [path])
-        ]
+        found = chain(*(_tables(path) if os.path.isdir(path) else [path] for path in paths))
         for file in sorted(found, key=_natural):
             folders = Path(os.path.relpath(file, named or ".")).parent.parts
             if not any(folder.startswith("_") and "=" not in folder for folder in folders):

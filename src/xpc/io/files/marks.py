@@ -10,23 +10,9 @@ import pyarrow.compute as pc
 # Matched with their case, since "Na", "Nan" and "Null" are an element and two names.
 MISSING = {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"}
 # Real labels in a text column ("None" for no garage), but missing among numbers, dates or booleans.
-_MISSING_MARKS = {
-    *map(str.lower, MISSING),
-    "none",
-    "nil",
-    "missing",
-    "n.a.",
-    "--",
-    *"-.\u2013\u2014",
-}
-_MISSING_MARKS |= {
-    "#div/0!",
-    "#value!",
-    "#ref!",
-    "#num!",
-    "#name?",
-    "#null!",
-}  # a spreadsheet's errors
+_WORDS = {"none", "nil", "missing", "n.a.", "--", *"-.\u2013\u2014"}
+_SHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+_MISSING_MARKS = {*map(str.lower, MISSING), *_WORDS, *_SHEET_ERRORS}
 UNITS = "$€£¥%"
 UNIT = re.compile(rf"^([-+\u2212]?)([{UNITS}]\s*)|(\s*[{UNITS}])$")  # sign and prefix, or suffix
 # Accounts write (12.50) or 12.50- for a loss. Without decimals, these may be notes or grades.

@@ -31,9 +31,7 @@ def open_file(path: str, keys: dict[str, Any], options: Options) -> File:
     with in_file(path):
         # A pipe can be read only once, and workers have folders of their own.
         source = os.path.abspath(path) if os.path.isfile(path) else read_unzipped(path)
-        whole = (
-            partial(bytes, source) if isinstance(source, bytes) else partial(read_unzipped, path)
-        )
+        whole = partial(bytes, source) if type(source) is bytes else partial(read_unzipped, path)
         with open_unzipped(source) as stream:
             start, suffix, valued = stream.read(8), format_suffix(path), None
         if start.startswith(b"\x93NUMPY") or suffix == ".npy":

@@ -108,9 +108,8 @@ class Files:
     def read(self, workers: Workers) -> pd.DataFrame:
         """All the rows, in memory."""
         task = partial(Block.read, labels=self.labels, styles=self.styles)
-        return pd.concat(
-            [read[0] for read in self.map(task, workers, "Reading")], ignore_index=True
-        )
+        frames = [read[0] for read in self.map(task, workers, "Reading")]
+        return pd.concat(frames, ignore_index=True)
 
     def _blocks(self, loads: bool = True) -> Iterator[Block]:
         """Without `loads`, blocks whose sizes are known come with no loader."""
@@ -134,9 +133,7 @@ def _survey(labels: list[Any], keeps: bool, block: Block) -> tuple[Block, list[S
         cells = block.cells(labels)[0]
         columns = (without_marks(c.chunk(0), block.missing) for c in cells.columns if len(cells))
         found = [survey(column.fill_null("")) for column in columns]
-        if omitted := [
-            column.is_null().to_numpy() for column in cells.columns if column.null_count
-        ]:
+        if omitted := [c.is_null().to_numpy() for c in cells.columns if c.null_count]:
             widths = len(labels) - np.sum(omitted, axis=0)
             rows = np.flatnonzero(widths < len(labels)).tolist()
             found.append({"short": Example(rows[0], str(widths[rows[0]]), len(rows))})

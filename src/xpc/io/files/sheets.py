@@ -49,9 +49,8 @@ def as_csv(rows: list[Sequence[Any]], options: Options, skipped: int = 0) -> tup
 def _typed_numbers(cells: Sequence[Any], at: int, options: Options) -> dict[str, str]:
     """Numbers that were typed as text get the decimal point of the stored ones around them."""
     filled = [cell for cell in cells if cell is not None]
-    names = list(
-        takewhile(lambda c: type(c) is str and not re.fullmatch(r"\W*\d[\d\W]*", c), filled)
-    )
+    is_figure = re.compile(r"\W*\d[\d\W]*").fullmatch
+    names = list(takewhile(lambda cell: type(cell) is str and not is_figure(cell), filled))
     if {str(at), *(name.strip().casefold() for name in names)} & {*options.text_columns}:
         return {}
     texts = dict.fromkeys(cell for cell in filled[len(names) :] if type(cell) is str)

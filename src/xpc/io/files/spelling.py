@@ -79,9 +79,8 @@ def write_frames(frames: Iterable[pd.DataFrame], path: PathLike, like: Files | N
             return str(new.name), as_cells(_arrow(new), format_suffix(path), ".", mark)
         at, is_new = positions[new.name], new.notna().to_numpy()
         if not like.styles:
-            return spelling.names[at], spelling.values(
-                pa.nulls(len(new), like.types[at]), new, is_new, mark
-            )
+            cells = pa.nulls(len(new), like.types[at])
+            return spelling.names[at], spelling.values(cells, new, is_new, mark)
         cells, mark = pa.nulls(len(new), pa.string()), like.styles[at].missing_mark() or mark
         return spelling.names[at], spelling.texts(at, cells, new, is_new, mark)
 

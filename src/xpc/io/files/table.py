@@ -1,7 +1,7 @@
 """Files as a table in chunks, for the estimators."""
 
-from collections.abc import Callable, Collection, Iterator
-from functools import partial, reduce
+from collections.abc import Collection, Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from xpc._runtime.parallel import Workers
 from xpc.io.files.blocks import Block
 from xpc.io.files.reading import MAX_READERS, Files
-from xpc.io.partitioned import Chunk, Partitioned, report, run_step
+from xpc.io.partitioned import Chunk, Partitioned, Step, report, run_step
 
 
 class FileTable(Partitioned):
@@ -29,15 +29,25 @@ class FileTable(Partitioned):
         readers = min(workers.threads, MAX_READERS, len(self.files.starts) - 1)
         return 1 if workers.cluster else workers.threads // readers
 
-    def fold(self, step: Callable[[Chunk], Any], combine: Any, workers: Workers, label: str) -> Any:
+    def fold(self, step: Step, combine: Any, workers: Workers, label: str) -> Any:
         return reduce(combine, self.map_rows(step, workers, label))
 
     def map_rows(
         self, step: Any, workers: Workers, label: str = "Working", finish: Any = None
     ) -> Iterator[Any]:
         """The results of `step`, or what `finish` makes of each, its values and its cells."""
-        read = partial(Block.read, labels=self.files.labels, styles=self.files.styles)
-        task = partial(_run, read, self.weight_column, self.left_out, step, finish)
+        # The task may be sent to a cluster, so it must not hold the files.
+        labels, styles = self.files.labels, self.files.styles
+        left_out, weight_column = self.left_out, self.weight_column
+
+        def task(block: Block) -> Any:
+            values, cells, place = block.read(labels, styles)
+            kept = values.drop(columns=left_out) if left_out else values
+            chunk = Chunk(*without_weights(kept, weight_column), block.start, place)
+            result, notes = run_step(step, chunk)
+            is_finished = finish is None or result is None
+            return result if is_finished else finish(result, values, cells, block.is_text), notes
+
         for result, notes in self.files.map(task, workers, label):
             report(notes, self._said)
             yield from () if result is None else (result,)
@@ -54,14 +64,3 @@ def without_weights(frame: pd.DataFrame, label: Any) -> tuple[pd.DataFrame, np.n
     if list(rest.columns) == list(map(str, range(rest.shape[1]))):
         rest.columns = pd.RangeIndex(rest.shape[1])
     return rest, frame[label].to_numpy()
-
-
-def _run(
-    read: Any, weight_column: Any, left_out: list, step: Any, finish: Any, block: Block
-) -> Any:
-    values, cells, place = read(block)
-    kept = values.drop(columns=left_out) if left_out else values
-    chunk = Chunk(*without_weights(kept, weight_column), block.start, place)
-    result, notes = run_step(step, chunk)
-    is_finished = finish is None or result is None
-    return result if is_finished else finish(result, values, cells, block.is_text), notes

@@ -73,9 +73,8 @@ def text_blocks(
     for run, offset, line in (runs := _whole_lines(source, encoding, layout.first_line, size)):
         while b'"' in run and (end := closed(run).end()) < len(run):
             if len(run) - end > MAX_ROW_BYTES or not (more := next(runs, None)):
-                raise InputError(
-                    f"line {line + _lines(run[:end])} has a quote that is never closed"
-                )
+                opened = line + _lines(run[:end])
+                raise InputError(f"line {opened} has a quote that is never closed")
             run += more[0]
         # A worker on another machine reads its own block, where the file allows that.
         read = partial(_read_again, source, offset, len(run)) if is_plain else partial(bytes, run)

@@ -102,20 +102,14 @@ def explained(path: PathLike) -> Iterator[None]:
 def _write_text(tables: Iterator[pa.Table], stream: Any, separator: str) -> None:
     is_guarded, special = False, rf'["\r\n\x{ord(separator):02x}]'
     for table in tables:
-        cells = pa.chunked_array(
-            chain(*(column.chunks for column in table.columns))
-        ).combine_chunks()
-        safe = guard(cells)
+        chunks = [chunk for column in table.columns for chunk in column.chunks]
+        safe = guard(cells := pa.chunked_array(chunks).combine_chunks())
         is_guarded |= not safe.equals(cells)
         if pc.any(needs := pc.match_substring_regex(safe, special)).as_py():
-            quoted = pc.binary_join_element_wise(
-                '"', pc.replace_substring(safe, '"', '""'), '"', ""
-            )
-            safe = pc.if_else(needs, quoted, safe)
-        rows = len(table)
-        _write_lines(
-            [safe.slice(at * rows, rows) for at in range(table.num_columns)], separator, stream
-        )
+            doubled = pc.replace_substring(safe, '"', '""')
+            safe = pc.if_else(needs, pc.binary_join_element_wise('"', doubled, '"', ""), safe)
+        columns = [safe.slice(at * len(table), len(table)) for at in range(table.num_columns)]
+        _write_lines(columns, separator, stream)
     if is_guarded:
         warn("text that a spreadsheet would run as a formula was written with a leading apostrophe")
 
