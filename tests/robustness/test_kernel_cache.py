@@ -1,3 +1,4 @@
+import logging
 import os
 import pkgutil
 import shutil
@@ -111,9 +112,19 @@ def test_folders_in_the_place_of_files_only_cost_the_compiling(cache):
 
 
 def test_compiling_ahead_trusts_no_mark_of_an_earlier_run(cache):
-    done_mark(cache, "agreement").touch()
+    done_mark(cache, "coresets.agreement").touch()
     compile_ahead(cache, ["coresets.agreement"], SERIAL)
     assert list(cache.glob("agreement.*.nbc"))
+
+
+def test_a_missing_common_kernel_has_the_others_compiled_ahead(monkeypatch):
+    asked, log = [], logging.getLogger("xpc")
+    monkeypatch.setattr(kernel_cache, "may_start_helpers", True)
+    monkeypatch.setattr(kernel_cache, "core_count", lambda: 2)
+    monkeypatch.setattr(kernel_cache, "compile_ahead", lambda _, names, __: asked.append(names))
+    for name in (RARE[0], COMMON[0], COMMON[1]):
+        kernel_cache._compile_common(f"xpc.kernels.{name}", log)
+        assert asked == [COMMON] * (name in COMMON)
 
 
 def test_another_python_has_a_folder_of_its_own(cache, monkeypatch):

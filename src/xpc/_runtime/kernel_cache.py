@@ -70,7 +70,7 @@ def folder() -> Path:
 def _compile_common(module: str, log: logging.Logger) -> bool:
     """One common kernel foretells the others, and several cores are quicker with them all."""
     global may_start_helpers
-    name = module.rpartition(".")[2]
+    name = module.removeprefix("xpc.kernels.")
     if not (may_start_helpers and name in COMMON and core_count() > 1):
         return False
     may_start_helpers = False
