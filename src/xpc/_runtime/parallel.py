@@ -64,11 +64,9 @@ class Workers:
         threads = min(self.threads_for(nanoseconds), len(items))
         if threads > 1 and nanoseconds < _POOLED_NANOSECONDS:
             return iter(_with_helpers(function, items, threads - 1))
-        results = (
-            on_threads(function, items, threads, max(2 * threads, ahead))
-            if threads > 1
-            else map(function, items)
-        )
+        results: Iterator[Result] = map(function, items)
+        if threads > 1:
+            results = on_threads(function, items, threads, max(2 * threads, ahead))
         return iter(self.track(results, len(items), label))
 
     def spread(

@@ -9,13 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from xpc.cli.arguments import Given, Json, ModelFile, column_option
-from xpc.cli.common import (
-    check_output,
-    member_lines,
-    model_column,
-    open_model,
-    read_model,
-)
+from xpc.cli.common import check_output, member_lines, model_column, open_model, read_model
 from xpc.errors import InputError
 
 _PROPERTIES = ("smooth", "decomposable", "deterministic", "structured")

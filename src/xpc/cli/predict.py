@@ -6,12 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from xpc.cli.arguments import DataFiles, Jobs, ModelFile, Output, column_option
-from xpc.cli.common import (
-    check_output,
-    model_column,
-    open_model,
-    with_columns,
-)
+from xpc.cli.common import check_output, model_column, open_model, with_columns
 from xpc.cli.tables import Reader
 from xpc.errors import InputError
 

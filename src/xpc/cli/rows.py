@@ -10,14 +10,7 @@ import typer
 
 import xpc
 from xpc.cli.arguments import DataFiles, Given, Jobs, Json, ModelFile, Output, Seed
-from xpc.cli.common import (
-    about,
-    check_output,
-    model_and_data,
-    note,
-    open_model,
-    run_options,
-)
+from xpc.cli.common import about, check_output, model_and_data, note, open_model, run_options
 from xpc.cli.tables import ColumnTypes, Reader
 from xpc.errors import InputError
 

@@ -56,10 +56,8 @@ class Decisions:
             rest = sorted(children, key=lambda child: scopes[child].bit_count())
             while undecided and len(rest) > 1:
                 child = next((c for c in rest if self._decides(scopes[c], undecided)), rest[0])
-                subs = (
-                    sub for terms in undecided for sub in self._cut(terms, scopes[child]).values()
-                )
-                undecided = [tuple(sub) for sub in subs if len(sub) > 1]
+                cuts = (self._cut(terms, scopes[child]) for terms in undecided)
+                undecided = [tuple(sub) for cut in cuts for sub in cut.values() if len(sub) > 1]
                 first.append(rest.pop(rest.index(child)))
             sums[scopes[rest[0]]] += undecided
             ordered.append((*first, *rest))

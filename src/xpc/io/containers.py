@@ -119,11 +119,9 @@ def pack_matrix(cells: np.ndarray, workers: Workers) -> Rows | None:
         return pack_binary(cells, workers)
     if (turned := pack_binary(cells.T, workers)) is None:
         return None
-    bits, missing = (
-        None if words is None else frozen(planes_by_column(words, len(cells)))
-        for words in (turned.bits, turned.missing)
-    )
-    assert bits is not None
+    bits, missing = frozen(planes_by_column(turned.bits, len(cells))), None
+    if turned.missing is not None:
+        missing = frozen(planes_by_column(turned.missing, len(cells)))
     return Rows(bits, missing, all_binary(cells.shape[1]))
 
 

@@ -19,10 +19,8 @@ def describe_groups(components: Components) -> list[tuple[float, int, list[str]]
         if steps:
             block = layout.block_of[at]
             gaussians, within = components.gaussians[block], layout.blocks[block].searchsorted(at)
-            means, variances = (
-                gaussians.means[:, within],
-                (gaussians.roots[:, within] ** 2).sum(axis=1),
-            )
+            means = gaussians.means[:, within]
+            variances = (gaussians.roots[:, within] ** 2).sum(axis=1)
             spread = np.sqrt(weights @ ((means - weights @ means) ** 2 + variances))
             features[-1] = np.column_stack([means / spread / 2, means, features[-1]])
     points = [

@@ -105,10 +105,8 @@ def sheet_rows(content: bytes, name: str | None) -> list[Sequence[Any]]:
 
 def _require_results(archive: zipfile.ZipFile, name: str) -> None:
     """Refuse formulas that were never calculated, which calamine cannot tell from empty cells."""
-    book, links = (
-        ElementTree.fromstring(archive.read(f"xl/{part}"))
-        for part in ("workbook.xml", "_rels/workbook.xml.rels")
-    )
+    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     sheet = {each.get("name"): each for each in book.iterfind(".//{*}sheet")}[name]
     link = {key.rpartition("}")[2]: value for key, value in sheet.items()}["id"]
     target = {each.get("Id"): each.attrib["Target"] for each in links}[link]
