@@ -88,14 +88,14 @@ def marginal_map(args):
         train, _, test = twenty(args.shared, name)
         learner, width = xpc.XPC(structured=True, **SHARED_OPTIONS), train.shape[1]
         learner.fit(train).most_likely(np.full((1, width), np.nan), columns=range(0, width, 2))
-        for evidence, count, hidden in (
+        for evidence, count, masked in (
             ("none", 1, width),
             ("a quarter", MAP_ROWS, 3 * width // 4),
         ):
             rng, seconds = np.random.default_rng(0), []
             for _ in range(MAP_DRAWS):
                 order, rows = rng.permutation(width), test[:count].astype(float)
-                rows[:, order[:hidden]] = np.nan
+                rows[:, order[:masked]] = np.nan
                 query = learner.fit(train).most_likely
                 seconds.append(timed(query, rows, columns=order[: width // 2])[1])
             print_row(name, evidence, count, f"{np.median(seconds):.3f}", f"{max(seconds):.3f}")

@@ -86,19 +86,19 @@ def multiply_and_add(repeats, factor):
 def e_step():
     """Sharing rows among Gaussians, on one core. A density counts d (d + 3) / 2 multiply-adds."""
     done, rng = multiply_and_add(10**7, 0.5)[0], np.random.default_rng(0)
-    for columns, gaps in (8, 0), (16, 0), (24, 0), (16, 0.2):
+    for columns, missing in (8, 0), (16, 0), (24, 0), (16, 0.2):
         X = np.tanh(rng.normal(size=(20_000, 3)) @ rng.normal(size=(3, columns)) / 3)
         X += 0.1 * rng.normal(size=X.shape)
         model = xpc.AutoCircuit(effort="fast", random_state=0).fit(X)
         leaf = model.circuit_.leaves[0]
-        rows = model._fitted().encode(np.where(rng.random(X.shape) < gaps, np.nan, X)).rows
+        rows = model._fitted().encode(np.where(rng.random(X.shape) < missing, np.nan, X)).rows
         blocks = [leaf.layout.points(own) for own in np.split(rows.detail.fine, 40)]
         terms = sum(len(own) * (len(own) + 3) / 2 for own in leaf.layout.blocks)
         seconds = median_seconds(share_all, leaf.components, blocks, repeats=7)
         rate = len(X) * leaf.n_parts * terms / seconds
         peak = done / median_seconds(multiply_and_add, 10**7, 0.5, repeats=7)
         print(
-            f"E-step, {leaf.n_parts} Gaussians on {columns} numbers, {gaps:.0%} gaps: "
+            f"E-step, {leaf.n_parts} Gaussians on {columns} numbers, {missing:.0%} missing: "
             f"{rate / peak:.0%} of {peak / 1e9:.1f} G multiply-adds/s."
         )
 

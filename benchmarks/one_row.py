@@ -30,8 +30,12 @@ def frame_row(table, target):
     labels = [name for name, own in table.items() if not pd.api.types.is_numeric_dtype(own)]
     features = table.drop(columns=target).astype(dict.fromkeys(labels, "category"))
     peer = HistGradientBoostingRegressor(random_state=0).fit(features, table[target])
-    gap, asked = row.assign(**{target: np.nan}), features[:1]
-    calls = lambda: model.score_samples(row), lambda: model.impute(gap), lambda: peer.predict(asked)
+    incomplete, asked = row.assign(**{target: np.nan}), features[:1]
+    calls = (
+        lambda: model.score_samples(row),
+        lambda: model.impute(incomplete),
+        lambda: peer.predict(asked),
+    )
     times = microseconds(*calls, number=10)
     with threadpool_limits(1):
         return *times, *microseconds(calls[-1], number=10)

@@ -1,4 +1,4 @@
-"""Marginal scoring, MAP and sampling beside deeprob-kit, on one circuit, half the cells hidden."""
+"""Marginal scoring, MAP and sampling beside deeprob-kit, on one circuit, half the cells missing."""
 
 import tempfile
 from pathlib import Path
@@ -56,8 +56,8 @@ def main():
             model.export(Path(folder) / "circuit.json")
             theirs = load_spn_json(str(Path(folder) / "circuit.json"))
         test = test[:MAX_ROWS]
-        hidden = np.random.default_rng(0).random(test.shape) < 0.5
-        results.append(compare(model, theirs, np.where(hidden, np.nan, test).astype(np.float32)))
+        masked = np.random.default_rng(0).random(test.shape) < 0.5
+        results.append(compare(model, theirs, np.where(masked, np.nan, test).astype(np.float32)))
         print_row(name, *(f"{ratio:.1f}" for ratio in results[-1]))
     print_row(
         "geometric mean", *(f"{geometric_mean(column):.1f}" for column in np.transpose(results))

@@ -22,7 +22,7 @@ def default(**options):
 
 
 def by_forests(train):
-    """arfpy's adversarial random forests, at their defaults. They take no gaps."""
+    """arfpy's adversarial random forests, at their defaults. They take no missing values."""
     from arfpy.arf import arf
 
     vars(np).setdefault("in1d", np.isin)  # which arfpy uses, and NumPy has removed
@@ -56,7 +56,7 @@ def synthetic(home, peer):
             forest, seconds = with_cpu(by_forests, train)
             drawn = forest.forge(half)
             for column in train.columns[~label_mask(train)]:  # on the grid, as ours are
-                places = next(
+                decimals = next(
                     (
                         p
                         for p in range(6)
@@ -64,18 +64,20 @@ def synthetic(home, peer):
                     ),
                     6,
                 )
-                drawn[column] = drawn[column].astype(float).round(places)
+                drawn[column] = drawn[column].astype(float).round(decimals)
             cells += [f"{realism(unseen.dropna(), drawn):.2f}", f"{seconds:.0f}"]
         print_row(name, *cells)
 
 
 def one_model_a_column(cells, is_label):
     filled = cells.copy()
-    for j, gaps in enumerate(np.isnan(cells).T):
+    for j, is_missing in enumerate(np.isnan(cells).T):
         kind = HistGradientBoostingClassifier if is_label[j] else HistGradientBoostingRegressor
         others, labels = np.delete(cells, j, 1), np.delete(is_label, j)
         model = kind(categorical_features=labels, early_stopping=False, random_state=0)
-        filled[gaps, j] = model.fit(others[~gaps], cells[~gaps, j]).predict(others[gaps])
+        filled[is_missing, j] = model.fit(others[~is_missing], cells[~is_missing, j]).predict(
+            others[is_missing]
+        )
     return filled
 
 
@@ -83,21 +85,23 @@ def fills(home, _):
     print_header("error / accuracy / CPU s", "default", "fast", "boosting")
     for name in ("adult", "abalone", "magic", "wine", "diamonds", "bike"):
         truth = shuffled(home, name)[:10_000]
-        hidden = truth.notna().to_numpy() & (np.random.default_rng(1).random(truth.shape) < 0.2)
-        gaps, is_label, cells = truth.mask(hidden), label_mask(truth), []
+        masked = truth.notna().to_numpy() & (np.random.default_rng(1).random(truth.shape) < 0.2)
+        incomplete, is_label, cells = truth.mask(masked), label_mask(truth), []
         for effort in ("default", "fast", None):
             if effort:
                 filled, seconds = with_cpu(
-                    lambda e, g: default(effort=e).fit(g).impute(g), effort, gaps
+                    lambda e, g: default(effort=e).fit(g).impute(g, everywhere=True),
+                    effort,
+                    incomplete,
                 )
                 actual, filled = matrices(truth, filled)
             else:
                 with threadpool_limits(1):  # idle threads would spin
                     filled, seconds = with_cpu(
-                        one_model_a_column, np.where(hidden, np.nan, actual), is_label
+                        one_model_a_column, np.where(masked, np.nan, actual), is_label
                     )
-            errors = ((filled - actual) / np.nanstd(actual, axis=0))[hidden & ~is_label]
-            right = (filled == actual)[hidden & is_label]
+            errors = ((filled - actual) / np.nanstd(actual, axis=0))[masked & ~is_label]
+            right = (filled == actual)[masked & is_label]
             accuracy = f"{right.mean():.3f}" if len(right) else "-"
             cells.append(f"{np.sqrt(np.mean(errors**2)):.3f} / {accuracy} / {seconds:.1f}")
         print_row(name, *cells)
@@ -155,7 +159,7 @@ def agreement(home, _):
 
 
 def intervals(_, __, repeats=100, rows=400, copies=5):
-    """Rubin's 95% intervals for a mean and a slope, with gaps that depend on another column."""
+    """Rubin's 95% intervals for a mean and a slope, with values missing by another column."""
     from scipy.stats import t
 
     covered = []
