@@ -22,6 +22,7 @@ COMMON = (
     "gaussian.inheritance",
     "rows.packing",
     "gaussian.components",
+    "gaussian.conjunctions",
     "gaussian.steps",
     "trees.orderings",
     "rows.planes",

@@ -65,6 +65,9 @@ def fit(
         str | None, _learner_option("What a weight is: auto, counts or importance.")
     ] = None,
     effort: Annotated[str | None, _learner_option("Of auto: fast, default or best.")] = None,
+    target: Annotated[
+        list[str] | None, _learner_option("Of auto: a column to predict well; repeatable.")
+    ] = None,
     max_bins: Annotated[int | None, _learner_option("The most bins of a numeric column.")] = None,
     handle_unknown: Annotated[str | None, _learner_option("rare, missing or error.")] = None,
     alpha: Annotated[float | None, _learner_option("The pseudo-count of each cell.")] = None,
@@ -109,6 +112,8 @@ def fit(
     started = working_clock()
     with about(*data):
         if refit is None:
+            if target:
+                estimator.set_params(targets=[find_column(table.files, name) for name in target])
             if ordering not in (None, "auto", "greedy", "random"):
                 names = str(ordering).split(",")
                 estimator.set_params(ordering=[find_column(table.files, name) for name in names])
@@ -133,6 +138,8 @@ def _estimator(model: Learner, given: dict[str, Any]) -> Any:
     accepted = estimator.get_params()
     known = {name for other in _CLASSES.values() for name in getattr(xpc, other)().get_params()}
     chosen = {name: value for name, value in given.items() if name in known}
+    if "target" in given and "targets" not in accepted:
+        raise InputError(f"--target is not an option of --model {model}")
     if foreign := chosen.keys() - accepted.keys():
         raise InputError(f"{_flag(min(foreign))} is not an option of --model {model}")
     if "random_state" in accepted:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from xpc.cli.arguments import Given, Json, ModelFile, column_option
-from xpc.cli.common import check_output, member_lines, model_column, open_model, read_model
+from xpc.cli.common import check_output, member_lines, model_column, note, open_model, read_model
 from xpc.errors import InputError
 
 _PROPERTIES = ("smooth", "decomposable", "deterministic", "structured")
@@ -102,6 +102,11 @@ def query(
     from xpc.model import events
 
     fitted = open_model(model)
+    if given is not None and fitted.rows:
+        rows = events.support(fitted, given)
+        note(
+            f"About {float(f'{rows:.2g}'):,g} of {fitted.rows:,} training rows meet the condition."
+        )
     if event is not None:
         probability = math.exp(events.log_probability(fitted, event, given))
         print(json.dumps({"probability": probability}) if as_json else f"{probability:.10g}")

@@ -5,9 +5,9 @@ from typing import Any, Self
 from xpc._runtime import checks
 from xpc.circuit.circuit import Circuit
 from xpc.estimators.base import DEFAULT_BINS, CircuitModel
-from xpc.learn.auto import EFFORTS, learn_auto
+from xpc.learn.auto import EFFORTS, Effort, learn_auto
 from xpc.learn.training import Training
-from xpc.model.learning import validation_rows
+from xpc.model.learning import target_columns, validation_rows
 from xpc.rules.rule_set import RuleSet
 from xpc.schema import stored
 
@@ -19,6 +19,9 @@ class AutoCircuit(CircuitModel):
     ----------
     effort : "fast", "default" or "best"
         How much work to spend. It is counted, not timed, so a seed fixes the result.
+    targets : list of columns, optional
+        Spend the work on predicting each of these from the other columns. The model still
+        answers every question, but others less well.
     column_types, max_bins, handle_unknown, weight_type, random_state, n_jobs, verbose
         As for `XPC`.
 
@@ -34,6 +37,7 @@ class AutoCircuit(CircuitModel):
         self,
         *,
         effort: str = "default",
+        targets: Any = None,
         column_types: dict[Any, str] | None = None,
         max_bins: int = DEFAULT_BINS,
         handle_unknown: str = "rare",
@@ -46,8 +50,7 @@ class AutoCircuit(CircuitModel):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None) -> Self:
         """Learn from `X`. Members are chosen on `X_val`, or else on a share of `X` held out."""
-        effort = EFFORTS[checks.choice("effort", self.effort, EFFORTS)]
-        rng, workers = checks.generator(self.random_state), self._workers()
+        effort, rng, workers = self._effort(), checks.generator(self.random_state), self._workers()
 
         def learn(rules: RuleSet, training: Training) -> Circuit:
             valid = (
@@ -55,10 +58,14 @@ class AutoCircuit(CircuitModel):
                 if X_val is None
                 else validation_rows(rules, X_val, self.handle_unknown, workers)
             )
-            circuit, self.members_ = learn_auto(training, valid, effort, rng, workers)
+            targets = target_columns(rules, self.targets)
+            circuit, self.members_ = learn_auto(training, valid, effort, rng, workers, targets)
             return circuit
 
         return self._fit(X, y, sample_weight, learn)
+
+    def _effort(self) -> Effort:
+        return EFFORTS[checks.choice("effort", self.effort, EFFORTS)]
 
     def _wants_leaves(self) -> bool:
         return True

@@ -9,8 +9,16 @@ from xpc.errors import InputError
 from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel
 from xpc.io.frames import as_table
+from xpc.learn.auto import FOR_IMPUTATIONS, Effort
+from xpc.model.calibration import calibrated_fills
 
 MAX_IMPUTATIONS = 1000
+_BINS = 16  # so that whole numbers with more values join the Gaussians, and follow them linearly
+
+
+class _ForImputations(AutoCircuit):
+    def _effort(self) -> Effort:
+        return FOR_IMPUTATIONS
 
 
 def multiple_imputation(
@@ -23,17 +31,18 @@ def multiple_imputation(
     """Filled copies of `X` that differ as much as the missing cells are uncertain.
 
     Each is drawn from a model of its own, fitted with random weights on the rows (the Bayesian
-    bootstrap), so Rubin's rules cover the uncertainty of the parameters too. `estimator` is
-    `AutoCircuit(effort="fast")` by default.
+    bootstrap), so Rubin's rules cover the uncertainty of the parameters too. The draws are
+    calibrated to keep the linear relations of the columns. The default
+    `estimator` is a quick `AutoCircuit` with large components.
     """
     count = checks.whole_number("n_imputations", n_imputations, 1, MAX_IMPUTATIONS)
     if not isinstance(estimator, CircuitModel | None):
         raise InputError(f"estimator must be an xpc learner or None; got {estimator!r}")
     rng, rows, tables = checks.generator(random_state), as_table(X).shape[0], []
     for _ in range(count):
-        model = AutoCircuit(effort="fast") if estimator is None else clone(estimator)
+        model = _ForImputations(max_bins=_BINS) if estimator is None else clone(estimator)
         options = {"weight_type": "importance", "random_state": int(rng.integers(2**31))}
         model.set_params(**{name: options[name] for name in options.keys() & model.get_params()})
-        model.fit(X, sample_weight=rng.exponential(size=rows))
-        tables.append(model.impute(X, "sample", rng))
+        model.fit(X, sample_weight=(weights := rng.exponential(size=rows)))
+        tables.append(calibrated_fills(model._fitted(), X, weights, rng))
     return tables

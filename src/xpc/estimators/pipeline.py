@@ -134,6 +134,8 @@ class _Predictor(Wrapper):
             estimator.set_params(
                 column_types={**(estimator.column_types or {}), self._target: kind}
             )
+            if isinstance(estimator, AutoCircuit) and estimator.targets is None:
+                estimator.set_params(targets=[self._target])
         joined = with_column(X, str(self._target), target)
         self.estimator_ = estimator.fit(joined, sample_weight=sample_weight)
         record_columns(self, table.labels)

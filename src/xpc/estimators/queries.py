@@ -163,6 +163,13 @@ class Queries:
         """The probability of an event, given another."""
         return math.exp(self.log_probability(event, given))
 
+    def support(self, given: Any) -> float:
+        """About how many training rows meet a condition. A single number stands for its bin.
+
+        An answer with under one row behind it is a guess, and comes with a warning.
+        """
+        return events.support(self._fitted(), given)
+
     def expectation(self, column: Any, given: Any = None, *, by: Any = None) -> Any:
         """The mean of a column of numbers or dates, given an event.
 

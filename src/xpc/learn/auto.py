@@ -1,21 +1,23 @@
 """Trying kinds of member, spending a budget of work on those that pay, and mixing them."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
 from scipy.special import logsumexp
 
-from xpc._runtime.parallel import Workers, one_blas_thread
+from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, log_likelihoods
 from xpc.circuit.fragments import Fragment, mix
 from xpc.circuit.leaves.mixture import GaussianMixture
+from xpc.kernels.rows.packing import MISSING, Detail, Rows, frozen, pack_codes
 from xpc.learn.base_tree import learn_independent
 from xpc.learn.em import CONVERGING_WORK
 from xpc.learn.full_table import fills_its_table, learn_full_table
-from xpc.learn.pair_counts import match_pairs
+from xpc.learn.matching import match_rows
+from xpc.learn.mixing import Weight, weigh
 from xpc.learn.recipes import (
     BASE_TREE,
     GaussianLeaves,
@@ -36,19 +38,23 @@ class Effort(NamedTuple):
     parameters: float
     rounds: int
     members: int  # of one kind
+    matching_rounds: int
     rows: int  # distinct rows; a larger table is sampled
     # A longer table that is mostly numbers gets one mixture of Gaussians, and no search.
     searched_rows: float = np.inf
+    lone_rows: float = 70  # in each of its components
 
 
 EFFORTS = {
-    "fast": Effort(1.0e9, 1e4, 2e8, 2e6, 1, 8, 50_000, searched_rows=2000),
-    "default": Effort(1.0e10, 5e4, 4e8, 8e6, 3, 32, 200_000),
-    "best": Effort(1.8e10, 1e5, 8e8, 1.6e7, 4, 48, 500_000),
+    "fast": Effort(1.0e9, 1e4, 2e8, 2e6, 1, 8, 2, 50_000, searched_rows=2000),
+    "default": Effort(1.0e10, 5e4, 4e8, 8e6, 3, 32, 6, 200_000),
+    "best": Effort(1.8e10, 1e5, 8e8, 1.6e7, 4, 48, 8, 500_000),
 }
+# Small components learn their own fills by heart, and then weaken the slopes of a regression.
+FOR_IMPUTATIONS = EFFORTS["fast"]._replace(matching_rounds=0, searched_rows=0, lone_rows=150)
 _MAX_CELLS = 1e8
 # Gaussians need only these shares of an effort's work and parameters, on a table of usual width.
-_WORK_WITH_LEAVES, _SIZE_WITH_LEAVES, _USUAL_COLUMNS = 0.7, 0.1, 24
+_WORK_WITH_LEAVES, _SIZE_WITH_LEAVES, _USUAL_COLUMNS = 0.7, 0.2, 24
 _HELD_OUT_SHARE, _HELD_OUT_ROWS = 0.15, 5000
 # A kind with this much weight earns a trial of the next size; below the other it is dropped.
 _PROMISING, _NEGLIGIBLE = 0.2, 0.02
@@ -60,7 +66,7 @@ _LAST_RESORT = 1e-7
 
 
 class Member(NamedTuple):
-    """A learned member, and its scores of the validation rows."""
+    """A learned member, and its scores of the validation rows: whole, then without each target."""
 
     fragment: Fragment
     scores: np.ndarray
@@ -72,6 +78,7 @@ def learn_auto(
     effort: Effort,
     rng: np.random.Generator,
     workers: Workers,
+    targets: Sequence[int] = (),
 ) -> tuple[Circuit, list[dict[str, Any]]]:
     """The mixture, and a line on each kind of member in it."""
     training = training.merged()
@@ -89,15 +96,15 @@ def learn_auto(
     valid, _ = valid.split(_HELD_OUT_ROWS / len(valid.rows), rng)
     # Beside Gaussians the base tree seldom counts, so it gets less of the work.
     tree_work = effort.work / 100 if training.columns else CONVERGING_WORK
-    rows = SearchRows(training, valid, tree_work, workers.quiet())
+    rows = SearchRows(training, valid, targets, tree_work, workers.quiet())
     search = _ModelSearch(rows, effort, rng, workers)
     weights = search.run()
 
-    kinds = sorted(weights, key=lambda kind: -weights[kind])
+    kinds = sorted(weights, key=lambda kind: -weights[kind].share)
     fragments = [member.fragment for kind in kinds for member in search.members[kind]]
     sizes = [len(search.members[kind]) for kind in kinds]
     shares = np.repeat(
-        [weights[kind] / size for kind, size in zip(kinds, sizes, strict=True)], sizes
+        [weights[kind].prior / size for kind, size in zip(kinds, sizes, strict=True)], sizes
     )
     if any(fragment.leaves for fragment in fragments):
         fragments, shares = (
@@ -110,15 +117,32 @@ def learn_auto(
     if held_out is not None:
         more = count_rows(circuit, held_out.rows, held_out.weights, workers)
         circuit = circuit.with_counts(circuit.statistics + more)
-    if mixtures := [
-        leaf.components for leaf in circuit.leaves if isinstance(leaf, GaussianMixture)
-    ]:
-        matched = match_pairs(
-            mixtures, shares[[bool(part.leaves) for part in fragments]], every, circuit
-        )
-        circuit = circuit.with_leaves([GaussianMixture(mixture).shortened() for mixture in matched])
+    if circuit.leaves:
+        # Agreement on a few columns at a time would cost accuracy given all of them.
+        rounds = 0 if targets else effort.matching_rounds
+        circuit = _matched(circuit, fragments, shares, every, rounds, workers.quiet())
     kept = zip(kinds, sizes, strict=True)
-    return circuit, [{"kind": str(k), "members": n, "weight": weights[k]} for k, n in kept]
+    return circuit, [{"kind": str(k), "members": n, "weight": weights[k].share} for k, n in kept]
+
+
+def _matched(
+    circuit: Circuit,
+    fragments: list[Fragment],
+    shares: np.ndarray,
+    training: Training,
+    rounds: int,
+    workers: Workers,
+) -> Circuit:
+    """The circuit with Gaussians that make up for what all its members miss."""
+    mixtures = [leaf.components for leaf in circuit.leaves if isinstance(leaf, GaussianMixture)]
+    has_leaves = np.array([bool(fragment.leaves) for fragment in fragments])
+    if rounds:
+        # The weightless leaves make the trees draw fine codes.
+        others = mix(fragments, shares * ~has_leaves).circuit(circuit.structure.cardinalities, True)
+        mixtures = match_rows(
+            circuit, mixtures, shares[has_leaves], others, training, rounds, workers
+        )
+    return circuit.with_leaves([GaussianMixture(mixture).shortened() for mixture in mixtures])
 
 
 class _ModelSearch:
@@ -133,17 +157,22 @@ class _ModelSearch:
             self.budget = max(effort.least_work, self.budget * _WORK_WITH_LEAVES)
             self.most_parameters *= _SIZE_WITH_LEAVES * max(1, rows.columns / _USUAL_COLUMNS)
         self.left = self.budget
+        self.valid = [rows.valid.rows, *(_without(rows.valid.rows, at) for at in rows.targets)]
         self.members: dict[Recipe, list[Member]] = defaultdict(list)
 
-    def run(self) -> dict[Recipe, float]:
+    def run(self) -> dict[Recipe, Weight]:
         """The weight of each kind that is kept."""
         rounds, first = self.effort.rounds, first_recipes(self.rows, self._is_affordable)
-        if self.rows.distinct > self.effort.searched_rows and self.rows.is_mostly_numbers:
-            rounds, first = 0, [BASE_TREE, lone_gaussians(self.rows, self.budget)]
+        is_long = self.rows.distinct > self.effort.searched_rows
+        if is_long and self.rows.is_mostly_numbers and not self.rows.targets:
+            rounds, first = (
+                0,
+                [BASE_TREE, lone_gaussians(self.rows, self.effort.lone_rows, self.budget)],
+            )
         self._learn([kind for kind in first for _ in range(kind.first_members)])
         for rounds_left in range(rounds, 0, -1):
-            self._learn(self._plan(self._weigh(list(self.members)), self.left / rounds_left))
-        return self._weigh(_worth_keeping(self._weigh(list(self.members))))
+            self._learn(self._plan(self._shares(), self.left / rounds_left))
+        return self._weigh(_worth_keeping(self._shares()))
 
     def _is_affordable(self, kind: Recipe, members: int) -> bool:
         price = self._price(kind) if self.rows.has_detail else kind.work(self.rows)
@@ -181,11 +210,12 @@ class _ModelSearch:
         return plan
 
     def _learn(self, plan: list[Recipe]) -> None:
-        rows = self.rows
+        rows, valid = self.rows, self.valid
 
         def learn(task: tuple[Recipe, np.random.Generator]) -> Member:
             fragment = task[0].learn(rows, task[1])
-            return Member(fragment, log_likelihoods(fragment.circuit(rows.sizes), rows.valid.rows))
+            circuit = fragment.circuit(rows.sizes)
+            return Member(fragment, np.array([log_likelihoods(circuit, some) for some in valid]))
 
         plan.sort(key=lambda kind: -kind.work(rows))
         seeds = self.rng.integers(2**63, size=len(plan))
@@ -196,7 +226,10 @@ class _ModelSearch:
             self.members[kind].append(member)
             self.left -= self._price(kind)
 
-    def _weigh(self, kinds: list[Recipe]) -> dict[Recipe, float]:
+    def _shares(self) -> dict[Recipe, float]:
+        return {kind: weight.share for kind, weight in self._weigh(list(self.members)).items()}
+
+    def _weigh(self, kinds: list[Recipe]) -> dict[Recipe, Weight]:
         """The likeliest weights on the validation rows. A kind has one, to limit overfitting."""
         logs = np.array(
             [
@@ -205,15 +238,20 @@ class _ModelSearch:
                 for kind in kinds
             ]
         )
-        valid, trust = (
-            self.rows.valid,
-            _BASE_TREE_ROWS * np.array([kind == BASE_TREE for kind in kinds]),
-        )
-        row_counts = valid.row_weights / valid.total_weight * valid.observations
-        # The base tree's head start is a row that it alone explains.
-        likelihoods = np.column_stack([np.exp(logs - logs.max(axis=0)), np.eye(len(kinds))])
-        weights = _mixing_weights(likelihoods, np.append(row_counts, trust))
-        return dict(zip(kinds, weights.tolist(), strict=True))
+        valid = self.rows.valid
+        trust = _BASE_TREE_ROWS * np.array([kind == BASE_TREE for kind in kinds])
+        rows = valid.row_weights / valid.total_weight * valid.observations
+        return dict(zip(kinds, weigh(logs, rows, trust), strict=True))
+
+
+def _without(rows: Rows, at: int) -> Rows:
+    """The rows with one column unobserved."""
+    is_masked = np.arange(len(rows.cardinalities)) == at
+    detail = rows.detail and Detail(
+        frozen(np.where(is_masked, MISSING, rows.detail.fine), np.int16),
+        np.where(is_masked, np.nan, rows.detail.positions),
+    )
+    return pack_codes(np.where(is_masked, MISSING, rows.codes()), rows.cardinalities, detail)
 
 
 def _worth_keeping(weights: dict[Recipe, float]) -> list[Recipe]:
@@ -221,17 +259,3 @@ def _worth_keeping(weights: dict[Recipe, float]) -> list[Recipe]:
     binned = [kind for kind in weights if not isinstance(kind, GaussianLeaves)]
     dropped = binned if sum(map(weights.__getitem__, binned)) < _HEDGE else []
     return [kind for kind in weights if weights[kind] >= _NEGLIGIBLE and kind not in dropped]
-
-
-def _mixing_weights(likelihoods: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """EM would stall where most rows say little, as with many missing cells: use quasi-Newton."""
-    shares, start = rows / rows.sum(), np.full(len(likelihoods), 1 / len(likelihoods))
-
-    # At its least, the weights sum to 1 without a constraint.
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        mixed = weights @ likelihoods
-        return weights.sum() - shares @ np.log(mixed), 1 - likelihoods @ (shares / mixed)
-
-    with one_blas_thread():
-        weights = minimize(loss, start, jac=True, bounds=Bounds(1e-6), tol=1e-12).x
-    return weights / weights.sum()

@@ -4,6 +4,7 @@ Components are small, so each shrinks toward the nodes above it in the tree of s
 """
 
 import copy
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from xpc.circuit.leaves.layout import Layout, Points
 from xpc.circuit.leaves.mixture import GaussianMixture
 from xpc.kernels.gaussian.components import count_entries
 from xpc.kernels.gaussian.inheritance import inherit_tables
-from xpc.kernels.gaussian.splits import SplitRows, grow_splits
+from xpc.kernels.gaussian.splits import NO_TARGET, SplitRows, Target, grow_splits
 from xpc.kernels.rows.packing import frozen
 from xpc.learn.base_tree import observed_dependence
+from xpc.learn.label_order import rank_entries
 from xpc.learn.relations import fixed_columns, group_numbers
 from xpc.learn.training import Training
 
@@ -31,6 +33,16 @@ _PILOT_COMPONENTS, _PILOT_STEPS, _PILOT_ROWS = 16, 4, 2500
 _BLOCK_FLOATS = 1 << 16
 _RELATED_ROWS, _GUIDES = 10_000, 32
 _NO_SPLITS = np.zeros(1, np.int64)
+
+
+class Focus(NamedTuple):
+    """The column that a mixture is to predict from the others."""
+
+    column: int
+    is_pure: bool  # each class gets components of its own, which makes the numbers tell linearly
+    shrinkage: (
+        float  # times the usual: noise in a covariance would drown what it says of the column
+    )
 
 
 class MixtureRows:
@@ -48,7 +60,11 @@ class MixtureRows:
         block_of = group_numbers(fine, steps, self.weights, MAX_BLOCK)
         self.layout = Layout(columns, np.arange(len(columns)), block_of)
         self.points = self.layout.points(fine)
-        self.is_ordered = frozen(training.is_ordered & (steps == 0) & (self.layout.sizes > 3))
+        is_unordered = ~training.is_ordered & (steps == 0)
+        self._ranks, is_sorted = rank_entries(self.layout, self.points, self.weights, is_unordered)
+        self.is_ordered = frozen(
+            is_sorted | training.is_ordered & (steps == 0) & (self.layout.sizes > 3)
+        )
         self._shrinkage = min(1 + _SHRINKAGE_PER_MISSING * np.mean(fine < 0), _MOST_SHRINKAGE)
         self._labels = self._describe_labels(training)
         self._pilot: Components | None = None
@@ -102,7 +118,7 @@ class MixtureRows:
         """For `SplitRows`: the entries of the columns that vary, and what is known of each."""
         entries, layout = self.points.entries, self.layout
         least = np.where(entries < 0, entries.max(), entries).min(axis=0)
-        varied = np.flatnonzero(entries.max(axis=0) > least)
+        self._varied = varied = np.flatnonzero(entries.max(axis=0) > least)
         is_fixed = fixed_columns(entries[:, varied] - layout.starts[varied], self.weights)
         # Labels are sorted by a column that they tell much about.
         some = training.take(self.order[:_RELATED_ROWS], self.weights[:_RELATED_ROWS])
@@ -112,14 +128,19 @@ class MixtureRows:
         marks = (np.arange(_GUIDES) + 0.5) / _GUIDES
         guides = np.reshape([np.searchsorted(bounds, marks) for bounds in ends], (-1, _GUIDES))
         return (
-            frozen(entries[:, varied]),
+            frozen(np.append(self._ranks, -1)[entries[:, varied]], np.int32),
             frozen(self.is_ordered[varied]),
             frozen(is_fixed),
             frozen(guides, np.int64),
         )
 
     def learn(
-        self, leaf_rows: float, most: int, steps: int, rng: np.random.Generator
+        self,
+        leaf_rows: float,
+        most: int,
+        steps: int,
+        rng: np.random.Generator,
+        focus: Focus | None = None,
     ) -> GaussianMixture:
         """A mixture of at most `most` components, of about `leaf_rows` each."""
         filled, sizes = self.filled(rng, _DRAWS), [len(b) for b in self.layout.blocks] or [0]
@@ -127,15 +148,50 @@ class MixtureRows:
         numbers = frozen(sum(np.hstack([none, *copy.steps]) for copy in filled) / len(filled))
         entries = int(self.layout.starts[-1])
         cells = SplitRows._make(
-            [numbers, np.cumsum([0, *sizes]), *self._labels, entries, self.weights]
+            [numbers, np.cumsum([0, *sizes]), *self._labels, entries, self.weights, NO_TARGET]
         )
+        cells = cells if focus is None else self._focused(cells, focus)
         children, owners = grow_splits(cells, float(leaf_rows), most, int(rng.integers(2**62)))
-        return GaussianMixture(self.fit(children, owners, filled[0], steps))
+        factor = focus.shrinkage if focus else 1
+        return GaussianMixture(self.fit(children, owners, filled[0], steps, factor))
+
+    def _focused(self, cells: SplitRows, focus: Focus) -> SplitRows:
+        """The rows for splits that are judged by the target."""
+        layout, at, label = self.layout, focus.column, -1
+        if layout.steps[at]:
+            count, number = cells.numbers.shape[1], np.concatenate(layout.blocks).tolist().index(at)
+            blocks = np.split(np.arange(count), cells.block_start[1:-1])
+            blocks = [np.append(block[block != number], number) for block in blocks]
+            order = np.concatenate(blocks)
+            guides = (
+                np.unique(order, return_index=True)[1],
+                len(order) + np.arange(len(self._varied)),
+            )
+            cells = cells._replace(
+                numbers=frozen(cells.numbers[:, order]),
+                block_start=np.cumsum([0, *map(len, blocks)]),
+                guides=frozen(np.concatenate(guides)[cells.guides], np.int64),
+            )
+        elif at in self._varied:
+            label = int(self._varied.searchsorted(at))
+        else:
+            return cells
+        entries = int(layout.starts[at]), int(layout.starts[at + 1] - 1)
+        target = Target(label < 0, label, *entries, focus.is_pure)
+        return cells._replace(is_fixed=frozen(np.zeros_like(cells.is_fixed)), target=target)
 
     def fit(
-        self, children: np.ndarray, owners: np.ndarray, filled: Points, steps: int
+        self,
+        children: np.ndarray,
+        owners: np.ndarray,
+        filled: Points,
+        steps: int,
+        factor: float = 1,
     ) -> Components:
-        """Components for the childless nodes, from each row's node and then by steps of EM."""
+        """Components for the childless nodes, from each row's node and then by steps of EM.
+
+        Covariances shrink by `factor` times the usual.
+        """
         layout, leaf_of = self.layout, np.cumsum(children == 0) - 1
         count = leaf_of[-1] + 1
         statistics = np.zeros(count * layout.statistics_of_one)
@@ -147,17 +203,17 @@ class MixtureRows:
             unit = np.tile(np.eye(x.shape[1]), (count, 1, 1))
             Gaussians(unit[:, 0], unit).add_moments(x, pairs, sums)
         for _ in range(steps):
-            components = self._maximise(children, statistics)
+            components = self._maximise(children, statistics, factor)
             statistics = np.zeros(len(statistics))
             for block in blocks(len(owners), max(128, _BLOCK_FLOATS // max(count, 32))):
                 posterior = RowPosterior(components, self.points.take(block))
                 posterior.count(self.weights[block], statistics, _LEAST_SHARE)
-        return self._maximise(children, statistics)
+        return self._maximise(children, statistics, factor)
 
-    def _maximise(self, children: np.ndarray, statistics: np.ndarray) -> Components:
+    def _maximise(self, children: np.ndarray, statistics: np.ndarray, factor: float) -> Components:
         layout, lineage, gaussians = self.layout, _Lineage(children), []
         masses, counts, moments = layout.split(statistics)
-        counts = lineage.totals(counts)
+        counts = lineage.totals(counts.take(np.argsort(self._ranks), axis=1))
         tables = np.empty(counts.shape)
         tables[0] = layout.normalised(counts[:1] + _ROOT_PRIOR)
         inherit_tables(children, layout.starts, self.is_ordered, counts, tables)
@@ -167,7 +223,7 @@ class MixtureRows:
             means[rows < 1e-6] = whole[1]
             free = lineage.totals(rows - np.minimum(rows, 1))[:, None, None]
             shrinkage, covariances = (
-                self._shrinkage * (_SHRINKAGE + _SHRINKAGE_PER_COLUMN * len(columns)),
+                factor * self._shrinkage * (_SHRINKAGE + _SHRINKAGE_PER_COLUMN * len(columns)),
                 lineage.totals(scatter),
             )
             # With nothing above it, the root shrinks toward independence.
@@ -181,7 +237,7 @@ class MixtureRows:
                 )
             covariances = covariances[children == 0]
             gaussians.append(Gaussians.within(layout.steps[columns], means, covariances))
-        return Components(layout, masses.copy(), tables[children == 0], gaussians)
+        return Components(layout, masses.copy(), tables[children == 0][:, self._ranks], gaussians)
 
 
 class _Lineage:

@@ -5,7 +5,7 @@ so a seed fixes the result on any machine. The factors of each formula were fitt
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
@@ -17,10 +17,9 @@ from xpc.circuit.fragments import Fragment
 from xpc.kernels.trees.regions import Growth
 from xpc.learn.base_tree import learn_base_tree
 from xpc.learn.em import converge
-from xpc.learn.gaussian_mixtures import MixtureRows
+from xpc.learn.gaussian_mixtures import Focus, MixtureRows
 from xpc.learn.hidden_trees import BATCH_ROWS, learn_hidden_tree
 from xpc.learn.missing_values import fill_missing
-from xpc.learn.pair_counts import matching_work
 from xpc.learn.training import Training
 from xpc.learn.tree_mixtures import HARD_STEPS, TreeComponents, learn_mixture
 from xpc.learn.xpcs import MAX_REGIONS, XPCOptions, learn_xpcs
@@ -35,9 +34,14 @@ _COMPONENT_ROWS, _STATE_ROWS = 8, 16
 # A table of fewer columns is narrow.
 _NARROW = 16
 # A Gaussian with fewer rows would all but copy them. It is first tried with each of the others.
-_GAUSSIAN_ROWS, _FIRST_GAUSSIAN_ROWS = 16, (90, 25)
+_GAUSSIAN_ROWS, _FIRST_GAUSSIAN_ROWS = 16, (90, 20)
 _GAUSSIAN_STEPS, _FEW_GAUSSIANS = 3, 16
-_LONE_ROWS, _LONE_STEPS = 70, 1.2
+_LONE_STEPS = 1.2
+_TRIAL_MEMBERS = 4
+_MATCHING_WORK = 3e5  # for each component
+# For a target: the rows of a component, whether it is split by class, and its shrinkage.
+_FOR_A_LABEL = (70, True, 15), (200, True, 15), (40, False, 5)
+_FOR_A_NUMBER = (20, False, 2), (60, False, 2), (200, False, 1)
 # Components for splits on columns that others fix, and the floats that learning a mixture holds.
 _FIXED_COMPONENTS, _MOST_STATISTICS = 256, 4e6
 
@@ -46,9 +50,14 @@ class SearchRows:
     """The rows that members learn from and are judged on, in the forms that they share."""
 
     def __init__(
-        self, training: Training, valid: Training, tree_work: float, workers: Workers
+        self,
+        training: Training,
+        valid: Training,
+        targets: Sequence[int],
+        tree_work: float,
+        workers: Workers,
     ) -> None:
-        self.detailed, self.valid = training, valid
+        self.detailed, self.valid, self.targets = training, valid, targets
         self.has_detail = bool(training.columns)
         if self.has_detail:
             self.mixture_rows = MixtureRows(training)
@@ -282,16 +291,34 @@ class GaussianLeaves(Recipe):
 
     components: int
     steps: float = _GAUSSIAN_STEPS
-    first_members, most_members = 1, 12
+    focus: Focus | None = None
+    most_members = 20
+
+    @property
+    def first_members(self) -> int:  # type: ignore[override]
+        """One member for a target is too noisy to judge its kind by."""
+        return 1 if self.focus is None else _TRIAL_MEMBERS
 
     def __str__(self) -> str:
-        return f"mixture of about {self.components} Gaussians"
+        name = f"mixture of about {self.components} Gaussians"
+        if self.focus is None:
+            return name
+        return f"{name} for a target{', split by class' * self.focus.is_pure}"
 
     def learn(self, rows: SearchRows, rng: np.random.Generator) -> Fragment:
         sample = rows.mixture_rows.some(self._rows(rows), rng)
         leaf_rows = 1.5 * sample.weights.sum() / self.components
-        most = int(min(2 * self.components + _FIXED_COMPONENTS, self._most(rows)))
-        return Fragment.of_leaf(sample.learn(leaf_rows, most, self._steps(rows), rng))
+        most = int(
+            min(2 * self.components * self._classes(rows) + _FIXED_COMPONENTS, self._most(rows))
+        )
+        return Fragment.of_leaf(sample.learn(leaf_rows, most, self._steps(rows), rng, self.focus))
+
+    def _classes(self, rows: SearchRows) -> float:
+        """About how many components each becomes in the end."""
+        if self.focus is None or not self.focus.is_pure:
+            return 1
+        classes = rows.mixture_rows.layout.sizes[self.focus.column]
+        return max(1, min(classes**0.7, rows.detailed.observations / self.components / 10))
 
     def _rows(self, rows: SearchRows) -> int:
         """On a long table, more components and members repay the work better than more rows."""
@@ -306,7 +333,7 @@ class GaussianLeaves(Recipe):
         return max(2, _MOST_STATISTICS / rows.mixture_rows.layout.statistics_of_one)
 
     def work(self, rows: SearchRows) -> float:
-        data, count = rows.mixture_rows, self.components + _VECTOR / 2
+        data, count = rows.mixture_rows, self.components * self._classes(rows) + _VECTOR / 2
         terms = sum(len(block) ** 2 / 2 for block in data.layout.blocks) * (
             1 + 2 * data.missing_share
         )
@@ -316,21 +343,23 @@ class GaussianLeaves(Recipe):
         growing = 1e4 * rows.columns * count + 30 * self._rows(rows) * rows.columns
         # Incomplete rows are scored again when the user imputes them, and inferred in full.
         later = len(rows.valid.rows) * scoring + 3 * step * rows.incomplete / rows.distinct
-        later += self.components * matching_work(data.layout)
+        later += self.components * _MATCHING_WORK * (self.focus is None)
         return _MEMBER_WORK + growing + (self._steps(rows) + 1) * step + later
 
     def parameters(self, rows: SearchRows) -> float:
         """Each takes a quarter of the room of a tree's."""
         layout = rows.mixture_rows.layout
         entries = np.minimum(layout.sizes, 4 * rows.detailed.observations / self.components).sum()
-        return self.components * (entries + sum(len(block) ** 2 / 2 for block in layout.blocks)) / 4
+        numbers = sum(len(block) ** 2 / 2 for block in layout.blocks)
+        return self.components * self._classes(rows) * (entries + numbers) / 4
 
     def suits(self, rows: SearchRows) -> bool:
         most = min(rows.detailed.observations / _GAUSSIAN_ROWS, self._most(rows))
         return self.components <= max(1, most)
 
-    def larger(self, rows: SearchRows) -> Recipe:
-        return replace(self, components=2 * self.components)
+    def larger(self, rows: SearchRows) -> Recipe | None:
+        # Scores of a target are too noisy to tell many sizes apart.
+        return None if rows.targets else replace(self, components=2 * self.components)
 
 
 BASE_TREE = BaseTree()
@@ -356,8 +385,15 @@ def first_recipes(rows: SearchRows, is_affordable: Callable[[Recipe, int], bool]
     wanted: list[Recipe] = [*mixtures, regions]
     if rows.has_detail:
         # Tables of bins are large, so beside Gaussians only the smallest mixture of them is tried.
-        sizes = {_gaussians(rows, leaf_rows, is_affordable) for leaf_rows in _FIRST_GAUSSIAN_ROWS}
-        wanted = [*map(GaussianLeaves, sorted(sizes)), FEW_TREES]
+        gaussians = [_gaussians(rows, size, is_affordable) for size in _FIRST_GAUSSIAN_ROWS]
+        wanted = [*dict.fromkeys(gaussians[: 1 if rows.targets else None]), FEW_TREES]
+        wanted[:0] = dict.fromkeys(
+            _gaussians(rows, size, is_affordable, Focus(at, is_pure, shrinkage))
+            for at in rows.targets
+            for size, is_pure, shrinkage in (
+                _FOR_A_NUMBER if rows.mixture_rows.layout.steps[at] else _FOR_A_LABEL
+            )
+        )
     first, *others = [recipe for recipe in wanted if recipe.suits(rows)]
     others += [tree for tree in HIDDEN_TREES if is_affordable(tree, 1)][:1]
     sure = [first] if first != regions or is_affordable(first, first.first_members) else []
@@ -368,9 +404,9 @@ def first_recipes(rows: SearchRows, is_affordable: Callable[[Recipe, int], bool]
     ]
 
 
-def lone_gaussians(rows: SearchRows, budget: float) -> Recipe:
+def lone_gaussians(rows: SearchRows, leaf_rows: float, budget: float) -> Recipe:
     """The mixture to take untried."""
-    recipe = GaussianLeaves(max(1, round(rows.detailed.observations / _LONE_ROWS)), _LONE_STEPS)
+    recipe = GaussianLeaves(max(1, round(rows.detailed.observations / leaf_rows)), _LONE_STEPS)
     while not recipe.suits(rows) or (
         recipe.components > _FEW_GAUSSIANS and recipe.work(rows) > 2 * budget
     ):
@@ -379,12 +415,17 @@ def lone_gaussians(rows: SearchRows, budget: float) -> Recipe:
 
 
 def _gaussians(
-    rows: SearchRows, leaf_rows: int, is_affordable: Callable[[Recipe, int], bool]
-) -> int:
+    rows: SearchRows,
+    leaf_rows: int,
+    is_affordable: Callable[[Recipe, int], bool],
+    focus: Focus | None = None,
+) -> Recipe:
     """Components of so many rows each, or as many as are affordable."""
-    recipe = GaussianLeaves(max(1, round(rows.detailed.observations / leaf_rows)))
+    # EM would move components to fit the other columns, and away from the target.
+    steps = _GAUSSIAN_STEPS if focus is None else 0
+    recipe = GaussianLeaves(max(1, round(rows.detailed.observations / leaf_rows)), steps, focus)
     while not recipe.suits(rows) or (
         recipe.components > _FEW_GAUSSIANS and not is_affordable(recipe, 1)
     ):
-        recipe = GaussianLeaves(recipe.components * 2 // 3)
-    return recipe.components
+        recipe = replace(recipe, components=recipe.components * 2 // 3)
+    return recipe

@@ -182,7 +182,7 @@ class Condition:
         model, rules, at = self.model, self.model.rules, self.model.rules.circuit_column
         sources, aims = rules.sources(self.rest), dict(self.rest)
         for j in (j for j in sources if at[j] in self.box.selections):
-            if not rules.scales[j].axis or _is_one_value(self.box.selections[at[j]]):
+            if not rules.scales[j].axis or is_single_values(self.box.selections[at[j]]):
                 aims[j] = self.box.selections[at[j]]
         others = {
             c: chosen
@@ -220,7 +220,7 @@ class Condition:
         return Weighted.of(cells, np.where(is_kept, logs[logs > -np.inf], -np.inf))
 
 
-def _is_one_value(selection: Any) -> bool:
+def is_single_values(selection: Any) -> bool:
     """Whether a selection of numbers is of single values, which no draw would meet."""
     widths = np.diff(selection.cuts, prepend=-np.inf, append=np.inf)[selection.between]
     return bool((widths <= selection.column.axis.whole).all())

@@ -11,14 +11,16 @@ from scipy.special import entr, logsumexp, softmax
 
 from xpc.circuit.leaves.functions import Functions, Mean
 from xpc.circuit.normal_columns import require_same_but_steps
-from xpc.errors import InputError
+from xpc.errors import InputError, warn
 from xpc.inference import information, weighing
 from xpc.inference.boxes import EVERYTHING, Box, boxes_of, overlaps
-from xpc.model.conditions import Condition
+from xpc.model.conditions import Condition, is_single_values
 from xpc.model.table_model import DRAWS, TableModel
 from xpc.rules.formulas import Formula
 from xpc.schema.categorical import CategoricalColumn
+from xpc.schema.column import Selection
 from xpc.schema.numeric import NumericColumn
+from xpc.schema.ranges import Ranges
 
 MAX_GROUPS = 2000
 
@@ -45,16 +47,45 @@ def likely_conditions(
     return [conditions[at] for at in possible], softmax(masses[possible])
 
 
+def support(model: TableModel, given: Any) -> float:
+    """About how many training rows meet a condition. A single number stands for its bin."""
+    if not model.rows:
+        raise InputError("this model was not learned from rows, so it has no support to tell")
+    return _rows_near(model, model.given(given))
+
+
+def _rows_near(model: TableModel, boxes: list[Box], log_mass: float | None = None) -> float:
+    """`log_mass` is that of the boxes, if it is known."""
+    widened = [Box({j: _with_its_bins(s) for j, s in box.selections.items()}) for box in boxes]
+    if log_mass is None or widened != boxes:
+        log_mass = _log_mass(model, widened)
+    return model.rows * math.exp(min(log_mass, 0))
+
+
+def _with_its_bins(selection: Selection) -> Selection:
+    if not (isinstance(selection, Ranges) and is_single_values(selection)):
+        return selection
+    return selection.column.select_category(np.flatnonzero(selection.shares(density=True)))
+
+
+def _supported(model: TableModel, given: Any) -> tuple[list[Box], float]:
+    """The boxes of a condition and their log-mass, with a warning if no row is near."""
+    boxes = model.given(given)
+    weighing.require_possible(log_mass := 0.0 if given is None else _log_mass(model, boxes))
+    if model.rows and (rows := _rows_near(model, boxes, log_mass)) < 1:
+        warn(f"about {rows:.1g} training rows meet the condition, so the answer is a guess", 4)
+    return boxes, log_mass
+
+
 def log_probability(model: TableModel, event: Any, given: Any = None) -> float:
-    boxes, condition = boxes_of(event, model.schema, model.rules.applies), model.given(given)
-    below = 0.0 if given is None else _log_mass(model, condition)
-    weighing.require_possible(below)
+    boxes = boxes_of(event, model.schema, model.rules.applies)
+    condition, below = _supported(model, given)
     return min(0.0, _log_mass(model, overlaps(condition, boxes)) - below)
 
 
 def expectation(model: TableModel, column: Any, given: Any = None, by: Any = None) -> Any:
     """The mean of a column where it applies; with `by`, a series."""
-    j, boxes = model.schema.index(column), model.given(given)
+    j, boxes = model.schema.index(column), _supported(model, given)[0]
     fine: Any = model.schema.fine.column(j)
     means = fine.means()  # which refuses text
 
@@ -76,7 +107,7 @@ def expectation(model: TableModel, column: Any, given: Any = None, by: Any = Non
 
 def distribution(model: TableModel, column: Any, given: Any = None, by: Any = None) -> Any:
     """The probability of each of a column's values or bins where it applies; with `by`, a frame."""
-    j, boxes = model.schema.index(column), model.given(given)
+    j, boxes = model.schema.index(column), _supported(model, given)[0]
     fine, index = model.schema.fine.column(j), _index(model, j)
 
     def shares(condition: Condition) -> np.ndarray:
@@ -132,7 +163,14 @@ def _groups(
         for at, index in zip(chosen, indexes, strict=True)
     )
     groups = [overlaps(boxes, [Box(dict(group))]) for group in itertools.product(*selections)]
-    kept = [at for at, group in enumerate(groups) if _log_mass(model, group, [j]) > -np.inf]
+    masses = [_log_mass(model, group, [j]) for group in groups]
+    kept = [at for at, mass in enumerate(masses) if mass > -np.inf]
+    guesses = sum(_rows_near(model, groups[at], masses[at]) < 1 for at in kept if model.rows)
+    if guesses:
+        warn(
+            f"under one training row lies in {guesses:,} of the groups, whose answers are guesses",
+            4,
+        )
     index = indexes[0] if len(indexes) == 1 else pd.MultiIndex.from_product(indexes)
     return [groups[at] for at in kept], index[kept]
 
@@ -142,7 +180,7 @@ def mutual_information(model: TableModel, a: Any, b: Any, given: Any = None) -> 
     pair, at = (model.schema.index(a), model.schema.index(b)), model.rules.circuit_column
     if pair[0] == pair[1]:
         raise InputError(f"mutual_information needs two different columns; both are {a!r}")
-    conditions, chances = likely_conditions(model, model.given(given), pair)
+    conditions, chances = likely_conditions(model, _supported(model, given)[0], pair)
     if all(condition.is_exact for condition in conditions) and at.keys() >= {*pair}:
         boxes = [condition.box for condition in conditions]
         return weighing.mutual_information(model.circuit, boxes, *(at[j] for j in pair))

@@ -42,7 +42,7 @@ def impute(
             return _fill_bits(local, chunk.data, draws)
         cells, rows = _incomplete(local, chunk.data)
         filled = fill_cells(local, cells, strategy, draws, rows)
-        return _written(local, chunk.data, rows, cells, filled, everywhere)
+        return with_fills(local, chunk.data, rows, cells, filled, everywhere)
 
     if strategy == "sample":
         return table.map_draws(fill, rng, model.workers)
@@ -55,7 +55,7 @@ def _incomplete(model: TableModel, X: Any) -> tuple[np.ndarray, np.ndarray]:
     return cells[:, rows], rows
 
 
-def _written(
+def with_fills(
     model: TableModel,
     X: Any,
     rows: np.ndarray,
@@ -63,6 +63,7 @@ def _written(
     filled: np.ndarray,
     everywhere: bool,
 ) -> Any:
+    """A copy of X in which these rows, whose cells were `given`, have the `filled` ones."""
     shown, names = (
         filled if everywhere else model.rules.shown(filled, ~np.isnan(given)),
         model.schema.names,
@@ -236,7 +237,7 @@ def most_likely(model: TableModel, X: Any, approximate: bool, columns: Any) -> A
             return _fill_bits(local, chunk.data, None, is_joint=True)
         cells, rows = _incomplete(local, chunk.data)
         filled = _likeliest_cells(local, cells, chosen, approximate, rows) if len(rows) else cells
-        return _written(local, chunk.data, rows, cells, filled, False)
+        return with_fills(local, chunk.data, rows, cells, filled, False)
 
     return table.map_rows(fill, model.workers)
 

@@ -1,6 +1,6 @@
 """From a table to a model: the schema, then the rules, then a circuit over what they leave."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -33,6 +33,7 @@ from xpc.schema.fitting import ColumnFitter
 from xpc.schema.inference import infer_schema
 from xpc.schema.schema import Schema
 
+MAX_TARGETS = 16  # more would each get too little of the work
 _OPEN_ROW_STEPS, _CASES_TO_LEARN_FROM = 3, 4
 
 
@@ -146,6 +147,17 @@ def training_of(
         if weights is None or weights.all()
         else training.take(weights > 0, weights[weights > 0])
     )
+
+
+def target_columns(rules: RuleSet, targets: Any) -> list[int]:
+    """The circuit's columns that these of the table's are, or are computed from."""
+    if targets is None:
+        return []
+    is_many = isinstance(targets, Iterable) and not isinstance(targets, str)
+    chosen = [rules.schema.index(name) for name in (targets if is_many else [targets])]
+    if len(chosen) > MAX_TARGETS:
+        raise InputError(f"there are {len(chosen):,} targets, and the limit is {MAX_TARGETS}")
+    return sorted(rules.circuit_column[j] for j in rules.sources(chosen))
 
 
 def ordered_columns(schema: Schema) -> np.ndarray:

@@ -349,12 +349,15 @@ class NumericColumn(Column):
     def from_mean(self, mean: float) -> Any:
         return self.axis.from_mean(mean)
 
-    def select_category(self, at: int) -> Selection:
+    def select_category(self, at: int | np.ndarray) -> Selection:
         cuts = np.union1d(self.bins.edges, self.bins.spikes)
         pieces = np.searchsorted(self.bins.edges, np.append(-np.inf, cuts), side="right")
-        between = self.bins.owners[pieces] == at
+        between = np.isin(self.bins.owners[pieces], at)
         return Ranges(
-            self, cuts, between[1:] if self.axis.whole else self._locate(cuts)[0] == at, between
+            self,
+            cuts,
+            between[1:] if self.axis.whole else np.isin(self._locate(cuts)[0], at),
+            between,
         )
 
     def _select(self, op: str, cells: Factorised) -> Selection:

@@ -2,7 +2,7 @@
 
 A split is a threshold on a feature: a direction among the numbers, the distance from a line, or
 a score for each label of a column. Each node draws a candidate for each column, and judges them
-on some of its rows.
+on some of its rows. With a target, what counts is how well it follows from the other columns.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,23 @@ from xpc.kernels.vector.lanes import LANES, load, splat, total
 _SAMPLE, _CANDIDATES = 384, 24
 # To judge a split, a side shrinks toward the whole by so many rows: its covariance, and each label.
 _COVARIANCE_ROWS, _LABEL_ROWS = 8.0, 1.0
+# With a target: what the other columns' fit still counts, and the fewest rows that are parted from
+# the rest for their class. A component of fewer would show them.
+_JOINT_SHARE, _CLASS_ROWS = 0.02, 5.0
 _AXIS, _SLANT, _DISTANCE, _LABEL = 0, 1, 2, 3
+
+
+class Target(NamedTuple):
+    """The column that splits serve. If it is a number, it comes last in every block."""
+
+    is_number: bool
+    label: int  # its column of `SplitRows.entries`, or -1
+    first_entry: int
+    last_entry: int
+    is_pure: bool  # nodes that are too small for any other split are split by class
+
+
+NO_TARGET = Target(False, -1, 0, -1, False)
 
 
 class SplitRows(NamedTuple):
@@ -31,6 +47,7 @@ class SplitRows(NamedTuple):
     guides: Ints2D  # by column of `entries`: some of `_GaussianSplit.guide` to draw among
     n_entries: int
     weights: Floats
+    target: Target
 
 
 class _GaussianSplit(NamedTuple):
@@ -67,8 +84,10 @@ def _measure(scratch: _SplitScratch, size: int, count: int, side: int) -> None:
 
 
 @loop
-def _side_cost(scratch: _SplitScratch, size: int, of_node: float, of_upper: float) -> float:
-    """Half the log-determinant of a side's covariance, for each of its rows."""
+def _side_cost(
+    scratch: _SplitScratch, size: int, of_node: float, of_upper: float
+) -> tuple[float, float]:
+    """Half the log-determinant of a side's covariance for each row, and the last number's part."""
     node, upper, factor = scratch.moments[0], scratch.moments[1], scratch.moments[2]
     rows, cost = of_node * node[size, size] + of_upper * upper[size, size], 1.0
     shrinkage = _COVARIANCE_ROWS / node[size, size]
@@ -82,7 +101,7 @@ def _side_cost(scratch: _SplitScratch, size: int, of_node: float, of_upper: floa
                 rest -= factor[a, c] * factor[b, c]
             factor[a, b] = rest / factor[b, b] if b < a else np.sqrt(max(rest, 1e-12))
         cost *= factor[a, a]
-    return rows * np.log(cost)
+    return rows * np.log(cost), rows * np.log(factor[size - 1, size - 1]) if size else 0.0
 
 
 @loop
@@ -111,8 +130,9 @@ def _open_node(
 
 
 @loop
-def _aim(scratch: _SplitScratch, size: int, kind: int, column: int, key: int) -> None:
-    """Draw the direction of a split among the numbers."""
+def _aim(scratch: _SplitScratch, size: int, mass: float, split: _GaussianSplit) -> None:
+    """Draw the direction of a split among the first numbers."""
+    kind, column, _, key = split
     node, direction, turned = scratch.moments[0], scratch.directions[0], scratch.weighted
     for a in range(size):
         direction[a] = uniform(key, a) - 0.5 if kind == _SLANT else a == column
@@ -120,12 +140,12 @@ def _aim(scratch: _SplitScratch, size: int, kind: int, column: int, key: int) ->
         for a in range(size):
             turned[a] = 0.0
             for b in range(size):
-                turned[a] += node[max(a, b), min(a, b)] / node[size, size] * direction[b]
+                turned[a] += node[max(a, b), min(a, b)] / mass * direction[b]
         for a in range(size):
             direction[a] = turned[a]
     partner, link = 0, 0.0
     for b in range(size if kind == _DISTANCE else 0):
-        covariance = node[max(column, b), min(column, b)] / node[size, size]
+        covariance = node[max(column, b), min(column, b)] / mass
         if b != column and abs(covariance) * (0.5 + uniform(key, b)) > abs(link):
             partner, link = b, covariance
     direction[partner] -= np.sign(link) * (abs(link) > 0)
@@ -214,8 +234,11 @@ def _gain(
     mass = scratch.moments[0, size, size]
     share = scratch.moments[1, size, size] / mass
     gain = mass * (share * np.log(share) + (1 - share) * np.log1p(-share))
-    gain -= _side_cost(scratch, size, 0.0, 1.0) + _side_cost(scratch, size, 1.0, -1.0)
+    above, below = _side_cost(scratch, size, 0.0, 1.0), _side_cost(scratch, size, 1.0, -1.0)
+    gain, target = gain - above[0] - below[0], cells.target
+    told = -above[1] - below[1] if target.is_number else 0.0
     for entry in used:
+        before = gain
         for count, prior in ((upper[entry], share), (node[entry] - upper[entry], 1 - share)):
             if count > 1e-9:
                 others = count - min(count, 1.0)
@@ -223,7 +246,8 @@ def _gain(
                     (others / prior + _LABEL_ROWS) / (node[entry] - count + others + _LABEL_ROWS)
                 )
         upper[entry] = 0.0
-    return gain
+        told += (gain - before) * (target.first_entry <= entry <= target.last_entry)
+    return told + _JOINT_SHARE * gain if target.is_number or target.label >= 0 else gain
 
 
 @helper
@@ -247,33 +271,38 @@ def _best_split(
                 count += 1
     for entry in used[:count]:
         scratch.tallies[1, entry] = 0.0
-    others = 6 * (size > 1)
-    choices = np.arange(labels + size + others)
+    free = size - cells.target.is_number
+    choices = np.arange(labels + free + 6 * (free > 1))
     shuffle_front(state, choices, len(choices))
     best, best_gain, mass = _GaussianSplit(-1, 0, 0, 0), -np.inf, scratch.moments[0, size, size]
     for tried, choice in enumerate(choices):
         is_forced = choice < labels and cells.is_fixed[choice]
-        if not is_forced and (tried >= _CANDIDATES or least > 0.5):
+        smallest = 1e-9 if is_forced else least
+        if choice == cells.target.label:
+            is_forced, smallest = cells.target.is_pure and least > 0.5, (_CLASS_ROWS - 0.5) / mass
+            if not is_forced:
+                continue
+        elif not is_forced and (tried >= _CANDIDATES or least > 0.5):
             continue
         key, guide = draw_below(state, 1 << 52), draw_below(state, cells.guides.shape[1])
         if choice < labels:
             guide = numbers + choice if is_forced else cells.guides[choice, guide]
-            is_cut = cells.is_ordered[choice] and key % 2 != 0
+            is_cut = cells.is_ordered[choice] and (key % 2 != 0 or choice == cells.target.label)
             split = _GaussianSplit(_LABEL, choice, -1 if is_cut else guide, key)
-        elif choice < labels + size:
+        elif choice < labels + free:
             split = _GaussianSplit(_AXIS, choice - labels, 0, key)
         else:
-            split = _GaussianSplit(_SLANT + choice % 2, key % size, 0, key)
+            split = _GaussianSplit(_SLANT + choice % 2, key % free, 0, key)
         if split.kind != _LABEL:
-            _aim(scratch, size, split.kind, split.column, key)
-        _features(cells, rows, first, size, split, 0, scratch)
+            _aim(scratch, free, mass, split)
+        _features(cells, rows, first, free, split, 0, scratch)
         upper = _divide(cells, rows, split, scratch.features) / mass
-        if min(upper, 1 - upper) <= (1e-9 if is_forced else least):
+        if min(upper, 1 - upper) <= smallest:
             continue
         gain = _gain(cells, rows, size, used[:count], scratch) / mass + 100 * is_forced
         if gain > best_gain:
             best, best_gain = split, gain
-            for a in range(size):
+            for a in range(free):
                 scratch.directions[1, a] = scratch.directions[0, a]
     for entry in used[:count]:
         scratch.tallies[0, entry] = 0.0
@@ -311,7 +340,7 @@ def grow_splits(
         split = _best_split(cells, rows[:_SAMPLE], first, size, least, state, scratch)
         if split.kind < 0:
             continue
-        _features(cells, rows, first, size, split, 1, scratch)
+        _features(cells, rows, first, size - cells.target.is_number, split, 1, scratch)
         if not 0 < _divide(cells, rows, split, scratch.features) < mass * (1 - 1e-12):
             continue
         listed, children[node] = 0, nodes
