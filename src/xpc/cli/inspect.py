@@ -103,10 +103,8 @@ def query(
 
     fitted = open_model(model)
     if given is not None and fitted.rows:
-        rows = events.support(fitted, given)
-        note(
-            f"About {float(f'{rows:.2g}'):,g} of {fitted.rows:,} training rows meet the condition."
-        )
+        rows = float(f"{events.support(fitted, given):.2g}")
+        note(f"About {rows:,.10g} of {fitted.rows:,} training rows meet the condition.")
     if event is not None:
         probability = math.exp(events.log_probability(fitted, event, given))
         print(json.dumps({"probability": probability}) if as_json else f"{probability:.10g}")

@@ -55,9 +55,11 @@ FOR_IMPUTATIONS = EFFORTS["fast"]._replace(matching_rounds=0, searched_rows=0, l
 _MAX_CELLS = 1e8
 # Gaussians need only these shares of an effort's work and parameters, on a table of usual width.
 _WORK_WITH_LEAVES, _SIZE_WITH_LEAVES, _USUAL_COLUMNS = 0.7, 0.2, 24
+_SIZE_WITH_TABLES = 0.08  # beyond binary columns, where a few large tables would fill a file
 _HELD_OUT_SHARE, _HELD_OUT_ROWS = 0.15, 5000
 # A kind with this much weight earns a trial of the next size; below the other it is dropped.
 _PROMISING, _NEGLIGIBLE = 0.2, 0.02
+_MEMBERS_BY_WEIGHT = 60  # beside Gaussians, where more of a slight kind would slow the matching
 _HEDGE = 0.3  # of the weight, which members without Gaussians need together
 # The base tree starts with this many validation rows, so that a few cannot overrule it by luck.
 _BASE_TREE_ROWS = 2.0
@@ -156,6 +158,8 @@ class _ModelSearch:
         if rows.has_detail:
             self.budget = max(effort.least_work, self.budget * _WORK_WITH_LEAVES)
             self.most_parameters *= _SIZE_WITH_LEAVES * max(1, rows.columns / _USUAL_COLUMNS)
+        elif rows.sizes.max() > 2:
+            self.most_parameters *= _SIZE_WITH_TABLES
         self.left = self.budget
         self.valid = [rows.valid.rows, *(_without(rows.valid.rows, at) for at in rows.targets)]
         self.members: dict[Recipe, list[Member]] = defaultdict(list)
@@ -175,7 +179,8 @@ class _ModelSearch:
         return self._weigh(_worth_keeping(self._shares()))
 
     def _is_affordable(self, kind: Recipe, members: int) -> bool:
-        price = self._price(kind) if self.rows.has_detail else kind.work(self.rows)
+        is_binary = self.rows.sizes.max() <= 2 and not self.rows.has_detail
+        price = kind.work(self.rows) if is_binary else self._price(kind)
         return members * price <= self.budget / 4
 
     def _price(self, kind: Recipe) -> float:
@@ -200,6 +205,7 @@ class _ModelSearch:
             kind
             for kind in counts
             if counts[kind] < min(kind.most_members, self.effort.members)
+            and not (self.rows.has_detail and counts[kind] > _MEMBERS_BY_WEIGHT * weights[kind])
             and self._price(kind) <= allowance
         ]:
             # The gain from one more member falls with about the square of their number.

@@ -13,6 +13,7 @@ from xpc.learn.trees import information, learn_tree, spanning_slots
 
 # The pseudo-rows that may pull a conditional toward its marginal: from a rule to independence.
 _PULLS = 4.0 ** np.arange(-1, 9)
+_EXCEPTION = 0.02  # the chance that a value depends on the other column more than the rest do
 
 
 def learn_base_tree(
@@ -30,9 +31,9 @@ def learn_base_tree(
         given, rows = (1, 2) if parent < 0 else (codes[above].astype(np.intp), sizes[above] + 1)
         pairs = np.bincount(given * size + codes[column], training.weights, rows * size)
         pairs = pairs.reshape(rows, size)[1:, 1:].astype(float)
-        prior = np.full(size - 1, 0.5) if parent < 0 else best_pull(pairs, marginal) * marginal
+        prior = np.full(pairs.shape, 0.5) if parent < 0 else _prior(pairs, marginal)
         tables.append(pairs.ravel())
-        priors.append(np.tile(prior, len(pairs)))
+        priors.append(prior.ravel())
     nodes = np.array([[TREE, len(slots)]])
     tree = Fragment(nodes, NO_CHILDREN, slots, np.concatenate(tables), np.concatenate(priors))
     # Observed pairs alone would be biased where missing values depend on other columns.
@@ -61,10 +62,26 @@ def observed_dependence(training: Training) -> np.ndarray:
     return information(shifted.sample, shifted.whole(), SERIAL, True, training.observations)
 
 
-def best_pull(pairs: np.ndarray, marginal: np.ndarray) -> float:
-    """The pulls averaged by how well each predicts every row from the others."""
-    rows, values = np.nonzero(pairs)
-    counts, totals = pairs[rows, values], pairs.sum(axis=1)[rows]
+def _prior(pairs: np.ndarray, marginal: np.ndarray) -> np.ndarray:
+    """Pseudo-rows for a table. A value with a strong dependence of its own gets fewer."""
+    pull, of_parents = best_pulls(pairs, marginal)
+    if max(pairs.shape) <= 2:
+        return np.tile(pull * marginal, (len(pairs), 1))
+    totals = pairs.sum(axis=1) + 0.5
+    of_values = best_pulls(pairs.T, totals / totals.sum())[1]
+    return pull * marginal * np.minimum.outer(of_parents, of_values)
+
+
+def best_pulls(pairs: np.ndarray, marginal: np.ndarray) -> tuple[float, np.ndarray]:
+    """The pulls averaged by how well each predicts every row from the others.
+
+    Then, for each line of the table, the share of that pull which its own rows bear out.
+    """
+    lines, values = np.nonzero(pairs)
+    counts, totals = pairs[lines, values], pairs.sum(axis=1)[lines]
     left_out, pulls = np.minimum(counts, 1), _PULLS[:, None]
-    shares = (counts - left_out + pulls * marginal[values]) / (totals - left_out + pulls)
-    return float(np.exp(softmax(np.log(shares) @ counts) @ np.log(_PULLS)))
+    logs = np.log((counts - left_out + pulls * marginal[values]) / (totals - left_out + pulls))
+    trust, scales = softmax(logs @ counts), np.log(_PULLS)
+    of_lines = np.array([np.bincount(lines, line * counts, len(pairs)) for line in logs])
+    of_lines = softmax(of_lines.T + np.log(trust + _EXCEPTION / len(trust)), axis=1)
+    return float(np.exp(trust @ scales)), np.exp((of_lines - trust) @ scales).clip(max=1)

@@ -9,7 +9,7 @@ from xpc.kernels.gaussian.conjunctions import count_extensions
 _MOST_OF_A_COLUMN, _MOST_CONDITIONS = 16, 384
 # A condition that fewer rows meet, or fail, says too little. An ordered column has cuts, so only
 # a value with a large share needs a condition for itself.
-_LEAST_SHARE, _COMMON_ATOM, _COMMON_VALUE = 0.003, 0.02, 0.1
+_LEAST_SHARE, _COMMON_ATOM, _COMMON_VALUE, _TAIL_SHARE = 0.002, 0.02, 0.1, 0.035
 # In standard errors. Many more long conjunctions are tried than pairs, so chance reaches further.
 _PAIR_ERRORS, _LONG_ERRORS = 2.5, 3.3
 _PAIRS_EACH, _EXTENSIONS_EACH, _BEAM = 6, 2, 600
@@ -99,7 +99,11 @@ def _masks(
         cuts = np.flatnonzero((below > _LEAST_SHARE) & (below < 1 - _LEAST_SHARE) & (shares > 0))
         if len(cuts) > most:  # closer in the tails, where a share has a smaller error
             levels = (1 - np.cos(np.pi * np.arange(1, most + 1) / (most + 1))) / 2
-            cuts = np.unique(cuts[np.abs(below[cuts, None] - levels).argmin(axis=0)])
+            # A slight bin at an end holds a cluster of its own, or a long tail.
+            ends = cuts[np.minimum(below[cuts], 1 - below[cuts]) < _TAIL_SHARE]
+            cuts = np.union1d(
+                cuts[np.abs(below[cuts, None] - levels).argmin(axis=0)], ends[-(most // 4) :]
+            )
         is_common = shares[values] > (_COMMON_ATOM if steps else _COMMON_VALUE)
         values = values[is_common & ~np.isin(values, codes[:steps])][: most // 4]
     return np.vstack([codes <= cuts[:, None], codes == values[:, None]])

@@ -11,7 +11,7 @@ from xpc.circuit.structure import all_assignments, check_parameter_count
 from xpc.errors import InputError
 from xpc.kernels.circuit.graph import SUM, TREE
 from xpc.kernels.rows.packing import pack_codes
-from xpc.learn.base_tree import best_pull, learn_base_tree
+from xpc.learn.base_tree import best_pulls, learn_base_tree
 from xpc.learn.em import converge
 from xpc.learn.training import Training
 
@@ -45,7 +45,7 @@ def learn_full_table(training: Training, workers: Workers) -> Fragment:
     even = _listing(codes, sizes, 0 * shares, shares).circuit(sizes)
     weights = training.row_weights * ~training.rows.incomplete()
     counts = count_rows(even, training.rows, weights)[-len(codes) :]
-    table = _listing(codes, sizes, counts, shares * best_pull(counts[None], shares))
+    table = _listing(codes, sizes, counts, shares * best_pulls(counts[None], shares)[0])
     return table._replace(counts=converge(table.circuit(sizes), training, workers).counts)
 
 

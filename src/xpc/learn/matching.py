@@ -20,6 +20,7 @@ from xpc.learn.training import Training
 _DRAWS_PER_ROW, _LEAST_DRAWS_PER_ROW, _FEWEST_DRAWS, _MOST_DRAWS = 10, 3, 1000, 50_000
 # The conjunctions of one round: their number times that of the components sets its work.
 _CONJUNCTIONS_BY_COMPONENTS, _CONJUNCTIONS, _MENDED_SHARE = 3e7, (3000, 16_000), 0.7
+_STEPS = 9, 20  # of a round, the more the less each costs
 
 
 def match_rows(
@@ -74,7 +75,9 @@ def match_rows(
                 1,
             )
             goal = Goal.of(observed, theirs, factors * own_draws / draws, rows)
-            moved = population.descend(moved, chosen, goal.holding(plain, len(mended)))
+            size = len(moved.weights) * (len(chosen) + _CONJUNCTIONS[0])
+            steps = int(np.clip(_STEPS[0] * _CONJUNCTIONS_BY_COMPONENTS / size, *_STEPS))
+            moved = population.descend(moved, chosen, goal.holding(plain, len(mended)), steps)
     return population.mixtures(moved)
 
 

@@ -14,13 +14,13 @@ from xpc.circuit.leaves.layout import Points
 from xpc.kernels.gaussian.conjunctions import add_probabilities, find_slopes
 from xpc.learn.conjunctions import Conditions
 
-_STEPS, _MOMENTUM, _FIRST_RATE = 9, 0.85, 0.02
+_MOMENTUM, _FIRST_RATE = 0.85, 0.02
 # A count is matched to within so many standard errors, as if it had so many rows more. Steps
-# end once the mean divergence of the counts is down to what chance would leave.
-_SLACK, PRIOR_ROWS, _TOLERANCE = 0.5, 4.0, 0.3
+# end once the mean and the worst divergence of the counts are down to what chance would leave.
+_SLACK, PRIOR_ROWS, _TOLERANCE, _WORST = 0.5, 4.0, 0.3, 6.0
 # What is kept of an entry, and how many times a weight may grow or fall. Rows not yet seen would
 # pay for any closer agreement.
-_LEAST_KEPT, _MOST_GROWTH = 0.2, 2.5
+_LEAST_KEPT, _MOST_GROWTH = 0.15, 3.0
 _RELAXATION = 0.15  # of the way back to the start, so that changes which are not needed fade
 _SPAN = 512  # components for one thread at a time; whole vectors on any processor
 _PROBIT = 0.851  # tanh of so many standard deviations follows the normal distribution
@@ -67,12 +67,12 @@ class Goal(NamedTuple):
             mended=first,
         )
 
-    def loss(self, probabilities: np.ndarray) -> tuple[float, np.ndarray]:
-        """The divergence of the expected rows from the nearest allowed, and which way to pull."""
+    def losses(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The divergences of the expected rows from the nearest allowed, and which way to pull."""
         expected = probabilities * self.factors + self.fixed
         nearest = expected.clip(self.lowest, self.highest)
         logs = np.log(nearest / expected)
-        return np.sum(nearest - expected * (1 + logs)), logs * self.factors / self.rows
+        return nearest - expected * (1 + logs), logs * self.factors / self.rows
 
 
 class Population:
@@ -209,15 +209,17 @@ class Population:
         of_states = scales.repeat(np.diff(self.conditions.state_starts))[:, None]
         return 1.0, of_states, scales[layout.steps > 0].min(initial=10)
 
-    def descend(self, moved: Parameters, conjunctions: np.ndarray, goal: Goal) -> Parameters:
+    def descend(
+        self, moved: Parameters, conjunctions: np.ndarray, goal: Goal, steps: int
+    ) -> Parameters:
         """Steps with momentum. One that does not help is taken back, and the next is shorter."""
         found = self.chances(moved)
         probabilities = self.probabilities(found[0], moved, conjunctions)
-        loss, pulls = goal.loss(probabilities)
+        loss, pulls = goal.losses(probabilities)
         rest = move = Parameters(*(0 * part for part in moved))
         scales = self._scales(conjunctions[pulls != 0], probabilities[pulls != 0])
-        for _ in range(_STEPS):
-            if loss < _TOLERANCE * goal.mended:
+        for _ in range(steps):
+            if loss.sum() < _TOLERANCE * goal.mended and loss.max() < _WORST:
                 break
             gradient = self._gradient(moved, found, conjunctions, pulls)
             for _ in range(6):
@@ -225,8 +227,8 @@ class Population:
                 move = Parameters(*(_MOMENTUM * a + self.rate * c * b for a, b, c in parts))
                 tried = self._after(moved, move)
                 found = self.chances(tried)
-                new_loss, pulls = goal.loss(self.probabilities(found[0], tried, conjunctions))
-                if new_loss < loss:
+                new_loss, pulls = goal.losses(self.probabilities(found[0], tried, conjunctions))
+                if new_loss.sum() < loss.sum():
                     break
                 move, self.rate = rest, 0.6 * self.rate
             else:

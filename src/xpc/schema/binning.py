@@ -22,7 +22,9 @@ _ENOUGH_ROWS = 5  # for a spike, or for a piece that is not empty
 _MAX_SPIKES = 1000
 # The evidence that a value outweighs its neighbours, in nats: some four standard errors.
 _SPIKE_EVIDENCE, _NEIGHBOURS = 8, 8
-_MOST_DECIMALS = 1 << 16  # at which a cut between bins is tried
+# A void is so many times as long as the next few values on either side span, and this share of all.
+_VOID_SPANS, _VOID_SHARE = 3, 0.002
+_MOST_CUTS = 1 << 16  # at which a cut between bins is tried
 _MAX_PIECES = 8  # of one bin
 _PRIOR_ROWS = 0.5  # in each piece and tail, so that no value is impossible
 # A wild value, such as a sentinel, lies so many spreads beyond the other values.
@@ -121,7 +123,11 @@ def find_bins(
         | is_wild
     )[~has_code]
     heavy, x, counts = x[has_code], x[~has_code], counts[~has_code]
-    cuts = _bin_cuts(x.clip(*usual), counts, min(wanted, max_bins - len(heavy)))
+    most = max_bins - len(heavy)
+    voids = _find_voids(weights.below(x.clip(*usual)), (most - 1) // 2)
+    cuts = np.union1d(voids, _bin_cuts(x.clip(*usual), counts, min(wanted, most)))
+    if len(cuts) >= most:
+        cuts = np.union1d(voids, _bin_cuts(x.clip(*usual), counts, most - len(voids)))
     bounds = np.unique([low, *_between(x[cuts - 1], x[cuts], whole), high])
     n_bins, homes = len(bounds) - 1, _homes(bounds, x)
     means = weighted_means(homes, counts, x.clip(*usual), n_bins)
@@ -283,6 +289,17 @@ def _cut_greedily(
     return np.array(sorted(cuts), np.int64)
 
 
+def _find_voids(x: np.ndarray, most: int) -> np.ndarray:
+    """Cuts at the empty stretches between clusters, so that no bin holds rows of two."""
+    if len(x) < 2 * _ENOUGH_ROWS + 2:
+        return np.empty(0, np.int64)
+    spans = x[_ENOUGH_ROWS:] - x[:-_ENOUGH_ROWS]
+    sides = np.maximum(spans[: -_ENOUGH_ROWS - 1], spans[_ENOUGH_ROWS + 1 :])
+    stretches = np.diff(x)[_ENOUGH_ROWS:-_ENOUGH_ROWS]
+    is_void = (stretches > _VOID_SPANS * sides) & (stretches > _VOID_SHARE * (x[-1] - x[0]))
+    return np.flatnonzero(_largest(stretches, is_void, most)) + _ENOUGH_ROWS + 1
+
+
 def _bin_cuts(x: np.ndarray, counts: np.ndarray, n_bins: int) -> np.ndarray:
     """Cuts that lower the variance of rank and of value alike.
 
@@ -290,7 +307,7 @@ def _bin_cuts(x: np.ndarray, counts: np.ndarray, n_bins: int) -> np.ndarray:
     """
     if len(x) < 2:
         return np.empty(0, np.int64)
-    if len(x) > _MOST_DECIMALS:
+    if len(x) > _MOST_CUTS:
         firsts = _thinned(len(x))
         return firsts[_bin_cuts(x[firsts], np.add.reduceat(counts, firsts), n_bins)]
     shares = np.maximum(counts / counts.sum(), 1e-15)
@@ -311,8 +328,8 @@ def _bin_cuts(x: np.ndarray, counts: np.ndarray, n_bins: int) -> np.ndarray:
 def _thinned(count: int) -> np.ndarray:
     """Some of so many places: evenly spread, and all of those near the ends."""
     ends, every = (
-        np.arange(_MOST_DECIMALS // 4),
-        np.arange(0, count, 1 + 2 * count // _MOST_DECIMALS),
+        np.arange(_MOST_CUTS // 4),
+        np.arange(0, count, 1 + 2 * count // _MOST_CUTS),
     )
     return np.unique(np.concatenate([ends, every, count - 1 - ends]))
 
@@ -329,7 +346,7 @@ def _piece_cuts(
     reach, middles = spacing // 2 + 0.5 if whole else spacing, _between(x[:-1], x[1:], whole)
     after = np.minimum(x + reach, np.append(middles, bounds[1]))
     before = np.maximum(x - reach, np.append(bounds[0], middles))
-    if len(x) > _MOST_DECIMALS // 8:
+    if len(x) > _MOST_CUTS // 8:
         # Among so many values, it is enough to try some, and those beside the widest stretches.
         wide = np.argpartition(np.diff(x), -_MAX_PIECES)[-_MAX_PIECES:]
         tried = np.concatenate([np.arange(0, len(x), len(x) // 256), wide, wide + 1, [-1]])

@@ -29,6 +29,8 @@ _USUAL_WIDTH = 0.12  # of a component near a bound, over that of the column
 _LOST_OFF_LATTICE = 0.4
 # A Gaussian spills over a bound at which whole numbers are dense, which is worse than its nats.
 _PRICE_OF_SPILLING, _TOLERATED = 4, 0.02
+# So is its spill from one cluster into the next, where this share of the range lies empty.
+_PRICE_OF_VOIDS, _VOID_SHARE = 0.08, 0.3
 # A sliver has under this share of the rows of the fullest step nearby, on either side.
 _SLIVER, _SLIVER_REACH, _MERGING_ROUNDS = 0.15, 4, 2
 _MOST_LUMPS, _LUMP_ROUNDS, _LUMP_ERRORS = 48, 2, 4.0
@@ -107,6 +109,15 @@ class _Marginal:
     def kept(self) -> np.ndarray:
         return self.rows * (self.is_usual & ~self.is_atom)
 
+    @property
+    def has_voids(self) -> bool:
+        """Whether much of the range lies empty between clusters."""
+        count, below = len(self.bins.edges) - 1, self.weights.below(self.bins.edges)
+        passed = np.cumsum(rows := self.kept[:count])
+        is_inside = (passed >= _FEWEST_ROWS) & (passed[-1] - passed >= _FEWEST_ROWS)
+        is_void = is_inside & (rows < 1) & ~self.is_atom[:count]
+        return bool(np.diff(below) @ is_void > _VOID_SHARE * np.diff(below) @ self.is_usual[:count])
+
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
         """Positions, and the rows below each. A point without width is a jump."""
         kept, count, edges = self.kept, len(self.bins.edges) - 1, self.bins.edges
@@ -166,6 +177,7 @@ def find_lattice(
     if np.abs(bins.usual).max() > FARTHEST / 1e4:
         return None
     least, best = _LOST_OFF_LATTICE * gain + _TOLERATED, None
+    least -= _PRICE_OF_VOIDS * _Marginal(bins, weights, code_rows).has_voids
     for fineness, ratio in _DESIGNS:
         marginal = _Marginal(bins, weights, code_rows)
         edges, rows = marginal.without_lumps(fineness, ratio)

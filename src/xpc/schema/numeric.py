@@ -353,12 +353,8 @@ class NumericColumn(Column):
         cuts = np.union1d(self.bins.edges, self.bins.spikes)
         pieces = np.searchsorted(self.bins.edges, np.append(-np.inf, cuts), side="right")
         between = np.isin(self.bins.owners[pieces], at)
-        return Ranges(
-            self,
-            cuts,
-            between[1:] if self.axis.whole else np.isin(self._locate(cuts)[0], at),
-            between,
-        )
+        at_cuts = between[1:] if self.axis.whole else np.isin(self._locate(cuts)[0], at)
+        return Ranges(self, cuts, at_cuts, between)
 
     def _select(self, op: str, cells: Factorised) -> Selection:
         return self.bounded(self._compare(op, cells))
