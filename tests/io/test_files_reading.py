@@ -384,7 +384,7 @@ LONG = "a,b\n" + "1,2\n" * 300
         ("a;b\n1.234;2,5\n", {}, "line 2, column 'a': '1.234'.*--decimal"),
         ("a;b\n1.234;2\n", {}, "'1.234'.*--decimal"),
         ('a,b\n"1,234",2\n', {}, "'1,234'.*--decimal"),
-        (gzip.compress(LONG.encode())[:-12], {}, "gzip"),
+        (gzip.compress(LONG.encode(), mtime=0)[:-12], {}, "gzip"),
         (b"PK\x03\x04rest", {}, "Excel"),
         (b"PAR1\x15rest", {}, "Parquet"),
         (b"\x93NUMPY\x01\x00", {}, "npy"),

@@ -40,6 +40,7 @@ class Conditions:
             tables.append(marks[1:])
             states += marks.shape[1]
         self.columns, self.last_steps = np.array(columns), np.array(last_steps, np.float32)
+        self.is_label = np.append(~is_ordered, False)[self.columns]
         self.state_starts = np.cumsum([0, *(table.shape[1] for table in tables)])
         self.holds = np.zeros((len(columns), states), bool)  # but for the steps of lattices
         for at, table in enumerate(tables):
@@ -86,6 +87,13 @@ class Conditions:
         pairs = np.sort(pairs[rng.permutation(len(pairs))[:most]])
         return np.pad(pairs, ((0, 0), (2, 0))).astype(np.int16)
 
+    def label_pairs(self, most: int, rng: np.random.Generator) -> np.ndarray:
+        """As `pairs`, of labels that have no order."""
+        pairs = self.pairs(4 * len(self) ** 2, rng)
+        return pairs[np.append(self.is_label, np.zeros(len(self), bool))[pairs[:, 2:]].all(axis=1)][
+            :most
+        ]
+
 
 def _masks(
     codes: np.ndarray, steps: int, fine: np.ndarray, is_ordered: bool, most: int
@@ -93,7 +101,7 @@ def _masks(
     """The (conditions, fine codes) masks of one column."""
     shares = np.bincount(codes[fine], minlength=codes.max() + 1) / len(fine)
     cuts, below = np.empty(0, np.int64), np.cumsum(shares)
-    values = np.argsort(-shares, kind="stable")[: min(most + most // 2, len(shares) - 1)]
+    values = np.argsort(-shares, kind="stable")[: 1 if len(shares) == 2 else most + most // 2]
     values = values[(shares[values] > _LEAST_SHARE) & (shares[values] < 1 - _LEAST_SHARE)]
     if is_ordered:
         cuts = np.flatnonzero((below > _LEAST_SHARE) & (below < 1 - _LEAST_SHARE) & (shares > 0))

@@ -19,7 +19,8 @@ from xpc.learn.training import Training
 # Draws stand for the model. They must be many times the rows, or their noise would be matched.
 _DRAWS_PER_ROW, _LEAST_DRAWS_PER_ROW, _FEWEST_DRAWS, _MOST_DRAWS = 10, 3, 1000, 50_000
 # The conjunctions of one round: their number times that of the components sets its work.
-_CONJUNCTIONS_BY_COMPONENTS, _CONJUNCTIONS, _MENDED_SHARE = 3e7, (3000, 16_000), 0.7
+_WORK_OF_A_STEP, _CONJUNCTIONS, _MENDED_SHARE = 3e7, (3000, 16_000), 0.7
+_FIRST_RATE, _LABEL_RATE = 0.02, 1.0
 _STEPS = 9, 20  # of a round, the more the less each costs
 
 
@@ -43,57 +44,84 @@ def match_rows(
     if len(np.unique(conditions.columns[1:])) < 2:
         return list(mixtures)
     population = Population(mixtures, shares / shares.sum(), conditions, workers)
-    moved, real = population.start, conditions.bits_of_rows(fine)
-    draws = int(np.clip(_DRAWS_PER_ROW * rows, _FEWEST_DRAWS, _MOST_DRAWS))
-    fixed, own_draws = real[:, :0].copy(), max(1, round(draws * shares.sum()))
-    if own_draws < draws:
-        detail = drawn_rows(others, draws - own_draws, workers).detail
-        assert detail is not None
-        fixed = conditions.bits_of_rows(detail.fine)
-    most = int(np.clip(_CONJUNCTIONS_BY_COMPONENTS / len(moved.weights), *_CONJUNCTIONS))
-    known, has_lattice = conditions.singles(), np.append(conditions.layout.steps > 0, False)
+    matching = _Matching(population, fine, rows, shares.sum(), others, rng)
     with one_blas_thread():
         for _ in range(rounds):
-            moved = population.relaxed(moved)
-            drawn = conditions.bits(population.draw(moved, own_draws, rng))
-            both = np.hstack([drawn, fixed])
-            if not len(wrong := find_disagreements(conditions, real, both, rows / len(fine), rng)):
+            if not matching.mend_conjunctions():
                 break
-            known = distinct(np.vstack([known, wrong]))
-            chosen = np.vstack([known, conditions.pairs(most // 4, rng)])
-            observed = count(real, chosen)[:, 0] / len(fine)
-            ours, theirs = (count(bits, chosen)[:, 0] / draws for bits in (drawn, fixed))
-            mended, held = _choose(observed, ours + theirs, len(known), most, rows, rng)
-            chosen, observed, ours, theirs = (
-                part[np.append(mended, held)] for part in (chosen, observed, ours, theirs)
-            )
-            # Numbers are not independent in a component. The draws tell by how much that is off.
-            plain = population.probabilities(population.chances(moved)[0], moved, chosen)
-            factors = np.where(
-                has_lattice[conditions.columns_of(chosen)].any(axis=1),
-                (ours * draws + 2) / (plain * own_draws + 2),
-                1,
-            )
-            goal = Goal.of(observed, theirs, factors * own_draws / draws, rows)
-            size = len(moved.weights) * (len(chosen) + _CONJUNCTIONS[0])
-            steps = int(np.clip(_STEPS[0] * _CONJUNCTIONS_BY_COMPONENTS / size, *_STEPS))
-            moved = population.descend(moved, chosen, goal.holding(plain, len(mended)), steps)
-    return population.mixtures(moved)
+        matching.mend_labels()
+    return population.mixtures(matching.moved)
 
 
-def _choose(
-    observed: np.ndarray,
-    expected: np.ndarray,
-    suspects: int,
-    most: int,
-    rows: float,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The worst of the first conjunctions, to mend; and others, that mending must not spoil."""
-    errors = np.abs(np.sqrt(observed * rows + PRIOR_ROWS) - np.sqrt(expected * rows + PRIOR_ROWS))
-    mended = np.argsort(-errors[:suspects], kind="stable")[: round(_MENDED_SHARE * most)]
-    others = rng.permutation(np.setdiff1d(np.arange(len(errors)), mended))
-    return mended, np.sort(others[: most - len(mended)])
+class _Matching:
+    def __init__(
+        self,
+        population: Population,
+        fine: np.ndarray,
+        rows: float,
+        share: float,
+        others: Circuit,
+        rng: np.random.Generator,
+    ) -> None:
+        self.population, self.moved, self.rng = population, population.start, rng
+        self.conditions = conditions = population.conditions
+        self.real, self.copies, self.rows = conditions.bits_of_rows(fine), len(fine), rows
+        self.draws = int(np.clip(_DRAWS_PER_ROW * rows, _FEWEST_DRAWS, _MOST_DRAWS))
+        self.fixed, self.own_draws = self.real[:, :0].copy(), max(1, round(self.draws * share))
+        if self.own_draws < self.draws:
+            detail = drawn_rows(others, self.draws - self.own_draws, population.workers).detail
+            assert detail is not None
+            self.fixed = conditions.bits_of_rows(detail.fine)
+        self.most = int(np.clip(_WORK_OF_A_STEP / len(self.moved.weights), *_CONJUNCTIONS))
+        self.known, self.rate = conditions.singles(), _FIRST_RATE
+
+    def mend_conjunctions(self) -> bool:
+        """One round. False if nothing was found wrong."""
+        population, conditions, rng = self.population, self.conditions, self.rng
+        moved = population.relaxed(self.moved)
+        drawn = conditions.bits(population.draw(moved, self.own_draws, rng))
+        both, evidence = np.hstack([drawn, self.fixed]), self.rows / self.copies
+        if not len(wrong := find_disagreements(conditions, self.real, both, evidence, rng)):
+            return False
+        self.known = distinct(np.vstack([self.known, wrong]))
+        observed, expected = (
+            count(bits, self.known)[:, 0] * self.rows / total
+            for bits, total in ((self.real, self.copies), (both, self.draws))
+        )
+        worst = np.argsort(-_errors(observed, expected), kind="stable")
+        mended, rest = np.split(self.known[worst], [round(_MENDED_SHARE * self.most)])
+        held = rng.permutation(np.vstack([rest, conditions.pairs(self.most // 4, rng)]))
+        chosen = np.vstack([mended, held])[: self.most]
+        # Numbers are not independent in a component. The draws tell by how much that is off.
+        plain = population.probabilities(population.chances(moved)[0], moved, chosen)
+        factors = (count(drawn, chosen)[:, 0] + 2) / (plain * self.own_draws + 2)
+        has_lattice = np.append(conditions.layout.steps > 0, False)[conditions.columns_of(chosen)]
+        goal = self._goal(chosen, np.where(has_lattice.any(axis=1), factors, 1))
+        work = len(moved.weights) * (len(chosen) + _CONJUNCTIONS[0])
+        steps = int(np.clip(_STEPS[0] * _WORK_OF_A_STEP / work, *_STEPS))
+        goal = goal.holding(plain, len(mended))
+        self.moved, self.rate = population.descend(moved, chosen, goal, steps, self.rate)
+        return True
+
+    def mend_labels(self) -> None:
+        """Pairs of labels need long steps, which cuts would not bear, as they overlap so much."""
+        if len(pairs := self.conditions.label_pairs(self.most, self.rng)):
+            chosen = np.vstack([pairs, self.conditions.singles()[: len(self.conditions) - 1]])
+            chosen = chosen[self.conditions.is_label[chosen[:, -1]]]
+            goal = self._goal(chosen, np.ones(len(chosen)))._replace(mended=len(chosen))
+            self.moved = self.population.descend(self.moved, chosen, goal, _STEPS[1], _LABEL_RATE)[
+                0
+            ]
+
+    def _goal(self, chosen: np.ndarray, factors: np.ndarray) -> Goal:
+        observed = count(self.real, chosen)[:, 0].astype(float) / self.copies
+        fixed = count(self.fixed, chosen)[:, 0].astype(float) / self.draws
+        return Goal.of(observed, fixed, factors * self.own_draws / self.draws, self.rows)
+
+
+def _errors(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Roots of counts all have about the same standard error."""
+    return np.abs(np.sqrt(observed + PRIOR_ROWS) - np.sqrt(expected + PRIOR_ROWS))
 
 
 def _complete_rows(
@@ -104,9 +132,7 @@ def _complete_rows(
     Missing cells are drawn from the circuit, and so neither confirm it nor speak against it.
     """
     training, _ = training.split(_MOST_DRAWS / _LEAST_DRAWS_PER_ROW / len(training.rows), rng)
-    rows = min(training.observations, _MOST_DRAWS / _LEAST_DRAWS_PER_ROW)
-    if training.entities is not None:
-        rows = min(rows, len(np.unique(training.entities)))
+    rows = min(training.evidence, _MOST_DRAWS / _LEAST_DRAWS_PER_ROW)
     assert training.rows.detail is not None
     fine = training.rows.detail.fine
     if training.rows.missing is not None:

@@ -14,7 +14,7 @@ from xpc.circuit.leaves.layout import Points
 from xpc.kernels.gaussian.conjunctions import add_probabilities, find_slopes
 from xpc.learn.conjunctions import Conditions
 
-_MOMENTUM, _FIRST_RATE = 0.85, 0.02
+_MOMENTUM = 0.85
 # A count is matched to within so many standard errors, as if it had so many rows more. Steps
 # end once the mean and the worst divergence of the counts are down to what chance would leave.
 _SLACK, PRIOR_ROWS, _TOLERANCE, _WORST = 0.5, 4.0, 0.3, 6.0
@@ -86,7 +86,7 @@ class Population:
         workers: Workers,
     ) -> None:
         self.members, self.conditions, self.workers = mixtures, conditions, workers
-        layout, self.rate = conditions.layout, _FIRST_RATE
+        layout = conditions.layout
         weights = np.concatenate([m.weights * s for m, s in zip(mixtures, shares, strict=True)])
         padded = np.arange(len(weights) + -len(weights) % 32) % len(weights)
         entries = np.arange(len(conditions.state_of))
@@ -210,9 +210,9 @@ class Population:
         return 1.0, of_states, scales[layout.steps > 0].min(initial=10)
 
     def descend(
-        self, moved: Parameters, conjunctions: np.ndarray, goal: Goal, steps: int
-    ) -> Parameters:
-        """Steps with momentum. One that does not help is taken back, and the next is shorter."""
+        self, moved: Parameters, conjunctions: np.ndarray, goal: Goal, steps: int, rate: float
+    ) -> tuple[Parameters, float]:
+        """Steps with momentum. One that does not help is taken back, and the next has a lower rate."""
         found = self.chances(moved)
         probabilities = self.probabilities(found[0], moved, conjunctions)
         loss, pulls = goal.losses(probabilities)
@@ -224,17 +224,17 @@ class Population:
             gradient = self._gradient(moved, found, conjunctions, pulls)
             for _ in range(6):
                 parts = zip(move, gradient, scales, strict=True)
-                move = Parameters(*(_MOMENTUM * a + self.rate * c * b for a, b, c in parts))
+                move = Parameters(*(_MOMENTUM * a + rate * c * b for a, b, c in parts))
                 tried = self._after(moved, move)
                 found = self.chances(tried)
                 new_loss, pulls = goal.losses(self.probabilities(found[0], tried, conjunctions))
                 if new_loss.sum() < loss.sum():
                     break
-                move, self.rate = rest, 0.6 * self.rate
+                move, rate = rest, 0.6 * rate
             else:
                 break
-            moved, loss, self.rate = tried, new_loss, 1.15 * self.rate
-        return moved
+            moved, loss, rate = tried, new_loss, 1.15 * rate
+        return moved, rate
 
     def mixtures(self, moved: Parameters) -> list[Components]:
         layout, found, first = self.conditions.layout, [], 0

@@ -58,7 +58,7 @@ class SearchRows:
         workers: Workers,
     ) -> None:
         self.detailed, self.valid, self.targets = training, valid, targets
-        self.has_detail = bool(training.columns)
+        self.has_detail, self.evidence = bool(training.columns), training.evidence
         if self.has_detail:
             self.mixture_rows = MixtureRows(training)
         self.training = training = training.coarse()
@@ -354,7 +354,7 @@ class GaussianLeaves(Recipe):
         return self.components * self._classes(rows) * (entries + numbers) / 4
 
     def suits(self, rows: SearchRows) -> bool:
-        most = min(rows.detailed.observations / _GAUSSIAN_ROWS, self._most(rows))
+        most = min(rows.evidence / _GAUSSIAN_ROWS, self._most(rows))
         return self.components <= max(1, most)
 
     def larger(self, rows: SearchRows) -> Recipe | None:
@@ -406,7 +406,7 @@ def first_recipes(rows: SearchRows, is_affordable: Callable[[Recipe, int], bool]
 
 def lone_gaussians(rows: SearchRows, leaf_rows: float, budget: float) -> Recipe:
     """The mixture to take untried."""
-    recipe = GaussianLeaves(max(1, round(rows.detailed.observations / leaf_rows)), _LONE_STEPS)
+    recipe = GaussianLeaves(max(1, round(rows.evidence / leaf_rows)), _LONE_STEPS)
     while not recipe.suits(rows) or (
         recipe.components > _FEW_GAUSSIANS and recipe.work(rows) > 2 * budget
     ):
@@ -423,7 +423,7 @@ def _gaussians(
     """Components of so many rows each, or as many as are affordable."""
     # EM would move components to fit the other columns, and away from the target.
     steps = _GAUSSIAN_STEPS if focus is None else 0
-    recipe = GaussianLeaves(max(1, round(rows.detailed.observations / leaf_rows)), steps, focus)
+    recipe = GaussianLeaves(max(1, round(rows.evidence / leaf_rows)), steps, focus)
     while not recipe.suits(rows) or (
         recipe.components > _FEW_GAUSSIANS and not is_affordable(recipe, 1)
     ):

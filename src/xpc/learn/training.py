@@ -50,6 +50,12 @@ class Training:
         return max(self.total_weight, float(len(self.rows) if self.units is None else 1))
 
     @cached_property
+    def evidence(self) -> float:
+        """The observations, of which those of one entity count once."""
+        entities = np.inf if self.entities is None else len(np.unique(self.entities))
+        return min(self.observations, entities)
+
+    @cached_property
     def marginals(self) -> list[np.ndarray]:
         """Each column's share of each value among its observed cells, none of them zero."""
         tallies = (

@@ -168,7 +168,7 @@ def _groups(
     guesses = sum(_rows_near(model, groups[at], masses[at]) < 1 for at in kept if model.rows)
     if guesses:
         warn(
-            f"{guesses:,} groups have under one training row, so their answers are guesses",
+            f"under one training row lies in {guesses:,} of the groups: those are guesses",
             4,
         )
     index = indexes[0] if len(indexes) == 1 else pd.MultiIndex.from_product(indexes)
