@@ -397,3 +397,28 @@ def test_values_that_are_merely_missing_are_filled(fit, rng):
     model = fit(real)
     assert model.rules_ == []
     assert model.impute(real).notna().all(axis=None)
+
+
+def test_a_refit_warns_of_a_broken_order(rng):
+    model = xpc.ChowLiuTree().fit(real := orders(rng, 600))
+    assert model.refit(real[:300]).rules_ == ["ordered <= packed"]
+    swapped = real.assign(ordered=real["packed"], packed=real["ordered"])
+    with pytest.warns(xpc.XPCWarning, match="break 'ordered <= packed'") as caught:
+        assert model.refit(swapped).rules_ == []
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_refit_warns_of_cells_that_now_apply(rng):
+    real = pd.DataFrame({"status": rng.choice(["open", "sent"], 600), "days": rng.random(600)})
+    model = xpc.ChowLiuTree().fit(real.assign(days=real.days.where(real.status == "sent")))
+    with pytest.warns(xpc.XPCWarning, match="days does not apply.*no longer"):
+        assert model.refit(real).rules_ == []
+
+
+def test_export_points_to_categories_only_for_columns(rng, tmp_path):
+    model = xpc.ChowLiuTree().fit(orders(rng, 600))
+    with pytest.warns(xpc.XPCWarning) as caught:
+        model.export(tmp_path / "a.jpc")
+    _, of_columns, of_latent = (str(warning.message) for warning in caught)
+    assert ("categories" in of_columns, "packed - ordered" in of_columns) == (True, False)
+    assert ("categories" in of_latent, "packed - ordered" in of_latent) == (False, True)

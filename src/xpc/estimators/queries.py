@@ -161,7 +161,7 @@ class Queries:
 
     def probability(self, event: Any, given: Any = None) -> float:
         """The probability of an event, given another."""
-        return math.exp(self.log_probability(event, given))
+        return math.exp(events.log_probability(self._fitted(), event, given))
 
     def support(self, given: Any) -> float:
         """About how many training rows meet a condition. A single number stands for its bin.

@@ -47,12 +47,24 @@ def export(model: TableModel, path: PathLike) -> None:
     text = write_dot(circuit, schema) if suffix == ".dot" else WRITERS[suffix](circuit)
     with open_output(path) as stream:
         stream.write(text.encode())
-    coded = [column.name for column in schema.columns or () if not _holds_codes(column)]
-    if coded and suffix not in (".dot", ".vtree"):
+    if suffix not in (".dot", ".vtree"):
+        _warn_of_codes(model, path)
+
+
+def _warn_of_codes(model: TableModel, path: PathLike) -> None:
+    latent = {column.name for column in model.rules.latent}
+    columns = model.learned.columns or ()
+    if coded := [c.name for c in columns if c.name not in latent and not _holds_codes(c)]:
         warn(
             f"{path} holds codes, not values, for {listing(coded)}: "
             "0, 1, ... in the order of model.categories(column)",
-            stacklevel=3,
+            stacklevel=4,
+        )
+    if hidden := [c.name for c in columns if c.name in latent]:
+        warn(
+            f"{path} also holds codes for {listing(hidden)}, which the model's rules use and the"
+            " table lacks: a code stands for a bin of a duration, or a column of a one-hot group",
+            stacklevel=4,
         )
 
 

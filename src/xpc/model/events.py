@@ -23,6 +23,7 @@ from xpc.schema.numeric import NumericColumn
 from xpc.schema.ranges import Ranges
 
 MAX_GROUPS = 2000
+_SPARSE = 0.1  # a piece with under this share of its bin's density is as good as empty
 
 
 def _log_masses(model: TableModel, conditions: list[Condition]) -> np.ndarray:
@@ -63,9 +64,20 @@ def _rows_near(model: TableModel, boxes: list[Box], log_mass: float | None = Non
 
 
 def _with_its_bins(selection: Selection) -> Selection:
-    if not (isinstance(selection, Ranges) and is_single_values(selection)):
+    """Single numbers widened to their bins, unless they lie where the rows of those do not."""
+    if not (isinstance(selection, Ranges) and is_single_values(selection) and selection.at.any()):
         return selection
-    return selection.column.select_category(np.flatnonzero(selection.shares(density=True)))
+    column, points = selection.column, selection.cuts[selection.at]
+    bins, whole, sides = column.bins, column.axis.whole, np.array([False, True])
+    if points[0] > bins.edges[-1]:
+        return Ranges(column, points[:1], np.array([True]), sides)
+    if points[-1] < bins.edges[0]:
+        return Ranges(column, points[-1:] + whole, np.array([not whole]), ~sides)
+    widened = column.select_category(np.flatnonzero(selection.shares(density=True)))
+    widths, owners = np.diff(bins.edges), bins.owners[1:-1]
+    is_void = np.pad(bins.shares[1:-1] < _SPARSE * widths / np.bincount(owners, widths)[owners], 1)
+    voids = Ranges(column, bins.edges, is_void[1:] & whole, is_void)
+    return ~(~(widened & voids) & ~selection) if (selection & ~voids).is_empty else widened
 
 
 def _supported(model: TableModel, given: Any) -> tuple[list[Box], float]:

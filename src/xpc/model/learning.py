@@ -208,16 +208,18 @@ def relearned(model: TableModel, circuit: Circuit, X: Any, earlier_rows: float =
         sample = sample_rows(as_partitioned(X), model.workers)
         rules = rules.tested_on(_positions(rules, sample), earlier_rows)
         kept = set(rules.texts())
-        lost = [
-            text
-            for rule in model.rules.equations
-            for text in rule.texts(rules.scales)
-            if text not in kept
-        ]
-        if lost := [text for text in lost if text in model.rules.texts()]:
+        lost = [text for text in model.rules.texts() if text not in kept]
+        computing = {text for rule in rules.equations for text in rule.texts(rules.scales)}
+        if equations := [text for text in lost if text in computing]:
             warn(
-                f"the rows break {listing(lost)}, so what that computed now follows the other"
+                f"the rows break {listing(equations)}, so what that computed now follows the other"
                 " columns only in part; to learn it in full, call fit",
+                stacklevel=3,
+            )
+        if others := [text for text in lost if text not in computing]:
+            warn(
+                f"the rows break {listing(others)}, so that is no longer among the model's rules;"
+                " to learn these rows in full, call fit",
                 stacklevel=3,
             )
     return model.with_circuit(circuit, rules)
