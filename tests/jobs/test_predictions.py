@@ -65,7 +65,8 @@ def test_bad_quantiles_are_refused(model, target, levels, message):
 def test_distributions_and_means_by_group_agree_with_the_rows(model):
     table = houses()
     observed = pd.crosstab(table.rooms, table.place, normalize="index")
-    found = model.distribution("place", by="rooms")
+    with pytest.warns(xpc.XPCWarning, match="1 of the groups"):  # a size that one house has
+        found = model.distribution("place", by="rooms")
     assert (found.index.name, found.columns.name) == ("rooms", "place")
     assert (found - observed).abs().loc[[2, 3, 4]].max().max() < 0.04
     assert found.loc[3, "town"] == pytest.approx(model.probability({"place": "town"}, {"rooms": 3}))

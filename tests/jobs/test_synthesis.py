@@ -241,7 +241,8 @@ def test_a_long_chain_of_orders_is_kept():
     made = fitted.synthesize(random_state=0)
     assert fitted.rules_ == [f"{j} <= {j + 1}" for j in range(11)]
     assert (np.diff(made) >= 0).all()
-    assert np.abs(made.mean(axis=0) - real.mean(axis=0)).max() < 0.08
+    # Rejecting reversed rows moves the outer columns out by 0.07, and a mean's error is 0.016.
+    assert np.abs(made.mean(axis=0) - real.mean(axis=0)).max() < 0.12
 
 
 def test_no_rule_comes_from_few_rows_chance_or_copies():
