@@ -52,7 +52,8 @@ def check_formats(X, model, weather, **_):
     assert weather.probability("degrees > 20", {"rain": 1}) == pytest.approx(0.174, abs=1e-3)
 
 
-def check_learners(paper, better, valid, **_):
+def check_learners(paper, better, valid, wines, shares, **_):
+    assert (shares.argmax(axis=1) == wines.target[1::2]).mean() > 0.85
     assert better.score(valid) > paper.score(valid) > -64 * np.log(2)
 
 
@@ -88,6 +89,7 @@ def check_predicting(patients, low, median, high, shares, tables, error, **_):
 
 def check_queries(iris, model, rows, is_long, **_):
     assert model.probability({"target": 0}, given=is_long) < 0.05
+    assert model.support(is_long) == pytest.approx(63, abs=6)
     assert (model.most_likely(rows).target == iris.target).mean() > 0.9
 
 
