@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from xpc.estimators.multiple import multiple_imputation
     from xpc.estimators.outliers import CircuitOutlierDetector
     from xpc.estimators.pipeline import CircuitClassifier, CircuitImputer, CircuitRegressor
+    from xpc.estimators.synthesis import synthesize
     from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
     from xpc.inference.events import col
     from xpc.io.files import read_table
@@ -56,6 +57,7 @@ __all__ = [
     "multiple_imputation",
     "plot",
     "read_table",
+    "synthesize",
 ]
 
 # Names are imported on first use, so that `xpc --help` waits for neither Numba nor scikit-learn.
@@ -67,6 +69,7 @@ _HOMES = {
     "estimators.pipeline": ["CircuitClassifier", "CircuitImputer", "CircuitRegressor"],
     "estimators.outliers": ["CircuitOutlierDetector"],
     "estimators.multiple": ["multiple_imputation"],
+    "estimators.synthesis": ["synthesize"],
     "inference.events": ["col"],
     "estimators.coreset_circuits": ["EmpiricalCircuit", "RandomCircuit"],
     "estimators.coresets": ["StreamingCoreset", "coreset"],

@@ -81,9 +81,12 @@ def synthesize(
     """Write a table that can stand in for the real one, with its missing values and rules."""
     from xpc.model.synthesis import synthetic_chunks
 
-    (path, data), table = model_and_data(source, output, needs_data=False), None
+    (path, data), table, selection = model_and_data(source, output, needs_data=False), None, None
     if path is None:
+        from xpc.comparison.selection import Selection
+
         fitted, table = _learn(data, reader, types, output, seed, jobs)
+        selection = Selection(fitted, table)
     elif data:
         raise InputError(f"give a model or a table, not both: {source[0]} is a model")
     else:
@@ -94,7 +97,8 @@ def synthesize(
                 f"Stand-ins replace the identifiers {', '.join(names)}. To keep one, fit the model"
                 " with --categorical COLUMN."
             )
-    _write(synthetic_chunks(fitted, count, given, rules, seed), output, table and table.files)
+    chunks = synthetic_chunks(fitted, count, given, rules, seed, selection)
+    _write(chunks, output, table and table.files)
     for rule in fitted.rules.texts() if rules else ():
         note(f"Kept the rule {rule}")
 

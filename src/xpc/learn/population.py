@@ -212,7 +212,7 @@ class Population:
     def descend(
         self, moved: Parameters, conjunctions: np.ndarray, goal: Goal, steps: int, rate: float
     ) -> tuple[Parameters, float]:
-        """Steps with momentum, and the rate that they end with. One that does harm is taken back."""
+        """Steps with momentum, and their last rate. One that does harm is taken back."""
         found = self.chances(moved)
         probabilities = self.probabilities(found[0], moved, conjunctions)
         loss, pulls = goal.losses(probabilities)
