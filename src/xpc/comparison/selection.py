@@ -23,13 +23,13 @@ from xpc.model.synthesis import Propose, Selector
 from xpc.model.table_model import TableModel
 
 # Real rows, and their cells, that the classifier learns from; and draws for each of them.
-_MOST_ROWS, _MOST_CELLS, _DRAWS_TO_LEARN = 15_000, 300_000, 3
+_MOST_ROWS, _MOST_CELLS, _DRAWS_TO_LEARN = 30_000, 300_000, 2
 # Draws for each row that is kept, and the most cells of theirs at a time.
 _DRAWS_TO_CHOOSE, _CELLS_AT_ONCE, _SCORED_AT_ONCE = 10, 4_000_000, 16_384
 # A leaf of the classifier is large enough to single out no one.
 _CLASSIFIER = {
     "max_iter": 300,
-    "learning_rate": 0.17,
+    "learning_rate": 0.25,
     "min_samples_leaf": 40,
     "l2_regularization": 1.0,
     "n_iter_no_change": 15,

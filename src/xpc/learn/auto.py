@@ -54,7 +54,7 @@ EFFORTS = {
 FOR_IMPUTATIONS = EFFORTS["fast"]._replace(matching_rounds=0, searched_rows=0, lone_rows=150)
 _MAX_CELLS = 1e8
 # Gaussians need only these shares of an effort's work and parameters, on a table of usual width.
-_WORK_WITH_LEAVES, _SIZE_WITH_LEAVES, _USUAL_COLUMNS = 0.7, 0.2, 24
+_WORK_WITH_LEAVES, _SIZE_WITH_LEAVES, _USUAL_COLUMNS = 0.6, 0.2, 24
 _SIZE_WITH_TABLES = 0.08  # beyond binary columns, where a few large tables would fill a file
 _HELD_OUT_SHARE, _HELD_OUT_ROWS = 0.15, 5000
 # A kind with this much weight earns a trial of the next size; below the other it is dropped.

@@ -12,7 +12,7 @@ _MOST_OF_A_COLUMN, _MOST_CONDITIONS = 16, 384
 _LEAST_SHARE, _COMMON_ATOM, _COMMON_VALUE, _TAIL_SHARE = 0.002, 0.02, 0.1, 0.035
 # In standard errors. Many more long conjunctions are tried than pairs, so chance reaches further.
 _PAIR_ERRORS, _LONG_ERRORS = 2.5, 3.3
-_PAIRS_EACH, _EXTENSIONS_EACH, _BEAM = 6, 2, 600
+_PAIRS_EACH, _EXTENSIONS_EACH, _BEAM = 6, 2, 500
 _FEWEST_ROWS = 15  # of a conjunction that is extended
 
 

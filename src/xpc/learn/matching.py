@@ -17,9 +17,11 @@ from xpc.learn.population import PRIOR_ROWS, Goal, Population, spaced
 from xpc.learn.training import Training
 
 # Draws stand for the model. They must be many times the rows, or their noise would be matched.
-_DRAWS_PER_ROW, _LEAST_DRAWS_PER_ROW, _FEWEST_DRAWS, _MOST_DRAWS = 10, 3, 1000, 50_000
+_DRAWS_PER_ROW, _LEAST_DRAWS_PER_ROW, _FEWEST_DRAWS, _MOST_DRAWS = 10, 3, 1000, 45_000
 # The conjunctions of one round: their number times that of the components sets its work.
 _WORK_OF_A_STEP, _CONJUNCTIONS, _MENDED_SHARE = 3e7, (3000, 16_000), 0.7
+# Standard errors within which a count is left alone. Pairs of labels are all mended, wrong or not.
+_SLACK, _LABEL_SLACK = 0.5, 1.0
 _FIRST_RATE, _LABEL_RATE = 0.02, 1.0
 _STEPS = 9, 20  # of a round, the more the less each costs
 
@@ -96,7 +98,7 @@ class _Matching:
         plain = population.probabilities(population.chances(moved)[0], moved, chosen)
         factors = (count(drawn, chosen)[:, 0] + 2) / (plain * self.own_draws + 2)
         has_lattice = np.append(conditions.layout.steps > 0, False)[conditions.columns_of(chosen)]
-        goal = self._goal(chosen, np.where(has_lattice.any(axis=1), factors, 1))
+        goal = self._goal(chosen, np.where(has_lattice.any(axis=1), factors, 1), _SLACK)
         work = len(moved.weights) * (len(chosen) + _CONJUNCTIONS[0])
         steps = int(np.clip(_STEPS[0] * _WORK_OF_A_STEP / work, *_STEPS))
         goal = goal.holding(plain, len(mended))
@@ -108,15 +110,15 @@ class _Matching:
         if len(pairs := self.conditions.label_pairs(self.most, self.rng)):
             chosen = np.vstack([pairs, self.conditions.singles()[: len(self.conditions) - 1]])
             chosen = chosen[self.conditions.is_label[chosen[:, -1]]]
-            goal = self._goal(chosen, np.ones(len(chosen)))._replace(mended=len(chosen))
+            goal = self._goal(chosen, np.ones(len(chosen)), _LABEL_SLACK)
             self.moved = self.population.descend(self.moved, chosen, goal, _STEPS[1], _LABEL_RATE)[
                 0
             ]
 
-    def _goal(self, chosen: np.ndarray, factors: np.ndarray) -> Goal:
+    def _goal(self, chosen: np.ndarray, factors: np.ndarray, slack: float) -> Goal:
         observed = count(self.real, chosen)[:, 0].astype(float) / self.copies
         fixed = count(self.fixed, chosen)[:, 0].astype(float) / self.draws
-        return Goal.of(observed, fixed, factors * self.own_draws / self.draws, self.rows)
+        return Goal.of(observed, fixed, factors * self.own_draws / self.draws, self.rows, slack)
 
 
 def _errors(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:

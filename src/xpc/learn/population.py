@@ -15,9 +15,9 @@ from xpc.kernels.gaussian.conjunctions import add_probabilities, find_slopes
 from xpc.learn.conjunctions import Conditions
 
 _MOMENTUM = 0.85
-# A count is matched to within so many standard errors, as if it had so many rows more. Steps
+# A count is matched as if it had so many rows more. Steps
 # end once the mean and the worst divergence of the counts are down to what chance would leave.
-_SLACK, PRIOR_ROWS, _TOLERANCE, _WORST = 0.5, 4.0, 0.3, 6.0
+PRIOR_ROWS, _TOLERANCE, _WORST = 4.0, 0.3, 6.0
 # What is kept of an entry, and how many times a weight may grow or fall. Rows not yet seen would
 # pay for any closer agreement.
 _LEAST_KEPT, _MOST_GROWTH = 0.15, 3.0
@@ -51,9 +51,11 @@ class Goal(NamedTuple):
     mended: int = 0  # the first so many are to be mended
 
     @classmethod
-    def of(cls, real: np.ndarray, fixed: np.ndarray, factors: np.ndarray, rows: float) -> "Goal":
+    def of(
+        cls, real: np.ndarray, fixed: np.ndarray, factors: np.ndarray, rows: float, errors: float
+    ) -> "Goal":
         observed = real * rows + PRIOR_ROWS
-        slack = _SLACK * np.sqrt(observed * (1 - observed / (rows + 2 * PRIOR_ROWS)))
+        slack = errors * np.sqrt(observed * (1 - observed / (rows + 2 * PRIOR_ROWS)))
         ends = observed - slack, observed + slack
         return cls(*ends, fixed * rows + PRIOR_ROWS, factors * rows, rows)
 
@@ -219,7 +221,7 @@ class Population:
         rest = move = Parameters(*(0 * part for part in moved))
         scales = self._scales(conjunctions[pulls != 0], probabilities[pulls != 0])
         for _ in range(steps):
-            if loss.sum() < _TOLERANCE * goal.mended and loss.max() < _WORST:
+            if loss.sum() <= _TOLERANCE * goal.mended and loss.max() < _WORST:
                 break
             gradient = self._gradient(moved, found, conjunctions, pulls)
             for _ in range(6):
