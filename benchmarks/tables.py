@@ -1,13 +1,11 @@
 """The default model on mixed tables, beside other tools. Name the jobs to run."""
 
-import tempfile
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from common import geometric_mean, parser, print_header, print_row
-from real_tables import NAMES, label_mask, matrices, realism, shuffled, with_cpu
+from real_tables import NAMES, label_mask, matrices, shuffled, with_cpu
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import mean_pinball_loss
 from threadpoolctl import threadpool_limits
@@ -19,54 +17,6 @@ LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 
 def default(**options):
     return xpc.AutoCircuit(random_state=0, **options)
-
-
-def by_forests(train):
-    """arfpy's adversarial random forests, at their defaults. They take no missing values."""
-    from arfpy.arf import arf
-
-    vars(np).setdefault("in1d", np.isin)  # which arfpy uses, and NumPy has removed
-    labels = train.columns[label_mask(train)]
-    forest = arf(train.dropna().astype(dict.fromkeys(labels, "category")), verbose=False)
-    forest.forde()
-    return forest
-
-
-def synthetic(home, peer):
-    print_header("table", "realism", "closeness", "CPU s", "MB", "90%, own rows", "peer", "CPU s")
-    for name in ("adult", "beijing", "credit", "magic", "diamonds", "abalone"):
-        table = shuffled(home, name)
-        half, most = len(table) // 2, table[: len(table) * 9 // 10]
-        train, unseen = table[:half], table[half : 2 * half]
-        model, seconds = with_cpu(default().fit, train)
-        drawn = model.synthesize(random_state=0)
-        with tempfile.TemporaryDirectory() as folder:
-            model.save(path := Path(folder, "m.xpc"))
-            size = path.stat().st_size / 1e6
-        closeness = xpc.compare(unseen, drawn, train=train, random_state=0).closeness
-        own = realism(most, default().fit(most).synthesize(random_state=0))
-        cells = [
-            f"{realism(unseen, drawn):.2f}",
-            f"{closeness:.2f}",
-            f"{seconds:.1f}",
-            f"{size:.1f}",
-            f"{own:.2f}",
-        ]
-        if name in peer:
-            forest, seconds = with_cpu(by_forests, train)
-            drawn = forest.forge(half)
-            for column in train.columns[~label_mask(train)]:  # on the grid, as ours are
-                decimals = next(
-                    (
-                        p
-                        for p in range(6)
-                        if train[column].dropna().round(p).eq(train[column].dropna()).all()
-                    ),
-                    6,
-                )
-                drawn[column] = drawn[column].astype(float).round(decimals)
-            cells += [f"{realism(unseen.dropna(), drawn):.2f}", f"{seconds:.0f}"]
-        print_row(name, *cells)
 
 
 def one_model_a_column(cells, is_label):
@@ -81,7 +31,7 @@ def one_model_a_column(cells, is_label):
     return filled
 
 
-def fills(home, _):
+def fills(home):
     print_header("error / accuracy / CPU s", "default", "fast", "boosting")
     for name in ("adult", "abalone", "magic", "wine", "diamonds", "bike"):
         truth = shuffled(home, name)[:10_000]
@@ -107,8 +57,8 @@ def fills(home, _):
         print_row(name, *cells)
 
 
-def quantiles(home, _):
-    print_header("table", "pinball loss over boosting's", "90% coverage")
+def quantiles(home):
+    print_header("table", "pinball loss over boosting's", "90% coverage", "loss with targets")
     targets = {
         "abalone": "rings",
         "diamonds": "price",
@@ -121,20 +71,23 @@ def quantiles(home, _):
         train, test = table[: len(table) * 4 // 5], table[len(table) * 4 // 5 :]
         ours, actual = default().fit(train).predict_quantiles(test, target, LEVELS), test[target]
         seen, asked = matrices(train.drop(columns=target), test.drop(columns=target))
-        losses = np.zeros(2)
-        for level, own in zip(LEVELS, ours.T, strict=True):
+        aimed = default(targets=[target]).fit(train).predict_quantiles(test, target, LEVELS)
+        losses = np.zeros(3)
+        for level, plain, for_target in zip(LEVELS, ours.T, aimed.T, strict=True):
             peer = HistGradientBoostingRegressor(loss="quantile", quantile=level, random_state=0)
-            guesses = own, peer.fit(seen, train[target]).predict(asked)
+            guesses = plain, peer.fit(seen, train[target]).predict(asked), for_target
             losses += [mean_pinball_loss(actual, guess, alpha=level) for guess in guesses]
         inside = [
             actual.between(ours[:, 0], ours[:, -1], ends).mean() for ends in ("both", "neither")
         ]
         ratios.append(losses[0] / losses[1])
-        print_row(name, f"{ratios[-1]:.2f}", f"{np.mean(inside):.3f}")
-    print_row("geometric mean", f"{geometric_mean(ratios):.2f}", "")
+        print_row(
+            name, f"{ratios[-1]:.2f}", f"{np.mean(inside):.3f}", f"{losses[2] / losses[1]:.2f}"
+        )
+    print_row("geometric mean", f"{geometric_mean(ratios):.2f}", "", "")
 
 
-def agreement(home, _):
+def agreement(home):
     """P(a given b) for all pairs of labels with 200 rows behind b; and the held-out score."""
     print_header("table", "questions", "within 0.05", "held-out log-likelihood")
     for name in NAMES:
@@ -158,7 +111,7 @@ def agreement(home, _):
         print_row(name, f"{len(errors):,}", share, f"{model.score(table[len(train) :]):.2f}")
 
 
-def intervals(_, __, repeats=100, rows=400, copies=5):
+def intervals(_, repeats=100, rows=400, copies=5):
     """Rubin's 95% intervals for a mean and a slope, with values missing by another column."""
     from scipy.stats import t
 
@@ -181,16 +134,15 @@ def intervals(_, __, repeats=100, rows=400, copies=5):
 
 
 def main():
-    jobs = {job.__name__: job for job in (synthetic, fills, quantiles, agreement, intervals)}
+    jobs = {job.__name__: job for job in (fills, quantiles, agreement, intervals)}
     arguments = parser(__doc__)
     arguments.add_argument("jobs", nargs="+", choices=jobs)
-    arguments.add_argument("--peer", nargs="*", default=[], help="tables on which to run arfpy")
     args = arguments.parse_args()
     warnings.simplefilter("ignore")
     warm = shuffled(args.shared, "penguins")
     default().fit(warm).impute(warm)
     for job in args.jobs:
-        jobs[job](args.shared, args.peer)
+        jobs[job](args.shared)
 
 
 if __name__ == "__main__":

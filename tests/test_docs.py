@@ -108,7 +108,8 @@ def check_scale(rows, model, lowest, **_):
     assert lowest == pytest.approx(model.score_samples(rows.compute()).min())
 
 
-def check_synthesis(orders, synthetic, large, odd, **_):
+def check_synthesis(orders, synthetic, large, odd, chosen, **_):
+    assert (len(chosen), chosen.net.min() > 10) == (200, True)
     assert (list(synthetic), len(synthetic)) == (list(orders), len(orders))
     np.testing.assert_allclose(synthetic.total, synthetic.net + synthetic.post)
     assert synthetic.rating.isna().mean() == pytest.approx(0.3, abs=0.08)
