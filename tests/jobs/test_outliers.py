@@ -86,3 +86,13 @@ def test_the_command_lists_the_strangest_rows_with_reasons(spoiled, command, tmp
     xpc.ChowLiuTree().fit(parcels()).save(tmp_path / "m.xpc")
     status, out, _ = command("outliers", path, "--model", tmp_path / "m.xpc", "--top", 5)
     assert (status, len(out.splitlines())) == (0, 6)
+
+
+def test_a_cell_is_not_expected_from_what_is_computed_from_it():
+    rng = np.random.default_rng(0)
+    minutes = np.append(6.0, rng.normal(180, 20, 600).round(1))
+    table = pd.DataFrame({"minutes": minutes, "charge": (0.17 * minutes).round(2)})
+    table["calls"] = rng.poisson(90, 601)
+    found = xpc.CircuitOutlierDetector(random_state=0).fit(table).explain(table[:1]).iloc[0]
+    assert found["column"] == "minutes"
+    assert 130 < found["low"] < found["expected"] < found["high"] < 230

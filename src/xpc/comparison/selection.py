@@ -63,7 +63,8 @@ class Selection(Selector):
         self.classifier = fit_classifier(
             rows, is_real, self.features.is_label, seed, weights, learning_rate=rate, **_CLASSIFIER
         )
-        return True
+        scores = self.classifier.validation_score_
+        return bool(scores[-1] > scores[0])  # or all that it found is noise
 
     def _find_ties(self, drawn: np.ndarray) -> dict[tuple[int, int], float]:
         """Pairs that are often equal, as a bill and its payment. No density can draw that."""

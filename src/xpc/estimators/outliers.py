@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from xpc.io.subsets import take_rows
 from xpc.io.values import as_objects
 from xpc.learn.auto import EFFORTS, learn_auto
 from xpc.learn.base_tree import learn_independent
+from xpc.model import predictions
 from xpc.model.learning import training_of
 from xpc.model.scores import score_samples
 from xpc.model.survey import sample_rows
@@ -144,8 +146,7 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
         return self._explain(X, everywhere=False)
 
     def _explain(self, X: Any, everywhere: bool) -> pd.DataFrame:
-        learner = self._learner()
-        model = learner._fitted()
+        model = self._learner()._fitted()
         scale, table = self._scale, as_table(X)
         audited = AuditedRows.of(X, model)
         with gathered_warnings():
@@ -163,7 +164,7 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
             cells = as_table(chosen).factorised(sources[j])
             values[0, in_column] = as_objects(cells.distinct, cells.zone)[cells.index]
             with gathered_warnings():
-                values[1 : 4 if column.is_ordered else 2, in_column] = _expected(learner, chosen, j)
+                values[1 : 4 if column.is_ordered else 2, in_column] = _expected(model, chosen, j)
         names = np.fromiter(model.schema.names, object)[columns]
         found = {
             "row": rows[at],
@@ -193,13 +194,15 @@ def _held_out_surprises(X: Any, tree: TableModel, rng: np.random.Generator) -> n
     return found
 
 
-def _expected(model: CircuitModel, X: Any, j: int) -> np.ndarray:
+def _expected(model: TableModel, X: Any, j: int) -> np.ndarray:
     """The median, low and high of a column given each row, or only its likeliest label."""
-    column = model._model.schema.column(j)
-    name = column.name
+    rules, column = model.rules, model.schema.column(j)
+    # What is computed from the cell would only give it back.
+    masked = tuple(k for k in rules.computing if k != j and j in rules.sources([k]))
+    model = replace(model, masked=masked)
     if not column.is_ordered:
-        return model.categories(name)[model.predict_proba(X, name).argmax(axis=1)][None]
-    found = model.predict_quantiles(X, name, (0.5, 0.05, 0.95)).T
+        return column.categories()[predictions.probabilities(model, X, j).argmax(axis=1)][None]
+    found = predictions.quantiles(model, X, j, (0.5, 0.05, 0.95)).T
     return found if column.zone else as_objects(found.ravel(), None).reshape(found.shape)
 
 

@@ -46,6 +46,7 @@ class TableModel:
     handle_unknown: str = "rare"
     workers: Workers = SERIAL
     is_partial: bool = False  # a frame may lack columns, which are then unobserved
+    masked: tuple[int, ...] = ()  # computed columns that are unobserved, whatever a table holds
 
     @property
     def schema(self) -> Schema:
@@ -103,6 +104,7 @@ class TableModel:
         """The cells of X by variable. Column `hide` is unobserved, whatever X holds there."""
         positions, offsets = self.schema.read(X, self.handle_unknown, hide)
         _require_rows(len(offsets))
+        positions[list(self.masked)] = np.nan
         return LocatedCells(self.rules.with_latent(positions), offsets)
 
     def encode(self, X: Any) -> Encoded:
