@@ -29,12 +29,13 @@ _DRAWS_TO_CHOOSE, _CELLS_AT_ONCE, _SCORED_AT_ONCE = 10, 4_000_000, 16_384
 # A leaf of the classifier is large enough to single out no one.
 _CLASSIFIER = {
     "max_iter": 300,
+    "learning_rate": 0.25,
     "min_samples_leaf": 40,
     "l2_regularization": 1.0,
     "n_iter_no_change": 10,
 }
-# Its rate at so many real rows. The last trees fit noise, so fewer rows get smaller steps.
-_RATE, _RATE_ROWS = 0.25, 15_000
+# Its trees get a leaf for so many real rows, within limits: further leaves would fit only noise.
+_ROWS_PER_LEAF, _LEAVES = 400, (8, 31)
 # Two columns are tied if they are equal in so many rows, and so many times more than by chance.
 _TIED_SHARE, _TIED_TIMES = 0.02, 10
 
@@ -59,9 +60,15 @@ class Selection(Selector):
             rows = self.features.of(np.hstack([real, drawn]))
         is_real, seed = np.arange(len(rows)) < real.shape[1], int(rng.integers(2**31))
         weights = np.append(self.weights, np.ones(drawn.shape[1]))
-        rate = _RATE * min(1, real.shape[1] / _RATE_ROWS) ** 0.7
+        leaves = int(np.clip(real.shape[1] // _ROWS_PER_LEAF, *_LEAVES))
         self.classifier = fit_classifier(
-            rows, is_real, self.features.is_label, seed, weights, learning_rate=rate, **_CLASSIFIER
+            rows,
+            is_real,
+            self.features.is_label,
+            seed,
+            weights,
+            max_leaf_nodes=leaves,
+            **_CLASSIFIER,
         )
         scores = self.classifier.validation_score_
         return bool(scores[-1] > scores[0])  # or all that it found is noise
