@@ -20,7 +20,7 @@ TREE = xpc.ChowLiuTree()
 def parity(rows=2000, seed=0):
     """No tree can hold that `c` follows `a` and `b` together."""
     rng = np.random.default_rng(seed)
-    a, b = rng.random((2, rows)) < 0.35  # at even odds, boosting would have no first split to go by
+    a, b = rng.random((2, rows)) < 0.35
     c = a ^ b ^ (rng.random(rows) < 0.1)
     labels = {name: np.where(bits, "y", "n") for name, bits in {"a": a, "b": b, "c": c}.items()}
     return pd.DataFrame(labels | {"x": rng.normal(size=rows).round(3) + a * 0.5})
@@ -47,7 +47,7 @@ def test_selection_gives_back_what_the_model_misses():
     real = parity()
     assert share_odd(TREE.fit(real).synthesize(random_state=0)) < 0.65
     made = xpc.synthesize(real, estimator=TREE, random_state=0)
-    assert share_odd(made) == pytest.approx(share_odd(real), abs=0.08)
+    assert share_odd(made) == pytest.approx(share_odd(real), abs=0.06)
     assert (made.a == "y").mean() == pytest.approx((real.a == "y").mean(), abs=0.04)
 
 

@@ -30,12 +30,13 @@ _DRAWS_TO_CHOOSE, _CELLS_AT_ONCE, _SCORED_AT_ONCE = 10, 4_000_000, 16_384
 _CLASSIFIER = {
     "max_iter": 300,
     "learning_rate": 0.25,
+    "max_features": 0.5,  # greedy splits alone would miss what shows only in several columns
     "min_samples_leaf": 40,
     "l2_regularization": 1.0,
     "n_iter_no_change": 10,
 }
 # Its trees get a leaf for so many real rows, within limits: further leaves would fit only noise.
-_ROWS_PER_LEAF, _LEAVES = 400, (8, 31)
+_ROWS_PER_LEAF, _LEAVES = 400, (16, 31)
 # Two columns are tied if they are equal in so many rows, and so many times more than by chance.
 _TIED_SHARE, _TIED_TIMES = 0.02, 10
 
