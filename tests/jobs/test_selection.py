@@ -90,7 +90,7 @@ def test_the_classifier_sees_one_row_of_each_person():
     people = pd.DataFrame({"id": np.arange(600), "born": rng.integers(7000, 24_000, 600)})
     people["pay"] = rng.lognormal(10, 0.4, 600).round()
     real = people.loc[people.index.repeat(8)].assign(fee=rng.lognormal(4, 0.4, 4800).round(2))
-    assert selection.Selection(TREE.fit(real)._fitted(), real).real.shape[1] == 600
+    assert selection.ClassifierSelector(TREE.fit(real)._fitted(), real).real.shape[1] == 600
     made = xpc.synthesize(real, estimator=TREE, random_state=0)
     assert len(made.merge(people[["born", "pay"]])) == 0
     assert made.born.isin(people.born).mean() < 0.07  # chance gives 0.035
@@ -117,7 +117,7 @@ def test_memory_does_not_grow_with_the_rows(monkeypatch):
     real, peaks = parity(600), []
     model = TREE.fit(real)._fitted()
     for rows in (2000, 10_000):
-        chosen = selection.Selection(model, real)
+        chosen = selection.ClassifierSelector(model, real)
         chunks = synthesis.synthetic_chunks(model, rows, None, True, 0, chosen)
         tracemalloc.start()
         assert sum(map(len, chunks)) == rows

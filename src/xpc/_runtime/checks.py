@@ -1,7 +1,7 @@
 """Checks of the options that callers give."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,11 @@ def number(name: str, value: Any, low: float, high: float) -> float:
 def smoothing(alpha: Any) -> float:
     """The pseudo-count `alpha`. It is never 0, which would rule out whatever was not seen."""
     return number("alpha", alpha, *ALPHA_RANGE)
+
+
+def one_or_many(names: Any) -> list[Any]:
+    """Column names as a list, whether one was given or several."""
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
 def switch(name: str, value: Any) -> bool:

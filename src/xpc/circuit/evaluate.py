@@ -353,6 +353,18 @@ def unobserved(count: int, cardinalities: np.ndarray) -> Rows:
     return row.take(np.zeros(count, np.intp))
 
 
+def with_masked(rows: Rows, is_masked: np.ndarray) -> Rows:
+    """A copy of the rows for each line of a (copies, columns) mask, with those cells unobserved."""
+
+    def hide(cells: np.ndarray, blank: float) -> np.ndarray:
+        return np.where(is_masked[:, None], blank, cells).reshape(-1, is_masked.shape[1])
+
+    detail = rows.detail and Detail(
+        frozen(hide(rows.detail.fine, MISSING), np.int16), hide(rows.detail.positions, np.nan)
+    )
+    return pack_codes(hide(rows.codes(), MISSING), rows.cardinalities, detail)
+
+
 def random_keys(rng: np.random.Generator, count: int) -> np.ndarray:
     """A key for each row of `fill_codes`."""
     return rng.integers(np.iinfo(np.int64).max, size=count)

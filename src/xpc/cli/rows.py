@@ -83,10 +83,10 @@ def synthesize(
 
     (path, data), table, selection = model_and_data(source, output, needs_data=False), None, None
     if path is None:
-        from xpc.comparison.selection import Selection
+        from xpc.comparison.selection import ClassifierSelector
 
         fitted, table = _learn(data, reader, types, output, seed, jobs)
-        selection = Selection(fitted, table)
+        selection = ClassifierSelector(fitted, table)
     elif data:
         raise InputError(f"give a model or a table, not both: {source[0]} is a model")
     else:

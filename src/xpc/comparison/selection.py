@@ -41,7 +41,7 @@ _ROWS_PER_LEAF, _LEAVES = 400, (16, 31)
 _TIED_SHARE, _TIED_TIMES = 0.02, 10
 
 
-class Selection(Selector):
+class ClassifierSelector(Selector):
     """Learned from the table that the model was fitted to. Nothing of it is stored."""
 
     def __init__(self, model: TableModel, X: Any) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import BaseEstimator, DensityMixin, clone
 
 from xpc._runtime import checks
 from xpc._runtime.files import PathLike
@@ -192,6 +192,16 @@ class CircuitModel(Queries, DensityMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         return accept_any_table(super().__sklearn_tags__())
+
+
+def new_learner(estimator: Any, default: CircuitModel, random_state: Any = None) -> CircuitModel:
+    """An unfitted copy of a user's learner, or else the default; with the seed, if it takes one."""
+    if not isinstance(estimator, CircuitModel | None):
+        raise InputError(f"estimator must be an xpc learner or None; got {estimator!r}")
+    learner: CircuitModel = default if estimator is None else clone(estimator)
+    if random_state is not None and "random_state" in learner.get_params():
+        learner.set_params(random_state=random_state)
+    return learner
 
 
 def accept_any_table(tags: Any) -> Any:

@@ -5,9 +5,8 @@ from typing import Any
 from sklearn.base import clone
 
 from xpc._runtime import checks
-from xpc.errors import InputError
 from xpc.estimators.auto import AutoCircuit
-from xpc.estimators.base import CircuitModel
+from xpc.estimators.base import CircuitModel, new_learner
 from xpc.io.frames import as_table
 from xpc.learn.auto import FOR_IMPUTATIONS, Effort
 from xpc.model.calibration import calibrated_fills
@@ -36,11 +35,10 @@ def multiple_imputation(
     `estimator` is a quick `AutoCircuit` with large components.
     """
     count = checks.whole_number("n_imputations", n_imputations, 1, MAX_IMPUTATIONS)
-    if not isinstance(estimator, CircuitModel | None):
-        raise InputError(f"estimator must be an xpc learner or None; got {estimator!r}")
+    learner = new_learner(estimator, _ForImputations(max_bins=_BINS))
     rng, rows, tables = checks.generator(random_state), as_table(X).shape[0], []
     for _ in range(count):
-        model = _ForImputations(max_bins=_BINS) if estimator is None else clone(estimator)
+        model = clone(learner)
         options = {"weight_type": "importance", "random_state": int(rng.integers(2**31))}
         model.set_params(**{name: options[name] for name in options.keys() & model.get_params()})
         model.fit(X, sample_weight=(weights := rng.exponential(size=rows)))

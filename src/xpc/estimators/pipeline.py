@@ -10,7 +10,6 @@ from sklearn.base import (
     OneToOneFeatureMixin,
     RegressorMixin,
     TransformerMixin,
-    clone,
 )
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
@@ -18,7 +17,7 @@ from sklearn.utils.validation import column_or_1d
 from xpc._runtime import checks
 from xpc.errors import InputError
 from xpc.estimators.auto import AutoCircuit
-from xpc.estimators.base import CircuitModel, accept_any_table, record_columns
+from xpc.estimators.base import CircuitModel, accept_any_table, new_learner, record_columns
 from xpc.estimators.given import GivenCircuit
 from xpc.estimators.queries import NotFittedError
 from xpc.io.containers import Table
@@ -52,16 +51,8 @@ class Wrapper(BaseEstimator):
         return super().set_params(**params)
 
     def _new_estimator(self) -> CircuitModel:
-        if not isinstance(self.estimator, CircuitModel | None):
-            raise InputError(f"estimator must be an xpc learner or None; got {self.estimator!r}")
-        estimator: CircuitModel = (
-            AutoCircuit(effort=self._default_effort)
-            if self.estimator is None
-            else clone(self.estimator)
-        )
-        if self.random_state is not None and "random_state" in estimator.get_params():
-            estimator.set_params(random_state=self.random_state)
-        return estimator
+        default = AutoCircuit(effort=self._default_effort)
+        return new_learner(self.estimator, default, self.random_state)
 
     def _fit_rows(self, X: Any, sample_weight: Any) -> None:
         self.estimator_ = self._new_estimator().fit(X, sample_weight=sample_weight)

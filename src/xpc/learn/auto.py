@@ -9,10 +9,9 @@ from scipy.special import logsumexp
 
 from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.evaluate import count_rows, log_likelihoods
+from xpc.circuit.evaluate import count_rows, log_likelihoods, with_masked
 from xpc.circuit.fragments import Fragment, mix
 from xpc.circuit.leaves.mixture import GaussianMixture
-from xpc.kernels.rows.packing import MISSING, Detail, Rows, frozen, pack_codes
 from xpc.learn.base_tree import learn_independent
 from xpc.learn.em import CONVERGING_WORK
 from xpc.learn.full_table import fills_its_table, learn_full_table
@@ -161,7 +160,8 @@ class _ModelSearch:
         elif rows.sizes.max() > 2:
             self.most_parameters *= _SIZE_WITH_TABLES
         self.left = self.budget
-        self.valid = [rows.valid.rows, *(_without(rows.valid.rows, at) for at in rows.targets)]
+        masks = (np.arange(rows.columns)[None] == at for at in rows.targets)
+        self.valid = [rows.valid.rows, *(with_masked(rows.valid.rows, mask) for mask in masks)]
         self.members: dict[Recipe, list[Member]] = defaultdict(list)
 
     def run(self) -> dict[Recipe, Weight]:
@@ -248,16 +248,6 @@ class _ModelSearch:
         trust = _BASE_TREE_ROWS * np.array([kind == BASE_TREE for kind in kinds])
         rows = valid.row_weights / valid.total_weight * valid.observations
         return dict(zip(kinds, weigh(logs, rows, trust), strict=True))
-
-
-def _without(rows: Rows, at: int) -> Rows:
-    """The rows with one column unobserved."""
-    is_masked = np.arange(len(rows.cardinalities)) == at
-    detail = rows.detail and Detail(
-        frozen(np.where(is_masked, MISSING, rows.detail.fine), np.int16),
-        np.where(is_masked, np.nan, rows.detail.positions),
-    )
-    return pack_codes(np.where(is_masked, MISSING, rows.codes()), rows.cardinalities, detail)
 
 
 def _worth_keeping(weights: dict[Recipe, float]) -> list[Recipe]:

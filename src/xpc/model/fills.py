@@ -221,8 +221,7 @@ def most_likely(model: TableModel, X: Any, approximate: bool, columns: Any) -> A
     table, local = model.chunks(X)
     approximate, chosen = checks.switch("approximate", approximate), None
     if columns is not None:
-        is_many = isinstance(columns, Iterable) and not isinstance(columns, str)
-        chosen = sorted({model.schema.index(c) for c in (columns if is_many else [columns])})
+        chosen = sorted({model.schema.index(c) for c in checks.one_or_many(columns)})
         if not chosen:
             raise InputError("columns is empty; name at least one column to fill")
     elif not approximate and not model.circuit.is_deterministic:

@@ -1,6 +1,6 @@
 """From a table to a model: the schema, then the rules, then a circuit over what they leave."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -153,8 +153,7 @@ def target_columns(rules: RuleSet, targets: Any) -> list[int]:
     """The circuit's columns that these of the table's are, or are computed from."""
     if targets is None:
         return []
-    is_many = isinstance(targets, Iterable) and not isinstance(targets, str)
-    chosen = [rules.schema.index(name) for name in (targets if is_many else [targets])]
+    chosen = [rules.schema.index(name) for name in checks.one_or_many(targets)]
     if len(chosen) > MAX_TARGETS:
         raise InputError(f"there are {len(chosen):,} targets, and the limit is {MAX_TARGETS}")
     return sorted(rules.circuit_column[j] for j in rules.sources(chosen))

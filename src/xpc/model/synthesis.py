@@ -75,9 +75,10 @@ def synthetic_chunks(
     protection = Protection(model, rng)
     boxes, rules = protection.narrowed(boxes), checks.switch("rules", rules)
     synthesis = _Synthesis(protection, boxes, rules, rng)
+    if selector is None or not rules:
+        return synthesis.chunks(total, None)
     plain = _Synthesis(protection, [EVERYTHING], True, rng)
-    is_selected = rules and selector is not None and selector.prepare(plain.propose, rng)
-    return synthesis.chunks(total, selector if is_selected else None)
+    return synthesis.chunks(total, selector if selector.prepare(plain.propose, rng) else None)
 
 
 class _Synthesis:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpc._runtime.parallel import Workers
-from xpc.circuit.evaluate import blocks, log_likelihoods
+from xpc.circuit.evaluate import blocks, log_likelihoods, with_masked
 from xpc.io.frames import as_table
-from xpc.kernels.rows.packing import MISSING, Detail, Rows, frozen, pack_codes
+from xpc.kernels.rows.packing import Rows
 from xpc.model.table_model import TableModel
 from xpc.rules.constraints import Order
 
@@ -124,26 +124,13 @@ class Surprises:
 
     def _gains(self, rows: Rows, workers: Workers) -> np.ndarray:
         width, gains = len(rows.cardinalities), np.empty((len(rows), len(rows.cardinalities)))
+        is_masked = np.eye(width + 1, width, dtype=bool)  # each column in turn, then none
         for block in blocks(len(rows), max(1, _CELLS_AT_ONCE // width**2)):
             batch = rows.take(block)
-            scores = log_likelihoods(self.circuit, _with_each_masked(batch), workers.quiet())
+            scores = log_likelihoods(self.circuit, with_masked(batch, is_masked), workers.quiet())
             scores = scores.clip(-1e4).reshape(width + 1, -1)
             gains[block] = (scores[:-1] - scores[-1]).T - self._within(batch)
         return gains
-
-
-def _with_each_masked(rows: Rows) -> Rows:
-    """The rows with the first column hidden, with the second, and so on; then as they are."""
-    width = len(rows.cardinalities)
-    is_masked = np.eye(width + 1, width, dtype=bool)[:, None]
-
-    def hide(cells: np.ndarray, blank: Any) -> np.ndarray:
-        return np.where(is_masked, blank, cells).reshape(-1, width)
-
-    detail = rows.detail and Detail(
-        frozen(hide(rows.detail.fine, MISSING)), hide(rows.detail.positions, np.nan)
-    )
-    return pack_codes(hide(rows.codes(), MISSING), rows.cardinalities, detail)
 
 
 def _ends(positions: np.ndarray) -> tuple[float, float]:
