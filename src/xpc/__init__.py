@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from xpc import datasets, plot
     from xpc._runtime.cluster import cluster
     from xpc.circuit.by_hand import Categorical, Gaussian, Product, Sum
+    from xpc.cleaning.mending import clean
     from xpc.comparison.compare import compare
     from xpc.coresets.selection import Coreset
     from xpc.estimators.auto import AutoCircuit
@@ -47,6 +48,7 @@ __all__ = [
     "Sum",
     "XPCError",
     "XPCWarning",
+    "clean",
     "cluster",
     "col",
     "compare",
@@ -78,6 +80,7 @@ _HOMES = {
     "estimators.loading": ["load"],
     "estimators.xpcs": ["EXPC", "XPC", "ChowLiuTree"],
     "io.files": ["read_table"],
+    "cleaning.mending": ["clean"],
     "comparison.compare": ["compare"],
 }
 _MODULES = ["datasets", "plot"]

@@ -11,7 +11,19 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli import compare, compile, coreset, demo, fit, inspect, outliers, plot, predict, rows
+from xpc.cli import (
+    clean,
+    compare,
+    compile,
+    coreset,
+    demo,
+    fit,
+    inspect,
+    outliers,
+    plot,
+    predict,
+    rows,
+)
 from xpc.cli.tables import with_flags
 
 _INTERRUPTED, _TERMINATED = 130, 143
@@ -33,6 +45,7 @@ for command in (
     rows.impute,
     predict.predict,
     outliers.outliers,
+    clean.clean,
     compare.compare,
     inspect.query,
     coreset.coreset,

@@ -28,7 +28,8 @@ def open_model(path: Path, jobs: int | None = None) -> Any:
 
 def open_estimator(path: Path, jobs: int | None = None) -> Any:
     """The estimator in a file, set to show progress on a terminal."""
-    if not hasattr(estimator := xpc.load(path), "circuit_"):
+    estimator = getattr(loaded := xpc.load(path), "estimator_", loaded)  # a detector has one
+    if not hasattr(estimator, "circuit_"):
         raise InputError(f"{path} holds a vtree, not a model")
     return estimator.set_params(**run_options(jobs))
 

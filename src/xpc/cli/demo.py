@@ -11,7 +11,7 @@ _NAMES = {f"s{number}": name for number, name in enumerate(_SERUM, 1)} | {"targe
 
 
 def demo() -> None:
-    """Learn a table of diabetes patients, then query, fill, check and synthesize it."""
+    """Learn a table of diabetes patients, then query, fill, check, mend and synthesize it."""
     from sklearn.datasets import load_diabetes
 
     patients = load_diabetes(as_frame=True, scaled=False).frame
@@ -37,6 +37,11 @@ def demo() -> None:
     cells = detector.explain(mistyped).nlargest(3, "surprise").round({"surprise": 1})
     true = patients.cholesterol[7]
     _show(f"The strangest cells, with row 7's cholesterol mistyped for {true:g}", cells)
+
+    mistyped.loc[3, "bmi"] = round(mistyped.bmi[3] * 10)
+    mistyped.loc[11, "ldl"], mistyped.loc[20, "sugar"] = round(mistyped.ldl[11] * 10), -999
+    changes = xpc.clean(mistyped, random_state=0).changes.round({"probability": 3})
+    _show("Repairs, after two numbers were typed without their point and one as -999", changes)
 
     drawn = model.synthesize(4, given="age > 60", random_state=0)
     _show("New patients, drawn given age > 60", drawn[_SHOWN])

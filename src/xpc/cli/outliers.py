@@ -26,8 +26,10 @@ def outliers(
     reader: Reader,
     types: ColumnTypes,
     model: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="Judges the cells; learned by default.")
+        Path | None,
+        typer.Option(metavar="MODEL", help="A saved detector or model; learned by default."),
     ] = None,
+    save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the detector.")] = None,
     top: Annotated[int, typer.Option(min=1, max=10**6, help="How many rows to list.")] = 20,
     output: Output = None,
     seed: Seed = None,
@@ -41,16 +43,25 @@ def outliers(
     from xpc.io.files.spelling import rewrite
 
     check_output(output, model)
-    learner = xpc.AutoCircuit(effort="fast", **run_options(jobs))
-    detector = xpc.CircuitOutlierDetector(learner, contamination="auto", random_state=seed)
+    check_output(save, *data)
     if model is None:
-        table = types.open(learner, reader, data, output)
+        learner = xpc.AutoCircuit(effort="fast", **run_options(jobs))
+        table = types.open(learner, reader, data, output, keeps_words=True)
+        detector = xpc.CircuitOutlierDetector(learner, contamination="auto", random_state=seed)
+        with about(*data):
+            detector.fit(table)
     else:
         types.refuse("--model")
-        table = reader.open(model_of(fitted := open_estimator(model, jobs)), data, output)
-    with about(*data):
-        detector.fit(table) if model is None else detector._fit_around(fitted, table)
+        if not hasattr(detector := xpc.load(model), "offset_"):
+            detector = xpc.CircuitOutlierDetector.from_model(
+                open_estimator(model), random_state=seed
+            )
+        table = reader.open(model_of(detector.estimator_), data, output, keeps_words=True)
     team = workers(jobs)
+    if save is not None:
+        detector.estimator_.set_params(n_jobs=None, verbose=False)
+        detector.save(save)
+        note(f"Saved the detector to {save}")
     detector.estimator_.set_params(n_jobs=table.threads_per_step(team), verbose=False)
 
     def strangest(chunk: Any) -> Any:
@@ -85,7 +96,7 @@ def _reasons(detector: Any, rows: Any) -> list[str]:
     from xpc.io.values import value_text
 
     reasons: list[list[str]] = [[] for _ in range(len(rows))]
-    for cell in detector._explain(rows, everywhere=True).itertuples():
+    for cell in detector.explain(rows, every_row=True).itertuples():
         span = "" if cell.low is None else f" ({value_text(cell.low)} to {value_text(cell.high)})"
         said = f"{cell.column} is {value_text(cell.value)}, expected {value_text(cell.expected)}"
         reasons[cell.row].append(said + span)

@@ -45,9 +45,11 @@ class Reader:
         output: Path | None,
         weights: str | None = None,
         in_memory: bool = False,
+        keeps_words: bool = False,
     ) -> Any:
         """The rows of the files for a model. Those columns are text that are so in it."""
-        files = self.files(patterns, output, model.schema.text_columns, model.workers, in_memory)
+        texts = model.schema.text_columns
+        files = self.files(patterns, output, texts, model.workers, in_memory, keeps_words)
         return table_of(files, weights)
 
     def files(
@@ -57,12 +59,14 @@ class Reader:
         texts: Any,
         team: Any,
         keeps: bool = False,
+        keeps_words: bool = False,
     ) -> Any:
         """The files, scanned. The output may be none of them."""
         from xpc.io.files.options import Options
         from xpc.io.files.reading import Files
 
-        files = Files(patterns, Options(**vars(self), text_columns=texts), team, keeps)
+        options = Options(**vars(self), text_columns=texts, keeps_words=keeps_words)
+        files = Files(patterns, options, team, keeps)
         check_output(output, *(file.path for file in files.files))
         return files
 
@@ -87,13 +91,18 @@ class ColumnTypes:
         patterns: Sequence[str],
         output: Path | None,
         weights: str | None = None,
+        keeps_words: bool = False,
     ) -> Any:
         """The table that a learner is to fit, which is told the types."""
-        files = reader.files(patterns, output, self.categorical or (), workers(learner.n_jobs))
-        table, flags = table_of(files, weights), vars(self).items()
-        types = {find_column(files, name): kind for kind, names in flags for name in names or ()}
-        learner.set_params(column_types=types or None)
-        return table
+        texts, team = self.categorical or (), workers(learner.n_jobs)
+        files = reader.files(patterns, output, texts, team, keeps_words=keeps_words)
+        learner.set_params(column_types=self.of(files))
+        return table_of(files, weights)
+
+    def of(self, files: Any) -> dict[Any, str] | None:
+        """The types by the labels of these files' columns."""
+        flags = vars(self).items()
+        return {find_column(files, n): kind for kind, names in flags for n in names or ()} or None
 
     def refuse(self, other: str) -> None:
         """Refuse any of these flags beside a model."""

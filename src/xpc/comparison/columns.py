@@ -17,6 +17,7 @@ from xpc.io.values import Label
 CELLS = 128
 _BARS, _BINS = 6, 24
 _FIELDS = ["distance", "chance", "changed", "gaps_reference", "gaps_other", "kind", "difference"]
+_FIELDS += ["reason", "moved"]
 
 
 class Profile(NamedTuple):
@@ -39,16 +40,19 @@ def compare_columns(
         measure = _range_distance if column.is_ordered else _set_distance
         distance, limit = float(measure(*counts)), chance_limit(counts, measure, len(columns), rng)
         changed, span = exceeds(distance, limit), _most_changed(column, shares)
+        reason = "the distance is beyond chance" * changed
         if not changed and (cell := surprising_cell(counts, len(columns))) is not None:
             changed, span = True, (cell, cell + 1)
+            reason = f"the share of {_name(column, cells, *span)} alone is beyond chance"
         before, after = shares[:, slice(*span)].sum(axis=1)
         difference = f"{_name(column, cells, *span)}: {before:.1%} -> {after:.1%}" * (distance > 0)
-        rows[column.name] = (distance, limit, changed, *shares[:, -1], column.kind, difference)
+        figures = distance, limit, changed, *shares[:, -1]
+        rows[column.name] = (*figures, column.kind, difference, reason, _movement(column))
         has_many = column.is_ordered and np.isfinite(column.distinct).sum() > _BARS
         profiles[column.name] = _histogram(column) if has_many else _bars(column, cells, shares)
     rows = dict(sorted(rows.items(), key=lambda item: (not item[1][2], -item[1][0])))
     for name, side in alone.items():
-        rows[name] = (np.nan, np.nan, True, np.nan, np.nan, "absent", f"only in {side}")
+        rows[name] = (np.nan, np.nan, True, np.nan, np.nan, "absent", *[f"only in {side}"] * 2, "")
     return pd.DataFrame(rows.values(), pd.Index(list(rows), name="column"), _FIELDS), profiles
 
 
@@ -82,6 +86,22 @@ def _most_changed(column: Pooled, shares: np.ndarray) -> tuple[int, int]:
     # New missing values take their rows from all the ranges, and explain that loss better.
     is_missing = abs(excess[-1]) >= 0.7 * abs(excess[start:end].sum())
     return (len(excess) - 1, len(excess)) if is_missing else (start, end)
+
+
+def _movement(column: Pooled) -> str:
+    """How the median of a quantity has moved, or else its mean."""
+    if not column.is_ordered or len(column.distinct) <= 2:
+        return ""
+    sides = [column.distinct[codes[codes >= 0]] for codes in column.sides(column.codes)]
+    if not all(len(side) and np.isfinite(side).all() for side in sides):
+        return ""
+    medians = [np.quantile(side, 0.5, method="lower") for side in sides]
+    means = [np.sum(side / len(side)) for side in sides]
+    for name, figures in (("median", medians), ("mean", means)):
+        before, after = map(column.spell, figures)
+        if before != after:
+            return f"{name} {before} -> {after}"
+    return ""
 
 
 def _name(column: Pooled, cells: np.ndarray, start: int, end: int) -> str:

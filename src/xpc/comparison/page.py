@@ -10,6 +10,7 @@ from xpc.io.values import one_line
 
 _PICTURED_COLUMNS, _PICTURED_PAIRS, _LISTED_COLUMNS, _LISTED_PAIRS = 6, 3, 12, 5
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_BREAK = "<br>"
 _LEGEND = '<span class="key reference"></span>reference<span class="key other"></span>other'
 
 
@@ -47,14 +48,24 @@ def _text(text: Any, most: int = 500) -> str:
 def _columns(report: Any) -> str:
     rows = list(report.columns.dropna(subset="distance").itertuples())
     figures = [
-        _figure(row.Index, row.difference, pictures.distribution(report.profiles[row.Index]), row)
+        _figure(
+            row.Index,
+            wording.difference(row),
+            pictures.distribution(report.profiles[row.Index]),
+            row,
+        )
         for row in rows[:_PICTURED_COLUMNS]
     ]
-    cells = [[row.Index, row.difference, wording.missing_shares(row)] for row in rows]
+    cells = [
+        [row.Index, wording.difference(row), row.reason, wording.missing_shares(row)]
+        for row in rows
+    ]
     return (
         f"<h2>Columns, most changed first <small>{_LEGEND}</small></h2>"
         f'<div class="figures">{"".join(figures)}</div>'
-        + _table(["Column", "Largest difference", "Gaps"], cells, rows, _LISTED_COLUMNS)
+        + _table(
+            ["Column", "Difference", "Marked because", "Missing"], cells, rows, _LISTED_COLUMNS
+        )
         + "<p><small>Distance: the most by which the tables differ in their share of rows in some"
         " range or set of labels. Chance, the grey band: as far as two samples of one source go."
         "</small></p>"
@@ -65,9 +76,9 @@ def _pairs(report: Any) -> str:
     rows = list(report.pairs.itertuples())
     figures = []
     for row in (row for row in rows[:_PICTURED_PAIRS] if row.changed):
-        axes = "{} across, {} upward".format(*map(one_line, row.Index))
-        picture = pictures.cross_tables(report.grids[row.Index])
-        figures.append(_figure(wording.pair_name(row.Index), axes, picture, row))
+        picture = pictures.cross_tables(report.grids[row.Index], row.Index)
+        remark = f"strength {wording.strengths(row)}"
+        figures.append(_figure(wording.pair_name(row.Index), remark, picture, row))
     cells = [[wording.pair_name(row.Index), wording.strengths(row)] for row in rows]
     return (
         f'<h2>Pairs of columns</h2><div class="figures">{"".join(figures)}</div>'
@@ -79,8 +90,9 @@ def _pairs(report: Any) -> str:
 
 def _figure(name: Any, remark: str, picture: str, row: Any) -> str:
     state = '<span class="alarming">changed</span>' if row.changed else "within chance"
+    parts = remark.split("; ", 1)
     title = f"<b>{_text(name, 64)}</b> <small>{state}</small>"
-    caption = f"{title}<br><small>{_text(remark, 90)}</small>"
+    caption = f"{title}<br><small>{_BREAK.join(_text(part, 90) for part in parts)}</small>"
     return f"<figure><figcaption>{caption}</figcaption>{picture}</figure>"
 
 
@@ -95,7 +107,7 @@ def _table(titles: list[str], cells: list[list[Any]], rows: list[Any], listed: i
         if row.changed:
             distance = f'<b class="alarming">{distance}</b>'
         texts = [_text(name, 64), gauge, distance, percent(row.chance)]
-        texts += [_text(cell, 90) for cell in rest]
+        texts += [_text(cell, 130) for cell in rest]
         lines.append(f"<tr>{''.join(f'<td>{text}</td>' for text in texts)}</tr>")
     shown, folded = (
         f"<table><tr>{head}</tr>{''.join(some)}</table>"

@@ -5,6 +5,7 @@ rows that would then have to move to another cell.
 """
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,22 +22,30 @@ _TYPES = {"distance": float, "chance": float, "changed": bool}
 _TYPES |= {"strength_reference": float, "strength_other": float}
 
 
+class Grid(NamedTuple):
+    """A pair in both tables, for a picture."""
+
+    counts: np.ndarray  # (2, first's cells, second's cells)
+    ends: list[tuple[str, str]]  # for each column, the names of its first and last cell
+
+
 def compare_pairs(
     columns: list[Pooled], changed: Collection[Label], rng: np.random.Generator, workers: Workers
-) -> tuple[pd.DataFrame, dict[tuple[Label, Label], np.ndarray]]:
+) -> tuple[pd.DataFrame, dict[tuple[Label, Label], Grid]]:
     """A row for each pair, most changed first, and each pair's counts in both tables."""
     columns, rows, grids = columns[:MAX_COLUMNS], {}, {}
     names = [column.name for column in columns]
     firsts, seconds = np.triu_indices(len(columns), 1)
     if len(firsts):
         cells = np.column_stack([_cells(each, each.name in changed, rng) for each in columns])
-        sides = columns[0].sides(cells)
+        sides, ends = columns[0].sides(cells), list(map(_ends, columns, cells.T))
         counts = np.stack([_cross_counts(side)[firsts, :, seconds] for side in sides], axis=1)
         distances = _distance(counts[:, 0], counts[:, 1])
         kept = np.argsort(-distances, kind="stable")[:MAX_PAIRS]
         for at in workers.track(kept, len(kept), "Comparing pairs"):
             both, pair = counts[at].sum(axis=0), (names[firsts[at]], names[seconds[at]])
-            grids[pair] = grid = counts[at][:, both.any(axis=1)][:, :, both.any(axis=0)]
+            grid = counts[at][:, both.any(axis=1)][:, :, both.any(axis=0)]
+            grids[pair] = Grid(grid, [ends[firsts[at]], ends[seconds[at]]])
             distance, limit = distances[at], chance_limit(grid, _distance, len(firsts), rng)
             rows[pair] = (distance, limit, exceeds(distance, limit), *map(_strength, grid))
     index = pd.MultiIndex.from_tuples(list(rows), names=["first", "second"])
@@ -56,6 +65,16 @@ def _cells(column: Pooled, is_changed: bool, rng: np.random.Generator) -> np.nda
         rows = rows[np.argsort(codes[rows], kind="stable")]
         side[rows] = np.arange(len(rows)) * _QUANTILES // max(1, len(rows))
     return cells
+
+
+def _ends(column: Pooled, cells: np.ndarray) -> tuple[str, str]:
+    names = []
+    for cell, side in ((cells.min(), "low"), (cells.max(), "high")):
+        values = np.unique(column.codes[cells == cell])
+        many = side if column.is_ordered else "(rare labels)"
+        one = "(missing)" if values[0] < 0 else column.spell(column.distinct[values[0]])
+        names.append(one if len(values) == 1 else many)
+    return names[0], names[1]
 
 
 def _cross_counts(cells: np.ndarray) -> np.ndarray:

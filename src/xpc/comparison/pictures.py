@@ -1,14 +1,16 @@
 """The pictures of a report, as SVG. Their colours come from the page's style sheet."""
 
 from html import escape
+from typing import Any
 
 import numpy as np
 
 from xpc.comparison.columns import Profile
+from xpc.comparison.pairs import Grid
 from xpc.comparison.wording import percent
 from xpc.io.values import one_line
 
-_WIDTH, _HEIGHT = 280, 120
+_WIDTH, _HEIGHT, _MARGIN = 280, 120, 26
 _SIDES = ("reference", "other")
 
 
@@ -50,15 +52,26 @@ def distribution(profile: Profile) -> str:
     return _svg(_WIDTH, _HEIGHT, "The column in both tables", shapes)
 
 
-def cross_tables(counts: np.ndarray) -> str:
+def cross_tables(grid: Grid, names: Any) -> str:
     """A pair in both tables: the first column runs to the right, and the second upward."""
-    shares = counts / counts.sum(axis=(1, 2), keepdims=True)
+    shares = grid.counts / grid.counts.sum(axis=(1, 2), keepdims=True)
     width, height = _HEIGHT / shares.shape[1], _HEIGHT / shares.shape[2]
-    shapes = []
+    lefts, shapes = (_MARGIN, _WIDTH - _HEIGHT), []
     for (side, x, y), size in np.ndenumerate(shares / shares.max()):
-        left, top = side * (_HEIGHT + 20) + x * width, _HEIGHT - (y + 1) * height
+        left, top = lefts[side] + x * width, _HEIGHT - (y + 1) * height
         shapes.append(_rect(_SIDES[side], left, top, width - 1, height - 1, 0.05 + 0.95 * size))
-    return _svg(_WIDTH, _HEIGHT, "The pair in both tables", shapes)
+
+    def axis(at: int, start: float, y_of_ends: float, y_of_name: float) -> str:
+        low, high = grid.ends[at]
+        return (
+            _text(low, start, y_of_ends, most=11)
+            + _text(high, start + _HEIGHT, y_of_ends, "end", 11)
+            + _text(names[at], start + _HEIGHT / 2, y_of_name, "middle", 22)
+        )
+
+    shapes += [axis(0, left, _HEIGHT + 10, _HEIGHT + 22) for left in lefts]
+    shapes.append(f'<g transform="rotate(-90)">{axis(1, -_HEIGHT, _MARGIN - 4, 10)}</g>')
+    return _svg(_WIDTH, _HEIGHT + _MARGIN, "The pair in both tables", shapes)
 
 
 def gauge(distance: float, chance: float, scale: float, is_changed: bool) -> str:

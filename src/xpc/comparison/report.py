@@ -11,6 +11,7 @@ from xpc._runtime.files import PathLike, format_suffix, open_output
 from xpc.comparison import page, wording
 from xpc.comparison.chance import Score
 from xpc.comparison.columns import Profile
+from xpc.comparison.pairs import Grid
 from xpc.errors import InputError
 from xpc.io.values import Label
 
@@ -24,7 +25,7 @@ class Comparison:
     scores: dict[str, Score]
     sizes: dict[str, tuple[int, int]]  # each table's rows, and how many of them were compared
     profiles: dict[Label, Profile]
-    grids: dict[tuple[Label, Label], np.ndarray]
+    grids: dict[tuple[Label, Label], Grid]
     title: str = "Comparison of two tables"
 
     @property

@@ -99,11 +99,21 @@ def summary(report: Any) -> str:
     width = 1 + max(len(each.name) for each in headlines(report))
     lines += [f"{each.name:{width}}{each.figure} ({each.meaning})" for each in headlines(report)]
     columns = report.columns.dropna(subset="distance")[:SHOWN_COLUMNS].itertuples()
-    rows = [(one_line(row.Index), row, one_line(row.difference, 80)) for row in columns]
-    lines += _table("Column", "Largest difference", rows)
+    rows = [(one_line(row.Index), row, _remark(row)) for row in columns]
+    lines += _table("Column", "Difference", rows)
     pairs = report.pairs[report.pairs["changed"]][:SHOWN_PAIRS].itertuples()
     lines += _table("Pair", "Strength", [(pair_name(r.Index), r, strengths(r)) for r in pairs])
     return "\n".join([*lines, "", *notes(report)]).rstrip()
+
+
+def difference(row: Any) -> str:
+    return "; ".join(filter(None, [row.moved, row.difference]))
+
+
+def _remark(row: Any) -> str:
+    """A mark beside a distance within chance needs its reason."""
+    is_puzzling = row.changed and row.distance <= row.chance
+    return one_line(difference(row), 120) + f" ({one_line(row.reason, 90)})" * bool(is_puzzling)
 
 
 def _table(first: str, last: str, rows: list[tuple[str, Any, str]]) -> list[str]:

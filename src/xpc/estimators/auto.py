@@ -1,5 +1,6 @@
 """The learner that has nothing to tune."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 from xpc._runtime import checks
@@ -50,6 +51,9 @@ class AutoCircuit(CircuitModel):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None) -> Self:
         """Learn from `X`. Members are chosen on `X_val`, or else on a share of `X` held out."""
+        return self._fit(X, y, sample_weight, self._circuit_learner(X_val))
+
+    def _circuit_learner(self, X_val: Any = None) -> Callable[[RuleSet, Training], Circuit]:
         effort, rng, workers = self._effort(), checks.generator(self.random_state), self._workers()
 
         def learn(rules: RuleSet, training: Training) -> Circuit:
@@ -62,7 +66,7 @@ class AutoCircuit(CircuitModel):
             circuit, self.members_ = learn_auto(training, valid, effort, rng, workers, targets)
             return circuit
 
-        return self._fit(X, y, sample_weight, learn)
+        return learn
 
     def _effort(self) -> Effort:
         return EFFORTS[checks.choice("effort", self.effort, EFFORTS)]

@@ -43,14 +43,13 @@ class CircuitModel(Queries, DensityMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from the rows of `X`. `weight_type` says what a weight means; `y` is not used."""
+        return self._fit(X, y, sample_weight, self._circuit_learner())
+
+    def _circuit_learner(self) -> Callable[[RuleSet, Training], Circuit]:
         workers = self._workers()
-
-        def learn(rules: RuleSet, training: Training) -> Circuit:
-            return learn_with_missing(
-                training, lambda rows: self._learn(rows, rules, workers), workers
-            )
-
-        return self._fit(X, y, sample_weight, learn)
+        return lambda rules, training: learn_with_missing(
+            training, lambda rows: self._learn(rows, rules, workers), workers
+        )
 
     def edge_counts(self, X: Any, sample_weight: Any = None) -> np.ndarray:
         """The weight of the rows that pass each sum edge, aligned with `edge_log_weights`.
@@ -122,6 +121,9 @@ class CircuitModel(Queries, DensityMixin, BaseEstimator):
 
     def save(self, path: PathLike) -> None:
         """Write the model, atomically, to a file that `xpc.load` reads."""
+        write_model(self._saved(path), path)
+
+    def _saved(self, path: PathLike) -> SavedModel:
         if (suffix := Path(path).suffix.lower()) in READERS:
             raise InputError(
                 f"{suffix} is another tool's format: use export, or name the file .xpc"
@@ -129,7 +131,7 @@ class CircuitModel(Queries, DensityMixin, BaseEstimator):
         # A subclass cannot be loaded, so the name is that of the nearest class of ours.
         name = next(c.__name__ for c in type(self).__mro__ if c.__module__.startswith("xpc."))
         model, options = self._fitted(), options_to_json(self.get_params())
-        write_model(SavedModel(name, options, self._learned(), model), path)
+        return SavedModel(name, options, self._learned(), model)
 
     def export(self, path: PathLike) -> None:
         """Write the circuit for another tool, in the format of the suffix."""

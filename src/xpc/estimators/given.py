@@ -1,13 +1,18 @@
 """Models whose circuit is given: by hand, by another tool's file, or by an operation."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
 from xpc.circuit import by_hand
 from xpc.circuit.building import build
+from xpc.circuit.circuit import Circuit
+from xpc.circuit.evaluate import count_rows
 from xpc.circuit.normal_columns import follow_normals
 from xpc.errors import InputError
 from xpc.estimators.base import CircuitModel
+from xpc.learn.training import Training
+from xpc.model.learning import training_rows
 from xpc.model.table_model import TableModel
 from xpc.rules.rule_set import RuleSet
 from xpc.schema import stored
@@ -37,6 +42,15 @@ class GivenCircuit(CircuitModel):
         refitted = self._start().refit(X, sample_weight)
         self._was_given_y = y is not None
         return self._adopt(refitted._model)
+
+    def _circuit_learner(self) -> Callable[[RuleSet, Training], Circuit]:
+        circuit = self._start()._model.circuit
+        return lambda _, found: circuit.with_counts(count_rows(circuit, found.rows, found.weights))
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, learn: Any) -> Self:
+        model = self._start()._fitted()
+        circuit = learn(model.rules, training_rows(model, X, sample_weight))
+        return self._adopt(model.with_circuit(circuit))
 
     def _start(self) -> Self:
         """The model as it was given."""

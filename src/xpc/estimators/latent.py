@@ -1,5 +1,6 @@
 """The learners whose latent states are trained by EM."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,9 @@ class _LatentLearner(CircuitModel):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None) -> Self:
         """Learn from `X`. EM stops early on `X_val`, or else on a share of `X` held out."""
+        return self._fit(X, y, sample_weight, self._circuit_learner(X_val))
+
+    def _circuit_learner(self, X_val: Any = None) -> Callable[[RuleSet, Training], Circuit]:
         states = checks.whole_number("n_hidden", self.n_hidden, 1, MAX_STATES)
         passes = checks.whole_number("max_iter", self.max_iter, 1, MAX_PASSES)
         rng, workers = checks.generator(self.random_state), self._workers()
@@ -45,7 +49,7 @@ class _LatentLearner(CircuitModel):
             )
             return learn_by_batches(training, valid, start, passes, rng, workers)
 
-        return self._fit(X, y, sample_weight, learn)
+        return learn
 
     def _start(
         self, training: Training, states: int, rng: np.random.Generator, workers: Workers

@@ -9,6 +9,7 @@ from xpc.estimators.base import CircuitModel
 from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
 from xpc.estimators.given import GivenCircuit
 from xpc.estimators.latent import HCLT, DAGCircuit
+from xpc.estimators.outliers import CircuitOutlierDetector
 from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
 from xpc.formats.loading import loading, read_saved
 from xpc.formats.model_file import SavedModel
@@ -33,4 +34,6 @@ def load(path: PathLike) -> Any:
             raise InputError(f"this xpc has no option {min(unknown)!r}; upgrade xpc")
         estimator.set_params(**options_from_json(saved.options))
         estimator._adopt(saved.model)._restore_learned(saved.learned)
-    return estimator
+        if saved.detector is None:
+            return estimator
+        return CircuitOutlierDetector._restored(estimator, saved)

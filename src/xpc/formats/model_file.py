@@ -4,10 +4,11 @@ import gzip
 import hashlib
 import io
 import json
+import math
 import zipfile
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,8 @@ class SavedModel:
     options: dict[str, Any]
     learned: dict[str, Any]  # what the estimator found out, besides the model
     model: TableModel
+    detector: dict[str, Any] | None = None  # the options of an outlier detector around it
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)  # the detector's
 
 
 def write_model(saved: SavedModel, path: PathLike) -> None:
@@ -76,8 +79,12 @@ def write_model(saved: SavedModel, path: PathLike) -> None:
             for leaf, arrays in zip(circuit.leaves, leaf_arrays, strict=True)
         ],
     }
+    if saved.detector is not None:
+        forms = {name: [array.dtype.str, *array.shape] for name, array in saved.arrays.items()}
+        header |= {"detector": saved.detector, "arrays": forms}
     members = {
         _HEADER: json.dumps(header, allow_nan=False).encode(),
+        **{f"arrays/{name}": array.tobytes() for name, array in saved.arrays.items()},
         "nodes": structure.nodes.astype(_INTEGER).tobytes(),
         "children": structure.children.astype(_INTEGER).tobytes(),
         "slots": structure.slots.astype(_INTEGER).tobytes(),
@@ -158,7 +165,19 @@ def read_model(content: bytes) -> SavedModel:
     if is_old:
         model = model.with_circuit(circuit)
     options, learned = (stored.field(header, key, dict) for key in ("options", "learned"))
-    return SavedModel(stored.field(header, "estimator", str), options, learned, model)
+    detector, forms = (stored.field(header, k, dict, type(None)) for k in ("detector", "arrays"))
+    arrays = {name: _read_array(members, name, forms) for name in forms or ()}
+    name = stored.field(header, "estimator", str)
+    return SavedModel(name, options, learned, model, detector, arrays)
+
+
+def _read_array(members: dict[str, bytes], name: str, forms: Any) -> np.ndarray:
+    dtype, *shape = stored.field(forms, name, list) or [None]
+    stored.require(dtype in _LEAF_DTYPES and len(shape) <= 3, "'arrays'")
+    stored.require(all(type(size) is int and 0 < size < 2**31 for size in shape), "'arrays'")
+    array = _array(members, f"arrays/{name}", dtype)
+    stored.require(array.size == math.prod(shape) and np.isfinite(array).all(), "'arrays'")
+    return array.reshape(shape)
 
 
 def _read_circuit(header: dict[str, Any], members: dict[str, bytes], schema: Schema) -> Circuit:

@@ -62,9 +62,10 @@ class Table(ABC):
         """The column names; a range if the columns are only numbered."""
         return range(self.shape[1])
 
-    def remembering(self) -> "Table":
+    def remembering(self, most_cells: float = _REMEMBERED_CELLS) -> "Table":
         """This table, set to read each column once, unless that would take much memory."""
-        self._read = {} if self.shape[0] * self.shape[1] <= _REMEMBERED_CELLS else None
+        if self._read is None and self.shape[0] * self.shape[1] <= most_cells:
+            self._read = {}
         return self
 
     def factorised(self, position: int) -> Factorised:

@@ -107,6 +107,18 @@ class PandasTable(Table):
         return False
 
 
+def frame_of(columns: Mapping[Any, Factorised]) -> pd.DataFrame:
+    """A frame of these cells, in the plainest dtypes that hold them."""
+    series = {}
+    for name, cells in columns.items():
+        values = in_zone(cells.distinct, cells.zone) if cells.zone else cells.distinct
+        if cells.declared:
+            series[name] = pd.Categorical.from_codes(cells.index, values, cells.ordered)
+        else:
+            series[name] = pd.Series(values).reindex(cells.index).reset_index(drop=True)
+    return pd.DataFrame(series)
+
+
 def take_frame_rows(frame: Any, positions: np.ndarray) -> Any:
     """As `frame.take`, which fails on some of Arrow's types."""
     with suppress(NotImplementedError):

@@ -11,6 +11,7 @@ import scipy.sparse
 
 from xpc.errors import InputError
 from xpc.io.arrow_columns import take_cells
+from xpc.io.containers import Table, Values
 from xpc.io.frames import as_table
 from xpc.io.pandas_frames import take_frame_rows
 from xpc.io.values import Label
@@ -61,6 +62,33 @@ def with_column(X: Any, name: str, values: np.ndarray) -> Any:
         return joined
     frame = nw.from_native(data, eager_only=True)
     return frame.with_columns(nw.new_series(name, values, backend=frame.implementation)).to_native()
+
+
+def with_cells(table: Table, edits: Mapping[int, tuple[np.ndarray, Values]]) -> Any:
+    """A copy in which, by column, some rows have other values, or none where not `only`."""
+    data, count, labels = table.data, table.shape[0], table.labels
+    if scipy.sparse.issparse(data):
+        return type(data)(with_cells(as_table(data.toarray()), edits))
+    masks, fills = {}, {}
+    for at, (rows, values) in edits.items():
+        index = np.zeros(count, np.intp)
+        index[rows], masks[labels[at]] = np.arange(len(rows)), np.isin(np.arange(count), rows)
+        only = masks[labels[at]] & values.only[index]
+        fills[at] = values._replace(array=values.array[index], only=only)
+    if not isinstance(data, pd.DataFrame):
+        table = as_table(data.copy()) if isinstance(data, np.ndarray) else table
+        return as_table(table.with_missing(masks, {}, labels)).filled(fills)
+    # NumPy's whole numbers and truth values cannot be missing, so they pass through nullable types.
+    plain = [at for at in edits if str(data.dtypes.iloc[at]).startswith(("int", "uint", "bool"))]
+    nullable = data.copy()
+    for at in plain:
+        nullable.isetitem(at, data.iloc[:, at].convert_dtypes())
+    found = as_table(
+        as_table(nullable.reset_index(drop=True)).with_missing(masks, {}, labels)
+    ).filled(fills)
+    for at in (at for at in plain if not found.iloc[:, at].hasnans):
+        found.isetitem(at, found.iloc[:, at].astype(data.dtypes.iloc[at]))
+    return found.set_axis(data.index).set_axis(data.columns, axis=1)
 
 
 def select_columns(frame: Any, sources: Mapping[Label, int | None]) -> Any:

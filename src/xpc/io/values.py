@@ -8,7 +8,7 @@ import datetime as dt
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import MAX_PREC, Context, Decimal
 from functools import partial
 from typing import Any
@@ -37,6 +37,13 @@ class Factorised:
     def counts(self, weights: np.ndarray | None) -> np.ndarray:
         """The weight of the rows that hold each distinct value."""
         return np.bincount(self.index + 1, weights, len(self.distinct) + 1)[1:].astype(float)
+
+    def take(self, rows: np.ndarray) -> "Factorised":
+        """Some rows, with only the values that they hold."""
+        index, is_used = self.index[rows], np.zeros(len(self.distinct) + 1, bool)
+        is_used[index] = True
+        moved = np.append(np.cumsum(is_used[:-1]) - 1, -1)
+        return replace(self, distinct=self.distinct[is_used[:-1]], index=moved[index])
 
     def spread(self, per_value: np.ndarray, missing: Any) -> np.ndarray:
         """One entry for each row, from one for each distinct value."""

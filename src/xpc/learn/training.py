@@ -113,7 +113,7 @@ class Training:
             else self
         )
 
-    def take(self, which: np.ndarray, weights: np.ndarray) -> "Training":
+    def take(self, which: np.ndarray, weights: np.ndarray | None) -> "Training":
         """The rows at some positions or a mask, with new weights."""
         units, entities = (None if a is None else a[which] for a in (self.units, self.entities))
         rows = self.rows.take(which)

@@ -12,6 +12,7 @@ from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows
 from xpc.errors import InputError, gathered_warnings, warn
+from xpc.io.containers import Table
 from xpc.io.frames import as_table
 from xpc.io.partitioned import Chunk
 from xpc.io.sources import as_partitioned
@@ -62,7 +63,8 @@ def learn_model(
     sample, weights, census = survey(
         table, options.column_types, True, options.random_state, workers
     )
-    sample = as_table(sample).remembering()
+    is_read = isinstance(X, Table) and X.data is sample  # so that its columns are not read again
+    sample = (X if is_read else as_table(sample)).remembering()
     if (scale := importance_scale(options.weight_type, sample, weights)) and weights is not None:
         weights, census = scale * weights, census and census.scaled(scale)
     schema, rows = infer_schema(

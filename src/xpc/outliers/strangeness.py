@@ -1,85 +1,107 @@
-"""One scale for remote rows and for surprising cells."""
+"""A model with one scale for remote rows, surprising cells and plain faults."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from xpc.errors import gathered_warnings
-from xpc.model.fills import fill_cells
+from xpc.model.draws import sample
 from xpc.model.table_model import TableModel
-from xpc.outliers.remoteness import Remoteness, coordinates
-from xpc.outliers.surprises import AuditedRows, Surprises
+from xpc.outliers.audited import AuditedRows, axes, tamed
+from xpc.outliers.remoteness import Remoteness
+from xpc.outliers.surprises import Surprises
+from xpc.schema import stored
 
 # A cell's surprise counts beyond the second, and half the step between the two is then a unit
 # of remoteness: as quantiles of the training rows, and at the least in nats.
 _CELL_QUANTILES, _CELL_NATS = (0.97, 0.993), (7.0, 11.0)
+# A fault counts from the first of these nats. By the second it puts its row over the cutoff.
+_FAULT_NATS, _PAST_CUTOFF = (8.0, 10.5), 1.25
 # Cells cost a pass each. In a large table, only the rows that surprise most as a whole get them.
 _SMALL_TABLE, _PASSES, _WIDEST = 5e6, 1.5, 256
-# Beyond so many robust standard deviations of the logarithm, a row is remote.
-_CUTOFF = 3.5
+_NEVER = 1e300
+_CUTOFF = 3.5  # beyond so many robust standard deviations of the logarithm, a row is remote
+_DRAWN_ROWS = 5000
 
 
-class StrangenessScale:
+@dataclass(frozen=True, eq=False)
+class Detector:
     """Gives each row's strangeness: 0 for the median training row, and 1 for one in a hundred."""
 
-    def __init__(self, model: TableModel, X: Any, rng: np.random.Generator) -> None:
-        self.model, schema = replace(model, workers=model.workers.quiet()), model.schema
-        self.workers = self.model.workers
+    model: TableModel
+    remoteness: Remoteness
+    surprises: Surprises
+    middle: float = 0.0  # of the distances
+    unit: float = 1.0
+    cutoff: float = 0.0  # of the strangeness, where rows stand apart from the bulk
+    suspicious: float = -_NEVER  # the surprise of a row whose cells are worth a look
+    usual_cell: float = 0.0  # the surprise from which a row's worst cell counts
+    cell_unit: float = 1.0
+
+    @classmethod
+    def of_model(cls, model: TableModel, rng: np.random.Generator) -> "Detector":
+        """From a model alone. Its draws show what is usual."""
         with gathered_warnings():
-            audited = AuditedRows.of(X, replace(self.model, handle_unknown="rare"))
-        points, width = points_of(self.model, X, audited), len(schema.names)
-        self.remoteness = Remoteness(schema, points, rng)
-        distances = self.remoteness.distances(points)
-        self.middle, far = np.quantile(distances, [0.5, 0.99])
-        self.unit = max(far - self.middle, 0.05 * self.middle)
-        spread = np.log(np.quantile(distances, 0.75) / self.middle) / 0.6745
-        self.cutoff = max(
-            self.middle * np.expm1(_CUTOFF * spread) / self.unit, 1.2 * (spread < 1e-3)
-        )
+            audited = AuditedRows.of(sample(model, _DRAWN_ROWS, None, rng), model)
+        return cls.scaled(model, learn_remoteness(model, audited.points, rng), audited, model.rows)
 
-        self.surprises = Surprises(model, audited.take(rng.permutation(len(points))), self.workers)
-        self.suspicious = -np.inf if width <= _WIDEST else np.inf
-        if width <= _WIDEST and len(points) * width**2 > _SMALL_TABLE:
-            self.suspicious = np.quantile(
-                self.surprises.of_rows(audited, self.workers), 1 - _PASSES / max(width, 8)
-            )
-        worst = self._worst_cells(audited)
-        self.cell_scale = np.maximum(np.quantile(worst, _CELL_QUANTILES), _CELL_NATS)
-        self.cell_scale[1] = max(self.cell_scale[1], self.cell_scale[0] + 2)
-        self.of_training = self._combine(distances, worst)
-
-    def strangeness(self, X: Any, audited: AuditedRows) -> np.ndarray:
-        """Of each row of a table, which is `audited`."""
-        return self._combine(
-            self.remoteness.distances(points_of(self.model, X, audited)), self._worst_cells(audited)
+    @classmethod
+    def scaled(
+        cls, model: TableModel, remoteness: Remoteness, audited: AuditedRows, rows: int
+    ) -> "Detector":
+        """From a random sample of so many training rows."""
+        distances, width = remoteness.distances(audited.points), len(model.schema.names)
+        middle, upper, far = np.quantile(distances, [0.5, 0.75, 0.99]).tolist()
+        unit, spread = max(far - middle, 0.05 * middle), np.log(upper / middle) / 0.6745
+        cutoff = float(max(middle * np.expm1(_CUTOFF * spread) / unit, 1.2 * (spread < 1e-3)))
+        found = cls(model, remoteness, Surprises.learn(model, audited), middle, unit, cutoff)
+        if width > _WIDEST:
+            found = replace(found, suspicious=_NEVER)
+        elif rows * width**2 > _SMALL_TABLE:
+            wholes = found.surprises.of_rows(model, audited)
+            found = replace(found, suspicious=np.quantile(wholes, 1 - _PASSES / max(width, 8)))
+        low, high = np.maximum(
+            np.quantile(found._worst_cells(audited), _CELL_QUANTILES), _CELL_NATS
         )
+        return replace(found, usual_cell=max(high, low + 2), cell_unit=max(high - low, 2) / 2)
+
+    def strangeness(self, audited: AuditedRows) -> np.ndarray:
+        found = (self.remoteness.distances(audited.points) - self.middle) / self.unit
+        found += ((self._worst_cells(audited) - self.usual_cell) / self.cell_unit).clip(0)
+        faults = np.interp(self.surprises.faults(audited).max(axis=1), _FAULT_NATS, (0, 1))
+        return found + faults * (_PAST_CUTOFF * max(1, self.cutoff) - found.clip(max=0))
 
     def suspects(self, audited: AuditedRows) -> np.ndarray:
         """A mask of the rows whose cells are worth a look."""
-        if np.isinf(self.suspicious):
+        if abs(self.suspicious) == _NEVER:
             return np.full(len(audited.rows), self.suspicious < 0)
-        return self.surprises.of_rows(audited, self.workers) >= self.suspicious
+        return self.surprises.of_rows(self.model, audited) >= self.suspicious
 
     def _worst_cells(self, audited: AuditedRows) -> np.ndarray:
-        worst, suspects = np.zeros(len(audited.rows)), np.flatnonzero(self.suspects(audited))
-        if len(suspects):
-            worst[suspects] = self.surprises.of_cells(audited.take(suspects), self.workers).max(
-                axis=1
-            )
+        worst = self.surprises.faults(audited).max(axis=1).astype(float)
+        if len(rows := np.flatnonzero(self.suspects(audited))):
+            worst[rows] = self.surprises.of_cells(self.model, audited.take(rows)).max(axis=1)
         return worst
 
-    def _combine(self, distances: np.ndarray, worst: np.ndarray) -> np.ndarray:
-        of_cells = (worst - self.cell_scale[1]) / (np.diff(self.cell_scale) / 2)
-        return (distances - self.middle) / self.unit + of_cells.clip(0)
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """All but the model, for its file."""
+        figures = np.array([getattr(self, field.name) for field in fields(self)[3:]], float)
+        parts = (self.remoteness, self.surprises)
+        return {f.name: getattr(p, f.name) for p in parts for f in fields(p)} | {"scale": figures}
+
+    @classmethod
+    def from_arrays(cls, model: TableModel, arrays: dict[str, np.ndarray]) -> "Detector":
+        names = [[field.name for field in fields(part)] for part in (Remoteness, Surprises)]
+        stored.require(arrays.keys() == {"scale", *names[0], *names[1]}, "detector")
+        stored.require(arrays["scale"].shape == (len(fields(cls)) - 3,), "detector")
+        remoteness = Remoteness(*map(arrays.__getitem__, names[0]))
+        surprises = Surprises(*map(arrays.__getitem__, names[1]))
+        found = cls(model, remoteness, surprises, *arrays["scale"].tolist())
+        stored.require(min(found.unit, found.cell_unit) > 0, "detector")
+        remoteness.require_width(int(np.maximum(axes(model.rules), 1).sum()))
+        surprises.require_fit(model)
+        return found
 
 
-def points_of(model: TableModel, X: Any, audited: AuditedRows) -> np.ndarray:
-    """Rows as points. They are filled first, so that a missing value makes no row remote."""
-    if model.is_bits and audited.rows.missing is None:
-        return audited.rows.codes().astype(np.float32)
-    with gathered_warnings():
-        cells = model.read(X).positions
-    rows = np.flatnonzero(np.isnan(cells[: len(model.schema.names)]).any(axis=0))
-    cells[:, rows] = fill_cells(model, cells[:, rows], "best", None, rows)
-    return coordinates(model.schema, cells)
+def learn_remoteness(model: TableModel, points: np.ndarray, rng: np.random.Generator) -> Remoteness:
+    return Remoteness.learn(points, *tamed(model.rules, points), rng)

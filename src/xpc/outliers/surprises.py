@@ -1,141 +1,139 @@
 """How badly each cell fits its row: the nats that a row's score gains when the cell is hidden."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from xpc._runtime.parallel import Workers
 from xpc.circuit.evaluate import blocks, log_likelihoods, with_masked
-from xpc.io.frames import as_table
 from xpc.kernels.rows.packing import Rows
 from xpc.model.table_model import TableModel
-from xpc.rules.constraints import Order
+from xpc.outliers.audited import AuditedRows, tail_nats
+from xpc.schema import stored
 
+STRANGE_NATS = 7.0
 _CELLS_AT_ONCE = 1 << 21
 _TYPICAL_CELLS = 20_000  # from which each column's usual surprise is taken
-# Codes hide how far out a number lies. Past these quantiles it adds nats, as a power law would.
-_ENDS, _TAIL_POWER = (0.005, 0.995), 4
-_BROKEN_RULE = 4.0  # nats beyond the chance of an exception, for the value that it then has
+# Codes hide how far out a number lies. Past these quantiles it adds nats.
+_END_SHARE = 0.005
 _WRONG_SIGN = 8.0  # nats, for a negative number among amounts
+_NEW_LABEL, _OFTEN_NEW = 15.0, 0.01  # nats; unless this share of the rows has a label of its own
 
 
-class AuditedRows(NamedTuple):
-    """The circuit's rows, with the positions of their numbers by its columns."""
-
-    rows: Rows
-    positions: dict[int, np.ndarray]
-    # (rows, table's columns): the surprise of labels never seen before, and of broken rules.
-    faults: np.ndarray
-
-    @classmethod
-    def of(cls, X: Any, model: TableModel) -> "AuditedRows":
-        table, rules, schema = as_table(X), model.rules, model.schema
-        faults = np.zeros((table.shape[0], len(schema.names)), np.float32)
-        if model.is_bits and (rows := model.encode(table).rows).missing is None:
-            return cls(rows, {}, faults)
-        cells, sources = model.read(table).positions, schema.sources(table)
-        for j in np.flatnonzero(np.isnan(cells[: len(sources)]).any(axis=1)).tolist():
-            is_unknown = np.isnan(cells[j]) & (table.factorised(sources[j]).index >= 0)
-            faults[:, j] = (
-                is_unknown * np.log(1000 * schema.row_count) * (model.handle_unknown == "rare")
-            )
-        for rule, is_broken in rules.broken_rules(cells[: len(sources)].copy()).items():
-            j = rule.variables[isinstance(rule, Order)]
-            faults[:, j] = np.maximum(
-                faults[:, j], is_broken * (_BROKEN_RULE - np.log(rule.exceptions))
-            )
-        rules.deduce(cells)
-        numbers = enumerate(rules.learned)
-        return cls(
-            model.pack(cells).rows,
-            {at: cells[j] for at, j in numbers if rules.scales[j].axis},
-            faults,
-        )
-
-    def take(self, which: Any) -> "AuditedRows":
-        positions = {at: column[which] for at, column in self.positions.items()}
-        return AuditedRows(self.rows.take(which), positions, self.faults[which])
-
-
+@dataclass(frozen=True, eq=False)
 class Surprises:
     """A label's is -log P(label | rest). A number's is counted from that of a usual cell."""
 
-    def __init__(self, model: TableModel, audited: AuditedRows, workers: Workers) -> None:
-        self.circuit, schema, rules = model.circuit, model.learned, model.rules
+    ends: np.ndarray  # (circuit's columns, 2) of the usual numbers; equal for labels
+    usual: np.ndarray  # by circuit's column
+    novelty: np.ndarray  # by table's column: the surprise of a value that was never seen
+
+    @classmethod
+    def learn(cls, model: TableModel, audited: AuditedRows) -> "Surprises":
+        """From training rows in random order."""
+        rules, width = model.rules, len(model.rules.learned)
+        ends, novelty = np.zeros((width, 2)), np.full(len(model.schema.names), _NEW_LABEL)
+        for at, j in enumerate(rules.learned if audited.numbers.size else ()):
+            if rules.scales[j].axis:
+                ends[at] = _ends(audited.numbers[:, at], rules.columns[j].bins.usual)  # type: ignore[attr-defined]
+        for j, disclosure in model.schema.disclosures.items():
+            # Where rare values are many, or are numbers, further ones are to be expected.
+            is_open = disclosure.rare_share > _OFTEN_NEW or rules.scales[j].quantity
+            if j < len(novelty) and disclosure.rare_share and is_open:
+                novelty[j] = min(STRANGE_NATS - 1, -np.log(disclosure.rare_share))
+        found = cls(ends, np.zeros(width), novelty)
+        if not len(found._numeric):
+            return found
+        some = audited.rows.take(slice(max(64, _TYPICAL_CELLS // width)))
+        gains = np.ma.array(_gains(model, some), mask=~found._is_spread(model, some))
+        return replace(found, usual=np.ma.median(gains, axis=0).filled(0))
+
+    @property
+    def _numeric(self) -> list[int]:
+        return np.flatnonzero(self.ends[:, 0] < self.ends[:, 1]).tolist()
+
+    def faults(self, audited: AuditedRows) -> np.ndarray:
+        """The (rows, columns) surprises that need no circuit."""
+        return audited.faults + audited.is_new * self.novelty
+
+    def of_cells(self, model: TableModel, audited: AuditedRows) -> np.ndarray:
+        """The (rows, columns) surprises; 0 for a missing value."""
+        rows, tails = self._tamed(model, audited)
+        learned = _gains(model, rows) - self._is_spread(model, rows) * self.usual + tails
+        found, rules = self.faults(audited), model.rules
         # A latent variable is blamed on the first column that is computed from it.
         users = {j: rule.target for rule in reversed(rules.equations) for j in rule.inputs}
-        self.blamed = [j if j < len(model.schema.names) else users.get(j) for j in rules.learned]
-        self.ends = {j: _ends(x) for j, x in audited.positions.items()}
-        self.usual = np.zeros(len(schema.names))
-        if self.ends:
-            some = audited.take(slice(max(64, _TYPICAL_CELLS // len(schema.names))))
-            gains, is_spread = self._gains(some.rows, workers), self._is_spread(some.rows)
-            self.usual = np.ma.median(np.ma.array(gains, mask=~is_spread), axis=0).filled(0)
-
-    def of_cells(self, audited: AuditedRows, workers: Workers) -> np.ndarray:
-        """The (rows, columns) surprises; 0 for a missing value."""
-        learned, found = (
-            self._gains(audited.rows, workers) + self._corrections(audited),
-            audited.faults.astype(float),
-        )
-        for at, j in enumerate(self.blamed):
-            if j is not None:
+        for at, j in enumerate(rules.learned):
+            if (j := j if j < found.shape[1] else users.get(j, -1)) >= 0:
                 found[:, j] = np.maximum(found[:, j], learned[:, at])
         return found
 
-    def of_rows(self, audited: AuditedRows, workers: Workers) -> np.ndarray:
+    def of_rows(self, model: TableModel, audited: AuditedRows) -> np.ndarray:
         """A row's surprise as a whole, which takes one pass."""
-        scores = log_likelihoods(self.circuit, audited.rows, workers)
-        return (
-            (self._corrections(audited) - self._within(audited.rows)).sum(axis=1)
-            + audited.faults.sum(axis=1)
-            - scores
-        )
+        rows, tails = self._tamed(model, audited)
+        terms = tails - self._is_spread(model, rows) * self.usual - _within(model, rows)
+        scores = log_likelihoods(model.circuit, rows, model.workers.quiet())
+        return terms.sum(axis=1) + self.faults(audited).sum(axis=1) - scores
 
-    def _corrections(self, audited: AuditedRows) -> np.ndarray:
-        found = -(self._is_spread(audited.rows) * self.usual)
-        for j, (low, high) in self.ends.items():
-            with np.errstate(over="ignore"):
-                beyond = np.fmax(
-                    0, np.maximum(low - audited.positions[j], audited.positions[j] - high)
-                )
-                found[:, j] += _TAIL_POWER * np.log1p((4 * beyond / (high - low)).clip(max=1e12))
-            found[:, j] += _WRONG_SIGN * (
-                (audited.positions[j] < 0) & (low >= 0) & (low < high / 2)
-            )
-        return found
+    def _tamed(self, model: TableModel, audited: AuditedRows) -> tuple[Rows, np.ndarray]:
+        """The rows without the numbers that the circuit cannot judge, and the nats of far ones.
 
-    def _is_spread(self, rows: Rows) -> np.ndarray:
+        Those lie beyond the range seen, or so far out that all other cells would seem to misfit.
+        """
+        tails = np.zeros((len(audited.rows), len(self.ends)))
+        is_masked = tails > 0
+        for at in self._numeric:
+            numbers, (low, high) = audited.numbers[:, at], self.ends[at]
+            tails[:, at] = tail_nats(numbers, low, high)
+            tails[:, at] += _WRONG_SIGN * ((numbers < 0) & (low >= 0) & (low < high / 2))
+            least, most = model.rules.scales[model.rules.learned[at]].ends
+            is_masked[:, at] = (tails[:, at] >= STRANGE_NATS) | (numbers < least) | (numbers > most)
+        if not is_masked.any():
+            return audited.rows, tails
+        tails += is_masked * tails.clip(max=STRANGE_NATS)  # for what the circuit would have added
+        return model.learned.pack(np.where(is_masked, np.nan, audited.numbers).T).rows, tails
+
+    def _is_spread(self, model: TableModel, rows: Rows) -> np.ndarray:
         """A mask of the cells that are steps or bins, and so only one of many usual ones."""
         codes = rows.detail.fine if rows.detail else rows.codes()
-        is_spread = np.zeros(codes.shape, bool)
-        for j in self.ends:
-            is_spread[:, j] = (codes[:, j] >= 0) & (
-                codes[:, j] < (self.circuit.nesting(j).steps or np.inf)
-            )
-        return is_spread
+        limits = np.zeros(codes.shape[1])
+        limits[self._numeric] = [model.circuit.nesting(at).steps or np.inf for at in self._numeric]
+        return (codes >= 0) & (codes < limits)
 
-    def _within(self, rows: Rows) -> np.ndarray:
-        """The log share of each cell's fine code in its code, which scores leave out."""
-        found = np.zeros((len(rows), len(rows.cardinalities)))
-        for j, fine in enumerate(rows.detail.fine.T if rows.detail else ()):
-            found[:, j] = np.where(fine < 0, 0, np.log(self.circuit.nesting(j).shares)[fine])
-        return found
-
-    def _gains(self, rows: Rows, workers: Workers) -> np.ndarray:
-        width, gains = len(rows.cardinalities), np.empty((len(rows), len(rows.cardinalities)))
-        is_masked = np.eye(width + 1, width, dtype=bool)  # each column in turn, then none
-        for block in blocks(len(rows), max(1, _CELLS_AT_ONCE // width**2)):
-            batch = rows.take(block)
-            scores = log_likelihoods(self.circuit, with_masked(batch, is_masked), workers.quiet())
-            scores = scores.clip(-1e4).reshape(width + 1, -1)
-            gains[block] = (scores[:-1] - scores[-1]).T - self._within(batch)
-        return gains
+    def require_fit(self, model: TableModel) -> None:
+        """Check arrays that come from a file."""
+        width, scales = len(model.rules.learned), model.rules.scales
+        shapes = [array.shape for array in vars(self).values()]
+        stored.require(shapes == [(width, 2), (width,), (len(model.schema.names),)], "detector")
+        stored.require(all(scales[model.rules.learned[at]].axis for at in self._numeric), "ends")
 
 
-def _ends(positions: np.ndarray) -> tuple[float, float]:
-    known = positions[~np.isnan(positions)]
-    low, high = np.quantile(known, _ENDS, method="nearest") if len(known) else (0.0, 0.0)
-    if low == high and len(known):
-        low, high = known.min(), known.max()
+def _within(model: TableModel, rows: Rows) -> np.ndarray:
+    """The log share of each cell's fine code in its code, which scores leave out."""
+    found = np.zeros((len(rows), len(rows.cardinalities)))
+    for j, fine in enumerate(rows.detail.fine.T if rows.detail else ()):
+        found[:, j] = np.append(np.log(model.circuit.nesting(j).shares), 0)[fine]
+    return found
+
+
+def _gains(model: TableModel, rows: Rows) -> np.ndarray:
+    width, gains = len(rows.cardinalities), np.empty((len(rows), len(rows.cardinalities)))
+    is_masked = np.eye(width + 1, width, dtype=bool)  # each column in turn, then none
+    for block in blocks(len(rows), max(1, _CELLS_AT_ONCE // width**2)):
+        batch = rows.take(block)
+        scores = log_likelihoods(
+            model.circuit, with_masked(batch, is_masked), model.workers.quiet()
+        )
+        scores = scores.clip(-1e4).reshape(width + 1, -1)
+        gains[block] = (scores[:-1] - scores[-1]).T - _within(model, batch)
+    return gains
+
+
+def _ends(positions: np.ndarray, usual: np.ndarray) -> tuple[float, float]:
+    known = np.sort(positions[~np.isnan(positions)]).clip(*usual)
+    if not len(known):
+        return 0.0, 1.0
+    # Even in a short column, the outermost number must not vouch for itself.
+    skipped = max(len(known) >= 10, round(_END_SHARE * len(known)))
+    low, high = known[[skipped, -1 - skipped]]
+    low, high = (low, high) if low < high else known[[0, -1]]
     return float(low), float(high if high > low else low + max(1, abs(low)))

@@ -1,6 +1,5 @@
 """The training rows as the searches for rules read them, and the rules found so far."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -77,7 +76,7 @@ class RuleEvidence:
             np.flatnonzero(self.is_used), min(count, len(self)), False
         )
         return np.array(
-            [self._read(j, _take(self.cells(j), rows)) for j in range(len(self.schema.names))]
+            [self._read(j, self.cells(j).take(rows)) for j in range(len(self.schema.names))]
         )
 
     def screen_numbers(self) -> dict[int, np.ndarray]:
@@ -121,11 +120,3 @@ class RuleEvidence:
         self.disclosures.pop(j, None)
         self.disclosures |= {j: disclosure} if disclosure else {}
         return j
-
-
-def _take(cells: Factorised, rows: np.ndarray) -> Factorised:
-    """Some rows, with only the values that they hold."""
-    index, is_used = cells.index[rows], np.zeros(len(cells.distinct) + 1, bool)
-    is_used[index] = True
-    moved = np.append(np.cumsum(is_used[:-1]) - 1, -1)
-    return replace(cells, distinct=cells.distinct[is_used[:-1]], index=moved[index])

@@ -1,6 +1,5 @@
 """Inferring a schema from training rows."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xpc._runtime.parallel import SERIAL, Workers
-from xpc.errors import InputError, XPCWarning
+from xpc.errors import InputError, warn
 from xpc.io.containers import Table
 from xpc.io.frames import as_table
 from xpc.io.names import Names
@@ -217,15 +216,14 @@ def _report(left_out: dict[str, list[Label]], columns: list[Column]) -> None:
     if not columns:
         raise InputError(f"No column is left to model. {message if notes else 'All are ignored.'}")
     if notes:
-        warnings.warn(message, XPCWarning, stacklevel=4)
+        warn(message, stacklevel=4)
     for column in columns:
         if isinstance(column, CategoricalColumn) and column.values.dtype == object:
             labels = [label for label in column.values if isinstance(label, str)]
             spellings = Counter(map(str.casefold, labels))
             if alike := [label for label in labels if spellings[label.casefold()] > 1]:
-                warnings.warn(
+                warn(
                     f"Column {column.name!r} has labels that differ only in case, which stay"
                     f" distinct: {listing(sorted(alike, key=str.casefold), 6)}.",
-                    XPCWarning,
                     stacklevel=4,
                 )

@@ -236,23 +236,33 @@ class Schema:
         fine = codes.copy() if self.has_detail else codes
         positions = np.full(codes.shape if self.has_detail else (0, 0), np.nan)
         for j, distinct, index in columns:
-            column, known = self.fine.column(j), np.flatnonzero(~np.isnan(distinct))
             # One more entry stands for the missing cells, whose index is -1.
-            found, logs = np.full(len(distinct) + 1, MISSING), np.zeros(len(distinct) + 1)
-            found[known], logs[known] = column.encode(distinct[known])
-            fine[j] = found[index]
+            found, found_fine, logs = self.encode_column(j, distinct := np.append(distinct, np.nan))
+            codes[j] = found[index]
             if self.has_detail:
-                coarse, shares, _ = self.column(j).nesting
-                logs[known] += np.log(shares[found[known]])
-                found[known] = coarse[found[known]]
-                codes[j] = found[index]
-                if isinstance(column, NumericColumn):
-                    positions[j] = np.append(distinct, np.nan)[index]
+                fine[j] = found_fine[index]
+                if isinstance(self.column(j), NumericColumn):
+                    positions[j] = distinct[index]
             if logs.any():
                 offsets += logs[index]
+        return Encoded(self.rows_of(codes, fine, positions), offsets if offsets.any() else None)
+
+    def encode_column(self, j: int, positions: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The code of each position, its fine code, and its log density within the code."""
+        fine, logs = np.full(len(positions), MISSING, np.int16), np.zeros(len(positions))
+        known = np.flatnonzero(~np.isnan(positions))
+        fine[known], logs[known] = self.fine.column(j).encode(positions[known])
+        if not self.has_detail:
+            return fine, fine, logs
+        codes, (coarse, shares, _) = fine.copy(), self.column(j).nesting
+        logs[known] += np.log(shares[fine[known]])
+        codes[known] = coarse[fine[known]]
+        return codes, fine, logs
+
+    def rows_of(self, codes: np.ndarray, fine: np.ndarray, positions: np.ndarray) -> Rows:
+        """From (columns, rows) codes, fine codes and positions."""
         detail = Detail(frozen(fine.T), frozen(positions.T)) if self.has_detail else None
-        rows = pack_codes(codes.T, self.cardinalities, detail)
-        return Encoded(rows, offsets if offsets.any() else None)
+        return pack_codes(codes.T, self.cardinalities, detail)
 
     def sources(self, table: Table, optional: int | None = None) -> Sequence[int]:
         """The position in the table of each modelled column; -1 if it lacks the optional one."""

@@ -57,9 +57,16 @@ class Block(NamedTuple):
                 column = column if pa.types.is_dictionary(column.type) else decoded(column)
                 columns[at] = without_marks(column, self.missing)
         try:
-            return _frame(columns).set_axis(labels, axis=1), cells, place
+            frame = _frame(columns).set_axis(labels, axis=1)
         except pa.ArrowException as error:
             raise PlacedError(f"{place(None)}: pandas cannot hold a column: {error}") from error
+        for at in (at for at, style in styles.items() if style.words and self.is_text):
+            is_word = styles[at].is_word(texts := cells[at].combine_chunks())
+            if len(rows := pc.indices_nonzero(is_word).to_numpy()):
+                mixed = frame.iloc[:, at].to_numpy(object, copy=True)
+                mixed[rows] = pc.utf8_trim_whitespace(texts.take(rows)).to_pylist()
+                frame.isetitem(at, mixed)
+        return frame, cells, place
 
 
 def _frame(columns: list[pa.Array]) -> pd.DataFrame:

@@ -98,6 +98,9 @@ def choose_styles(
         is_key = bool(_KEY_NAME(str(labels[at])))
         styles[at] = _choose_style(examples, options, None if is_string else marks, is_key, locate)
         _warn_of_guesses(styles[at], locate)
+    firsts = [e for style in styles.values() for e in style.words if not e.row]
+    if len(firsts) > max(1, sum(style.type != pa.string() for style in styles.values()) / 2):
+        raise InputError(f"{place(0)} holds words above numbers; pass --header-rows 2 to skip it")
     return styles
 
 
@@ -140,6 +143,11 @@ def _choose_style(
             has_codes = style.type == pa.int64() and all(_CODE(e.text.strip()) for e in strays)
             # With more kinds of words, or a larger share, they are labels and not slips.
             are_slips = len(strays) <= 10 and (10 * count <= total or (count == 1 and total > 3))
+            has_codes &= not options.keeps_words or count > max(2, total / 1000)
+            if options.keeps_words and (are_slips or 10 * count <= total) and not has_codes:
+                texts = {e.text.strip() for e in strays}
+                words = [e for e in examples if e.text.strip() in texts]
+                return style._replace(examples=[e for e in examples if e not in words], words=words)
             if are_slips and not has_codes:
                 units = "" if strays[0].row else "pass --header-rows 2 if the row is no data, "
                 raise InputError(f"{found}; correct or empty the cell, {units}or {_AS_TEXT}")

@@ -21,6 +21,7 @@ class Options:
     text_columns: Any = ()  # one name, or several
     sheet: str | None = None
     missing: Any = ()  # one mark, or several
+    keeps_words: bool = False  # among numbers or dates, for an audit to report
 
     def __post_init__(self) -> None:
         self.text_columns = [name.casefold() for name in _texts(self.text_columns)]

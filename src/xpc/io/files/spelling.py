@@ -98,18 +98,26 @@ def rewrite(
 ) -> None:
     """Write the frame that `edit` makes of each chunk, whose index it keeps.
 
-    It may fill missing values, drop rows and add columns. Every other cell is written as it was
+    It may fill missing values, drop rows and add columns. To change other cells, it gives a
+    (rows, columns) mask of those after the frame. Every other cell is written as it was
     read. `order` rearranges all the rows, which are then held in memory.
     """
     spelling = _Spelling(table.files, path)
     kept = [at for at, label in enumerate(table.files.labels) if label != table.weight_column]
 
-    def finish(new: pd.DataFrame, old: pd.DataFrame, cells: pa.Table, is_text: bool) -> pa.Table:
+    def finish(edited: Any, old: pd.DataFrame, cells: pa.Table, is_text: bool) -> pa.Table:
+        new, is_changed = edited if isinstance(edited, tuple) else (edited, None)
         rows, added, columns = new.index.to_numpy(), new.iloc[:, len(kept) :], []
         old = old.iloc[rows]
         for at, (_, values) in zip(kept, new.items(), strict=False):
             is_new = old.iloc[:, at].isna().to_numpy() & values.notna().to_numpy()
-            parts = _take(cells[at].combine_chunks(), rows), values, is_new
+            written, mark = _take(cells[at].combine_chunks(), rows), ""
+            if is_changed is not None and is_changed[:, at].any():
+                written = _take(written, pa.array(np.arange(len(rows)), mask=is_changed[:, at]))
+                is_new |= is_changed[:, at] & values.notna().to_numpy()
+                # An empty cell alone would pass for a blank row.
+                mark = (is_text and spelling.styles[at].missing_mark()) or "NaN" * (len(kept) == 1)
+            parts = written, values, is_new, mark
             columns.append(spelling.texts(at, *parts) if is_text else spelling.values(*parts))
         for _, values in added.items():
             columns.append(as_cells(_arrow(values), spelling.suffix, spelling.decimal))
@@ -126,7 +134,7 @@ def rewrite(
 
 
 def _take(cells: pa.Array, rows: Any) -> pa.Array:
-    if np.array_equal(rows, np.arange(len(cells))):
+    if isinstance(rows, np.ndarray) and np.array_equal(rows, np.arange(len(cells))):
         return cells
     is_view = cells.type in (pa.string_view(), pa.binary_view())  # Arrow cannot take from those.
     return decoded(cells).take(rows).cast(cells.type) if is_view else cells.take(rows)

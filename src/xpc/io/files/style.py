@@ -23,7 +23,7 @@ from xpc.io.files.marks import (
     with_offset,
     without_marks,
 )
-from xpc.io.files.survey import MAX_SHAPES, Example, single_digits
+from xpc.io.files.survey import MAX_SHAPES, Example, shapes_of, single_digits
 
 GROUPING = " \u00a0\u202f'\u2019"
 
@@ -34,6 +34,12 @@ class Style(NamedTuple):
     decimal: str = "."
     formats: tuple[str, ...] | list[str] = ()  # of dates
     missing: Sequence[str] = ()  # the user's marks
+    words: Sequence[Example] = ()  # among numbers or dates, where an audit is to report them
+
+    def is_word(self, cells: pa.Array) -> pa.Array:
+        """A mask of the cells that are spelled like one of the `words`."""
+        known = shapes_of(pa.array([example.text for example in self.words], pa.string()))
+        return pc.is_in(shapes_of(without_marks(cells, self.missing).fill_null("")), known)
 
     def is_coded(self) -> bool:
         """Whether these are two-letter codes, among which NA is Namibia or North America."""
@@ -49,6 +55,7 @@ class Style(NamedTuple):
 
     def parse(self, cells: pa.Array, place: Callable[[int], str]) -> pa.Array:
         """The values. The survey has checked every cell, but for dates such as 30 February."""
+        cells = pc.if_else(self.is_word(cells), None, cells) if self.words else cells
         cells = without_marks(cells, self.missing)
         return without_marks(self._values(cells, place), self.missing)
 

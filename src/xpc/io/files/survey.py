@@ -39,7 +39,7 @@ def survey(cells: pa.Array) -> Survey:
     """The first cell of each shape, and any witnesses."""
     if single_digits(cells) is not None:
         return {"9": Example(0, cells[0].as_py(), len(cells))}
-    shapes = _shapes(cells).dictionary_encode()
+    shapes = shapes_of(cells).dictionary_encode()
     codes = shapes.indices.to_numpy()
     counts = np.bincount(codes)[: MAX_SHAPES + 1]
     rows = np.searchsorted(np.maximum.accumulate(codes), np.arange(len(counts), dtype=codes.dtype))
@@ -64,7 +64,7 @@ def single_digits(cells: pa.Array) -> np.ndarray | None:
     return digits if digits.max() < 10 else None
 
 
-def _shapes(cells: pa.Array) -> pa.Array:
+def shapes_of(cells: pa.Array) -> pa.Array:
     """The cells with nines for their digits, but for a zero at the start."""
     _, offsets, content = cells.buffers()
     text = np.frombuffer(content, np.uint8)
