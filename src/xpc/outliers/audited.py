@@ -16,7 +16,7 @@ from xpc.model.scores import score_cells
 from xpc.model.table_model import TableModel
 from xpc.rules.constraints import NotApplicable, Order
 from xpc.rules.equations import TOLERATED
-from xpc.rules.formulas import Formula
+from xpc.rules.formulas import Duration, Formula
 from xpc.rules.rule_set import RuleSet
 from xpc.rules.scales import Scale
 from xpc.schema.numeric import NumericColumn
@@ -121,12 +121,13 @@ def _blamed_cells(model: TableModel, cells: np.ndarray) -> Iterator[tuple[int, n
         rows = np.flatnonzero(is_broken & ~np.isnan(cells[variables]).any(axis=0))
         if rule.exceptions > 2 * TOLERATED or not len(rows):
             continue
+        is_equation = not isinstance(rule, Order | Duration)
         fits = np.zeros((len(variables), len(rows)))
         for fit, j in zip(fits, variables, strict=True):
             others = np.where(np.arange(len(cells))[:, None] == j, np.nan, cells[:, rows])
             fit += score_cells(replace(model, binding=()), others) - _log_range(rules.scales[j])
             fit -= _BROKEN_RULE * rules.breaches(others).sum(axis=0)
-        fits[0] += np.inf if isinstance(rule, NotApplicable) else _TARGET_NATS
+        fits[0] += np.inf if isinstance(rule, NotApplicable) else _TARGET_NATS * is_equation
         nats = (_BROKEN_ORDER if isinstance(rule, Order) else _BROKEN_RULE) - np.log(
             rule.exceptions
         )

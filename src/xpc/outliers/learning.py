@@ -21,7 +21,7 @@ from xpc.rules.rule_set import RuleSet
 Learn = Callable[[RuleSet, Training], Circuit]
 
 # The shares of the rows that are set aside, and the weight that keeps their labels known.
-_REMOTEST, _MOST_SURPRISING, _SET_ASIDE = 0.01, 0.01, 1e-3
+_REMOTEST, _MOST_SURPRISING, _SET_ASIDE = 0.01, 0.02, 1e-3
 _FIRST_LOOK = EFFORTS["fast"]._replace(rounds=0, matching_rounds=0, rows=5000)
 _ROWS_TO_HALVE, _SCALE_ROWS = 200, 20_000
 

@@ -19,8 +19,11 @@ _CELL_QUANTILES, _CELL_NATS = (0.97, 0.993), (7.0, 11.0)
 _FAULT_NATS, _PAST_CUTOFF = (8.0, 10.5), 1.25
 # Cells cost a pass each. In a large table, only the rows that surprise most as a whole get them.
 _SMALL_TABLE, _PASSES, _WIDEST = 5e6, 1.5, 256
+_ROW_SPREADS, _ROW_NATS = 3, 3.0  # standard deviations; the least that a unit of strangeness takes
 _NEVER = 1e300
 _CUTOFF = 3.5  # beyond so many robust standard deviations of the logarithm, a row is remote
+# Rows at the edge of an even spread lie up to so many medians further out, or so many units.
+_EDGE = (1.5, 2.5)
 _DRAWN_ROWS = 5000
 
 
@@ -31,7 +34,10 @@ class Detector:
     model: TableModel
     remoteness: Remoteness
     surprises: Surprises
-    middle: float = 0.0  # of the distances
+    usual_row: float = 0.0  # the median surprise of a row as a whole
+    row_spread: float = 1.0  # from which on that surprise counts only by its logarithm
+    row_weight: float = 1.0  # beside the distances
+    middle: float = 0.0  # of the two together
     unit: float = 1.0
     cutoff: float = 0.0  # of the strangeness, where rows stand apart from the bulk
     suspicious: float = -_NEVER  # the surprise of a row whose cells are worth a look
@@ -50,36 +56,45 @@ class Detector:
         cls, model: TableModel, remoteness: Remoteness, audited: AuditedRows, rows: int
     ) -> "Detector":
         """From a random sample of so many training rows."""
-        distances, width = remoteness.distances(audited.points), len(model.schema.names)
-        middle, upper, far = np.quantile(distances, [0.5, 0.75, 0.99]).tolist()
+        surprises, width = Surprises.learn(model, audited), len(model.schema.names)
+        wholes = surprises.of_rows(model, audited)
+        usual, far = np.quantile(wholes, [0.5, 0.99]).tolist()
+        spread = _ROW_SPREADS * max(1, float(wholes.clip(max=far).std()))
+        found = cls(model, remoteness, surprises, usual, spread)
+        found = replace(found, row_weight=1 / np.arcsinh(max(far - usual, _ROW_NATS) / spread))
+        middle, upper, far = np.quantile(found._apart(audited, wholes), [0.5, 0.75, 0.99]).tolist()
         unit, spread = max(far - middle, 0.05 * middle), np.log(upper / middle) / 0.6745
-        cutoff = float(max(middle * np.expm1(_CUTOFF * spread) / unit, 1.2 * (spread < 1e-3)))
-        found = cls(model, remoteness, Surprises.learn(model, audited), middle, unit, cutoff)
+        edge = min(_EDGE[0] * middle / unit, _EDGE[1])
+        cutoff = float(max(middle * np.expm1(_CUTOFF * spread) / unit, edge))
+        found = replace(found, middle=middle, unit=unit, cutoff=cutoff)
         if width > _WIDEST:
             found = replace(found, suspicious=_NEVER)
         elif rows * width**2 > _SMALL_TABLE:
-            wholes = found.surprises.of_rows(model, audited)
             found = replace(found, suspicious=np.quantile(wholes, 1 - _PASSES / max(width, 8)))
-        low, high = np.maximum(
-            np.quantile(found._worst_cells(audited), _CELL_QUANTILES), _CELL_NATS
-        )
+        worst = found._worst_cells(audited, wholes)
+        low, high = np.maximum(np.quantile(worst, _CELL_QUANTILES), _CELL_NATS)
         return replace(found, usual_cell=max(high, low + 2), cell_unit=max(high - low, 2) / 2)
 
     def strangeness(self, audited: AuditedRows) -> np.ndarray:
-        found = (self.remoteness.distances(audited.points) - self.middle) / self.unit
-        found += ((self._worst_cells(audited) - self.usual_cell) / self.cell_unit).clip(0)
+        wholes = self.surprises.of_rows(self.model, audited)
+        found = (self._apart(audited, wholes) - self.middle) / self.unit
+        found += ((self._worst_cells(audited, wholes) - self.usual_cell) / self.cell_unit).clip(0)
         faults = np.interp(self.surprises.faults(audited).max(axis=1), _FAULT_NATS, (0, 1))
         return found + faults * (_PAST_CUTOFF * max(1, self.cutoff) - found.clip(max=0))
 
     def suspects(self, audited: AuditedRows) -> np.ndarray:
         """A mask of the rows whose cells are worth a look."""
-        if abs(self.suspicious) == _NEVER:
-            return np.full(len(audited.rows), self.suspicious < 0)
         return self.surprises.of_rows(self.model, audited) >= self.suspicious
 
-    def _worst_cells(self, audited: AuditedRows) -> np.ndarray:
+    def _apart(self, audited: AuditedRows, wholes: np.ndarray) -> np.ndarray:
+        """A positive measure of remoteness and of the surprise of rows as a whole."""
+        # A high score is no excuse: a tight cluster of outliers has one.
+        of_rows = np.arcsinh((wholes - self.usual_row).clip(0) / self.row_spread)
+        return self.remoteness.distances(audited.points) + self.row_weight * of_rows
+
+    def _worst_cells(self, audited: AuditedRows, wholes: np.ndarray) -> np.ndarray:
         worst = self.surprises.faults(audited).max(axis=1).astype(float)
-        if len(rows := np.flatnonzero(self.suspects(audited))):
+        if len(rows := np.flatnonzero(wholes >= self.suspicious)):
             worst[rows] = self.surprises.of_cells(self.model, audited.take(rows)).max(axis=1)
         return worst
 
