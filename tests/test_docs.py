@@ -75,6 +75,11 @@ def check_outliers(is_outlier, **_):
     assert is_outlier.mean() < 0.05
 
 
+def check_cleaning(mended, **_):
+    assert mended.bmi[3] == 25.3
+    assert mended.isna().sum().sum() == mended.s6.isna().sum() == 1
+
+
 def check_plots(**_):
     assert Path("circuit.png").read_bytes().startswith(b"\x89PNG")
 
@@ -131,6 +136,7 @@ def check_people(visits, synthetic, **_):
 # What each page's examples must leave behind. A check takes their variables by name.
 CHECKS = {
     "README.md": check_readme,
+    "cleaning.md": check_cleaning,
     "compare.md": check_compare,
     "coresets.md": check_coresets,
     "formats.md": check_formats,
