@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from xpc.estimators.multiple import multiple_imputation
     from xpc.estimators.outliers import CircuitOutlierDetector
     from xpc.estimators.pipeline import CircuitClassifier, CircuitImputer, CircuitRegressor
+    from xpc.estimators.related import RelatedTables
     from xpc.estimators.synthesis import synthesize
     from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
     from xpc.inference.events import col
@@ -44,6 +45,7 @@ __all__ = [
     "NotTractableError",
     "Product",
     "RandomCircuit",
+    "RelatedTables",
     "StreamingCoreset",
     "Sum",
     "XPCError",
@@ -71,6 +73,7 @@ _HOMES = {
     "estimators.pipeline": ["CircuitClassifier", "CircuitImputer", "CircuitRegressor"],
     "estimators.outliers": ["CircuitOutlierDetector"],
     "estimators.multiple": ["multiple_imputation"],
+    "estimators.related": ["RelatedTables"],
     "estimators.synthesis": ["synthesize"],
     "inference.events": ["col"],
     "estimators.coreset_circuits": ["EmpiricalCircuit", "RandomCircuit"],

@@ -29,6 +29,7 @@ COMMON = (
 )
 RARE = (
     "trees.regions",
+    "trees.gating",
     "circuit.bounds",
     "coresets.paths",
     "circuit.overlap",

@@ -16,9 +16,14 @@ def read_model(path: Path, jobs: int | None = None) -> Any:
     from xpc.formats.loading import read_saved
 
     if not hasattr(saved := read_saved(path), "model"):
-        raise InputError(f"{path} holds a vtree, not a model")
+        raise _no_model(path, hasattr(saved, "header"))
     unknown = saved.options.get("handle_unknown", "rare")
     return replace(saved, model=replace(saved.model, handle_unknown=unknown, workers=workers(jobs)))
+
+
+def _no_model(path: Path, is_related: bool) -> InputError:
+    related = "entities or related tables, which only synthesize and info take"
+    return InputError(f"{path} holds {related if is_related else 'a vtree, not a model'}")
 
 
 def open_model(path: Path, jobs: int | None = None) -> Any:
@@ -30,7 +35,7 @@ def open_estimator(path: Path, jobs: int | None = None) -> Any:
     """The estimator in a file, set to show progress on a terminal."""
     estimator = getattr(loaded := xpc.load(path), "estimator_", loaded)  # a detector has one
     if not hasattr(estimator, "circuit_"):
-        raise InputError(f"{path} holds a vtree, not a model")
+        raise _no_model(path, hasattr(estimator, "links_"))
     return estimator.set_params(**run_options(jobs))
 
 

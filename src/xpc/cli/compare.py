@@ -25,6 +25,8 @@ def compare(
     ignore: Annotated[list[str] | None, column_option("Leave this column out.")] = None,
     categorical: Annotated[list[str] | None, column_option("Its labels are public.")] = None,
     identifier: Annotated[list[str] | None, column_option("It names someone or something.")] = None,
+    entity: Annotated[str | None, column_option("Compare the entities that it names.")] = None,
+    order: Annotated[list[str] | None, column_option("Sorts each entity's rows.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Also save the report: .html or .json.")
     ] = None,
@@ -53,6 +55,8 @@ def compare(
         for kind, names in (("categorical", categorical), ("identifier", identifier or []))
         for label in _labels(opened[0], names) - _labels(opened[0], ignore)
     }
+    options["entity"] = entity and find_column(opened[0], entity)
+    options["order"] = order and [find_column(opened[0], name) for name in order]
     report = xpc.compare(*tables[:2], verbose=team.verbose, **options)
     if output is not None:
         title = f"{Path(reference).name} (reference) and {Path(other).name} (other)"

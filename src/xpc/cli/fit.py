@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import xpc
-from xpc.cli.arguments import DataFiles, Jobs, Seed, column_option
+from xpc.cli.arguments import Jobs, Seed, column_option
 from xpc.cli.common import (
     about,
     check_output,
@@ -17,6 +17,7 @@ from xpc.cli.common import (
     workers,
     working_clock,
 )
+from xpc.cli.related import Relations
 from xpc.cli.tables import ColumnTypes, Reader, find_column, table_of
 from xpc.errors import InputError
 
@@ -31,7 +32,8 @@ _CLASSES = {
     "dag": "DAGCircuit",
 }
 _VALIDATING = (None, "auto", "hclt", "dag")
-_REFIT_FLAGS = {"output", "reader", "types", "refit", "valid", "seed", "jobs", "weights", "alpha"}
+_SHARED_FLAGS = {"data", "output", "reader", "types", "relations", "seed", "jobs"}
+_REFIT_FLAGS = _SHARED_FLAGS | {"refit", "valid", "weights", "alpha"}
 
 
 def _flag(name: str) -> str:
@@ -43,10 +45,13 @@ def _learner_option(text: str) -> Any:
 
 
 def fit(
-    data: DataFiles,
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
     reader: Reader,
     types: ColumnTypes,
+    relations: Relations,
+    data: Annotated[
+        list[str] | None, typer.Argument(metavar="DATA...", help="Table files, or a database.")
+    ] = None,
     model: Annotated[
         Learner | None, typer.Option(case_sensitive=False, help="The learner; auto by default.")
     ] = None,
@@ -96,12 +101,17 @@ def fit(
     from xpc.estimators.queries import model_of
 
     check_output(output, valid)
+    if relations.are_given(data := data or []):
+        if foreign := given.keys() - _SHARED_FLAGS:
+            raise InputError(f"{_flag(min(foreign))} does not go with entities or related tables")
+        learned = relations.learn(data, reader, types, output, seed, jobs)
+        return learned.model.set_params(verbose=False, n_jobs=None).save(output)
     if refit is None:
         estimator = _estimator(model or "auto", given)
         table = types.open(estimator, reader, data, output, weights)
     else:
         types.refuse("--refit")
-        if foreign := given.keys() - _REFIT_FLAGS - {"data"}:
+        if foreign := given.keys() - _REFIT_FLAGS:
             raise InputError(f"{_flag(min(foreign))} does not go with --refit")
         estimator = open_estimator(refit, jobs)
         table = reader.open(model_of(estimator), data, output, weights)

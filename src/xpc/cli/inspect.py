@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+import xpc
 from xpc.cli.arguments import Given, Json, ModelFile, column_option
 from xpc.cli.common import check_output, member_lines, model_column, note, open_model, read_model
 from xpc.errors import InputError
@@ -18,6 +19,10 @@ _PAIRS, _MOST_PAIRED = 5, 64
 
 def info(model: ModelFile, as_json: Json = False) -> None:
     """Show a model's options, size and properties, and what it learned."""
+    from xpc.formats.model_file import holds_tables
+
+    if holds_tables(model):
+        return _related_info(xpc.load(model), as_json)
     saved = read_model(model)
     fitted, options, members = saved.model, saved.options, saved.learned.get("members")
     circuit, columns = fitted.circuit, fitted.schema.describe()
@@ -54,6 +59,15 @@ def info(model: ModelFile, as_json: Json = False) -> None:
     width = max(len(name) for name, _ in lines)
     for name, kind in lines:
         print(f"  {name:{width}}  {kind}")
+
+
+def _related_info(model: Any, as_json: bool) -> None:
+    rows = {name: member.rows for name, member in model._family.members.items()}
+    if as_json:
+        return print(json.dumps({"model": "RelatedTables", "rows": rows, "links": model.links_}))
+    print("Model       RelatedTables")
+    print("Rows        " + ", ".join(f"{count:,} in {name}" for name, count in rows.items()))
+    print("Links       " + "\n            ".join(model.links_))
 
 
 def _about(column: dict[str, Any]) -> str:

@@ -9,8 +9,10 @@ from typing import Annotated, Any
 import typer
 
 import xpc
+from xpc.cli import related
 from xpc.cli.arguments import DataFiles, Given, Jobs, Json, ModelFile, Output, Seed
 from xpc.cli.common import about, check_output, model_and_data, note, open_model, run_options
+from xpc.cli.related import Relations
 from xpc.cli.tables import ColumnTypes, Reader
 from xpc.errors import InputError
 
@@ -64,28 +66,55 @@ def sample(
 
 
 def synthesize(
-    source: Annotated[
-        list[str], typer.Argument(metavar="MODEL|DATA...", help="A model, or a table to learn.")
-    ],
     reader: Reader,
     types: ColumnTypes,
+    relations: Relations,
+    source: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="MODEL|DATA...", help="A model, or a table or database to learn."),
+    ] = None,
     count: Annotated[
         int | None, typer.Option("--rows", "-n", min=1, help="How many; as learned by default.")
     ] = None,
+    scale: Annotated[
+        float | None, typer.Option(help="Of related tables: so many times their rows.")
+    ] = None,
     given: Given = None,
     rules: Annotated[bool, typer.Option(help="Refuse a condition against the rules.")] = True,
+    no_entity: Annotated[
+        bool, typer.Option("--no-entity", help="Draw each row by itself, whatever repeats.")
+    ] = False,
     output: Output = None,
     seed: Seed = None,
     jobs: Jobs = None,
 ) -> None:
     """Write a table that can stand in for the real one, with its missing values and rules."""
+    from xpc.formats.model_file import holds_tables
     from xpc.model.synthesis import synthetic_chunks
 
+    source = source or []
+    if relations.are_given(source) or holds_tables(source[0]):
+        if given is not None:
+            raise InputError("--given does not go with entities or related tables")
+        return related.synthesize(
+            source, reader, types, relations, count, scale, output, seed, jobs
+        )
+    if scale is not None:
+        raise InputError("--scale is for related tables; give the number of rows with -n")
     (path, data), table, selection = model_and_data(source, output, needs_data=False), None, None
     if path is None:
         from xpc.comparison.selection import ClassifierSelector
+        from xpc.estimators.queries import model_of
+        from xpc.estimators.synthesis import by_entity
 
-        fitted, table = _learn(data, reader, types, output, seed, jobs)
+        options: Any = {"random_state": seed, **run_options(jobs)}
+        table = types.open(learner := xpc.AutoCircuit(**options), reader, data, output)
+        with about(*data):
+            if not (no_entity or given) and (
+                whole := by_entity(table, learner.column_types, **options)
+            ):
+                return _write([whole._draw_rows(count, True, seed)], output, table.files)
+            fitted = model_of(learner.fit(table))
         selection = ClassifierSelector(fitted, table)
     elif data:
         raise InputError(f"give a model or a table, not both: {source[0]} is a model")

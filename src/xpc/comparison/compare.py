@@ -11,6 +11,7 @@ from xpc._runtime import checks
 from xpc._runtime.files import in_file
 from xpc._runtime.parallel import Workers
 from xpc.comparison.columns import compare_columns
+from xpc.comparison.entities import by_entity
 from xpc.comparison.leakage import measure_closeness, measure_copies
 from xpc.comparison.pairs import compare_pairs
 from xpc.comparison.people import measure_identifiers, measure_people
@@ -25,6 +26,7 @@ from xpc.io.partitioned import Chunk, Partitioned, draw_rows
 from xpc.io.sources import as_partitioned
 from xpc.io.subsets import stack_rows
 from xpc.io.values import Label, listing
+from xpc.model.survey import all_rows
 from xpc.schema.identifiers import find_identifiers
 from xpc.schema.inference import declared_types
 
@@ -42,6 +44,8 @@ def compare(
     other: Any,
     *,
     train: Any = None,
+    entity: Any = None,
+    order: Any = None,
     column_types: dict[Any, str] | None = None,
     random_state: Any = None,
     verbose: bool = False,
@@ -52,9 +56,20 @@ def compare(
     is the table that it was learned from, and `reference` holds real rows that are not in `train`.
     The report then also says whether `other` gives rows or people of `train` away.
     `column_types` says which columns are "identifier", and which "categorical" and so public.
+
+    With `entity`, that column says whose each row is, and `order` sorts each entity's rows. The
+    tables are then compared entity by entity, in memory.
     """
     rng, workers = checks.generator(random_state), checks.workers(None, verbose)
     given = {"reference": reference, "other": other} | ({} if train is None else {"train": train})
+    if entity is None and order is not None:
+        raise InputError("order needs entity, the column that says whose each row is")
+    for name, table in given.items() if entity is not None else ():
+        with in_file(name):
+            given[name] = by_entity(
+                as_table(all_rows(as_partitioned(table), workers)), entity, order
+            )
+        column_types = {given[name].columns[0]: "identifier"} | (column_types or {})
     sides = {name: _sampled(name, table, rng, workers) for name, table in given.items()}
     first, second = sides["reference"].sample, sides["other"].sample
     shared = _matched(first.labels, second.labels, "other")

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +17,7 @@ from xpc.circuit import by_hand
 from xpc.circuit.circuit import Circuit
 from xpc.errors import InputError
 from xpc.estimators.queries import Queries, model_of
-from xpc.formats.foreign import READERS, export
+from xpc.formats.foreign import export
 from xpc.formats.model_file import SavedModel, write_model
 from xpc.formats.stored_options import options_to_json
 from xpc.io.sources import as_partitioned
@@ -121,13 +120,9 @@ class CircuitModel(Queries, DensityMixin, BaseEstimator):
 
     def save(self, path: PathLike) -> None:
         """Write the model, atomically, to a file that `xpc.load` reads."""
-        write_model(self._saved(path), path)
+        write_model(self._saved(), path)
 
-    def _saved(self, path: PathLike) -> SavedModel:
-        if (suffix := Path(path).suffix.lower()) in READERS:
-            raise InputError(
-                f"{suffix} is another tool's format: use export, or name the file .xpc"
-            )
+    def _saved(self) -> SavedModel:
         # A subclass cannot be loaded, so the name is that of the nearest class of ours.
         name = next(c.__name__ for c in type(self).__mro__ if c.__module__.startswith("xpc."))
         model, options = self._fitted(), options_to_json(self.get_params())

@@ -10,9 +10,10 @@ from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
 from xpc.estimators.given import GivenCircuit
 from xpc.estimators.latent import HCLT, DAGCircuit
 from xpc.estimators.outliers import CircuitOutlierDetector
+from xpc.estimators.related import RelatedTables
 from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
 from xpc.formats.loading import loading, read_saved
-from xpc.formats.model_file import SavedModel
+from xpc.formats.model_file import Bundle, SavedModel
 from xpc.formats.stored_options import options_from_json
 
 _LEARNERS = AutoCircuit, ChowLiuTree, XPC, EXPC, HCLT, DAGCircuit, RandomCircuit, EmpiricalCircuit
@@ -24,7 +25,10 @@ def load(path: PathLike) -> Any:
 
     A .vtree file gives a `Vtree`. Each may be gzipped.
     """
-    if not isinstance(saved := read_saved(path), SavedModel):
+    if isinstance(saved := read_saved(path), Bundle):
+        with loading(path):
+            return RelatedTables._restored(saved)
+    if not isinstance(saved, SavedModel):
         return saved
     with loading(path):
         if saved.estimator not in _ESTIMATORS:

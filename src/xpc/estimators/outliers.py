@@ -105,7 +105,7 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
 
     def save(self, path: PathLike) -> None:
         """Write the detector, atomically, to a file that `xpc.load` reads."""
-        saved = self._learner()._saved(path)
+        saved = self._learner()._saved()
         options = {"contamination": self.contamination, "random_state": self.random_state}
         record = options_to_json(options) | {"offset": self.offset_}
         record |= {"is_default": self.estimator is None, "by_density": self._by_density}

@@ -10,7 +10,7 @@ import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,16 +50,29 @@ class SavedModel:
     learned: dict[str, Any]  # what the estimator found out, besides the model
     model: TableModel
     detector: dict[str, Any] | None = None  # the options of an outlier detector around it
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)  # the detector's
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)  # a detector's, or a chain's
 
 
-def write_model(saved: SavedModel, path: PathLike) -> None:
+class Bundle(NamedTuple):
+    """What the file of related tables holds: its header, and a model file for each table."""
+
+    header: dict[str, Any]
+    parts: dict[str, bytes]
+
+
+def write_model(saved: SavedModel | Bundle, path: PathLike) -> None:
     """Write the file, atomically."""
+    if (suffix := Path(path).suffix.lower()) in READERS:
+        raise InputError(f"{suffix} is another tool's format: use export, or name the file .xpc")
+    content = model_bytes(saved) if isinstance(saved, SavedModel) else _sealed(*saved)
+    with atomic_write(path) as stream:
+        stream.write(content)
+
+
+def model_bytes(saved: SavedModel) -> bytes:
     model, circuit, structure = saved.model, saved.model.circuit, saved.model.circuit.structure
     leaf_arrays = [leaf.to_arrays() for leaf in circuit.leaves]
     header = {
-        "format": "xpc",
-        "version": VERSION,
         "estimator": saved.estimator,
         "options": saved.options,
         "learned": saved.learned,
@@ -79,11 +92,10 @@ def write_model(saved: SavedModel, path: PathLike) -> None:
             for leaf, arrays in zip(circuit.leaves, leaf_arrays, strict=True)
         ],
     }
-    if saved.detector is not None:
+    if saved.arrays:
         forms = {name: [array.dtype.str, *array.shape] for name, array in saved.arrays.items()}
         header |= {"detector": saved.detector, "arrays": forms}
     members = {
-        _HEADER: json.dumps(header, allow_nan=False).encode(),
         **{f"arrays/{name}": array.tobytes() for name, array in saved.arrays.items()},
         "nodes": structure.nodes.astype(_INTEGER).tobytes(),
         "children": structure.children.astype(_INTEGER).tobytes(),
@@ -101,9 +113,13 @@ def write_model(saved: SavedModel, path: PathLike) -> None:
     implied = _implied(structure, circuit.counts, circuit.prior)
     if not np.array_equal(implied, circuit.probabilities):
         members["probabilities"] = circuit.probabilities.astype(_FLOAT).tobytes()
-    _check_size(len(members[_HEADER]), sum(map(len, members.values())))
-    with atomic_write(path) as stream:
-        stream.write(pack(members))
+    return _sealed(header, members)
+
+
+def _sealed(header: dict[str, Any], members: dict[str, bytes]) -> bytes:
+    text = json.dumps({"format": "xpc", "version": VERSION} | header, allow_nan=False).encode()
+    _check_size(len(text), len(text) + sum(map(len, members.values())))
+    return pack({_HEADER: text} | members)
 
 
 def pack(members: dict[str, bytes]) -> bytes:
@@ -131,7 +147,16 @@ def is_model_file(path: PathLike) -> bool:
     return False
 
 
-def read_model(content: bytes) -> SavedModel:
+def holds_tables(path: PathLike) -> bool:
+    """Whether a path names the model of related tables."""
+    with suppress(OSError, zipfile.BadZipFile):
+        if Path(path).is_file():
+            with zipfile.ZipFile(path) as archive:
+                return "tables/0" in archive.namelist()
+    return False
+
+
+def read_model(content: bytes) -> SavedModel | Bundle:
     """The model in a file's bytes, checked throughout."""
     members = _unpack(content)
     try:
@@ -144,6 +169,8 @@ def read_model(content: bytes) -> SavedModel:
         raise InputError(
             f"it has format version {version}, and this xpc reads 1 to {VERSION}; upgrade xpc"
         )
+    if "tables" in header:
+        return Bundle(header, members)
     if is_old := version < VERSION:
         upgrade_schema(header)
     schema = Schema.from_json(stored.field(header, "schema", dict))
@@ -173,7 +200,7 @@ def read_model(content: bytes) -> SavedModel:
 
 def _read_array(members: dict[str, bytes], name: str, forms: Any) -> np.ndarray:
     dtype, *shape = stored.field(forms, name, list) or [None]
-    stored.require(dtype in _LEAF_DTYPES and len(shape) <= 3, "'arrays'")
+    stored.require(dtype in (*_LEAF_DTYPES, "<i8") and len(shape) <= 3, "'arrays'")
     stored.require(all(type(size) is int and 0 < size < 2**31 for size in shape), "'arrays'")
     array = _array(members, f"arrays/{name}", dtype)
     stored.require(array.size == math.prod(shape) and np.isfinite(array).all(), "'arrays'")

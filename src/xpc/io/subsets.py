@@ -48,7 +48,7 @@ def stack_rows(parts: list[Any]) -> Any:
     return nw.get_native_namespace(nw.from_native(first)).concat(parts, how="diagonal_relaxed")
 
 
-def with_column(X: Any, name: str, values: np.ndarray) -> Any:
+def with_column(X: Any, name: Any, values: np.ndarray) -> Any:
     """A copy with one more column of numbers, named only if the others are."""
     table = as_table(X)
     data = table.data
@@ -58,7 +58,8 @@ def with_column(X: Any, name: str, values: np.ndarray) -> Any:
         return np.column_stack([data if data.dtype.kind in "biuf" else data.astype(object), values])
     if isinstance(data, pd.DataFrame):
         joined = data.copy(deep=False)
-        joined[len(table.labels) if isinstance(table.labels, range) else name] = values
+        is_numbered = isinstance(table.labels, range)
+        joined[len(table.labels) if is_numbered else name] = values
         return joined
     frame = nw.from_native(data, eager_only=True)
     return frame.with_columns(nw.new_series(name, values, backend=frame.implementation)).to_native()

@@ -1,5 +1,6 @@
 """The rows that a structure is learned from, and the census of the others."""
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +59,11 @@ def survey(
 def sample_rows(table: Partitioned, workers: Workers) -> Any:
     """A uniform sample that fits in memory, always the same."""
     return survey(table, None, False, 0, workers).rows
+
+
+def all_rows(table: Partitioned, workers: Workers) -> Any:
+    """The whole table, in memory."""
+    return stack_rows(table.fold(lambda chunk: [chunk.data], operator.add, workers, "Reading"))
 
 
 def _join_surveys(first: Survey, second: Survey) -> Survey:

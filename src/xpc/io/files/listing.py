@@ -50,6 +50,10 @@ def list_files(patterns: Sequence[str]) -> dict[str, dict[str, pa.Scalar]]:
     }
 
 
+def is_table_file(name: str) -> bool:
+    return bool(_TABLE.search(name))
+
+
 def _natural(path: str) -> list[int | str]:
     """Puts part.2 before part.10."""
     return [int(part) if at % 2 else part for at, part in enumerate(re.split("([0-9]+)", path))]
@@ -57,7 +61,7 @@ def _natural(path: str) -> list[int | str]:
 
 def _tables(folder: str) -> list[str]:
     files = list(_walk(Path(folder), set()))
-    if not (tables := list(filter(_TABLE.search, files))):
+    if not (tables := list(filter(is_table_file, files))):
         raise InputError(f"{folder}: the folder has no table, such as a .csv or .parquet file")
     if others := sorted(set(files) - set(tables)):
         warn(f"{folder}: left out {listing(others, 3)}; to read such files, name them by a glob")
