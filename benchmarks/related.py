@@ -38,7 +38,7 @@ def with_hma(tables, order):
         Metadata.load_from_dict({"tables": described, "relationships": [link]}), verbose=False
     )
     model.fit(tables)
-    return model.sample()
+    return model.sample(len(tables["parents"]), "parents")
 
 
 def realism(home):

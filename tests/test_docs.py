@@ -80,6 +80,11 @@ def check_cleaning(mended, **_):
     assert mended.isna().sum().sum() == mended.s6.isna().sum() == 1
 
 
+def check_related(synthetic, scores, **_):
+    assert len(synthetic["users"]) == 2 * len(scores) == 600
+    assert synthetic["posts"].user_id.isin(synthetic["users"].id).all()
+
+
 def check_plots(**_):
     assert Path("circuit.png").read_bytes().startswith(b"\x89PNG")
 
@@ -148,6 +153,7 @@ CHECKS = {
     "plots.md": check_plots,
     "predicting.md": check_predicting,
     "queries.md": check_queries,
+    "related.md": check_related,
     "rules.md": check_rules,
     "scale.md": check_scale,
     "synthesis.md": check_synthesis,

@@ -14,7 +14,8 @@ from xpc.schema import stored
 from xpc.schema.entities import LEAST_HOLDERS
 
 NO_CUT = 1e300
-_LEAF_ROWS, _LEAST_GAIN, _TRIED = 8, 3.0, 0.8  # rows; variances; the share of the features
+_LEAF_ROWS, _LEAST_GAIN, _TRIED = 8, 3.2, 0.8  # rows; variances; the share of the features
+_FEW_ENTITIES = 500  # so many raise the least gain by 1, or chance splits would copy them
 _SHRINKAGE = 0.3  # rows that a table takes from the one above it
 
 
@@ -58,11 +59,12 @@ class Gates:
         """A tree for each of `outputs`, which tell the rows' symbols apart as (rows, k) numbers."""
         varied = np.flatnonzero(bins.min(axis=1) < bins.max(axis=1))
         bins, is_label = frozen(bins[varied]), frozen(is_label[varied])
+        gain = _LEAST_GAIN + min(2.0, _FEW_ENTITIES / len(np.unique(entities)))
         trees, counts, roots = [], [], [0]
         for some in outputs:
             nodes = np.zeros((2 * len(symbols) // _LEAF_ROWS + 1, 3), np.int64)
             leaves = np.empty(len(symbols), np.int64)
-            limits = _LEAF_ROWS, LEAST_HOLDERS, _LEAST_GAIN, _TRIED if len(outputs) > 1 else 1.0
+            limits = _LEAF_ROWS, LEAST_HOLDERS, gain, _TRIED if len(outputs) > 1 else 1.0
             given = bins, is_label, frozen(some, np.float64), frozen(entities, np.int64), limits
             nodes = nodes[: grow_gates(*given, int(rng.integers(2**62)), nodes, leaves)]
             is_split = nodes[:, 2] > 0

@@ -8,8 +8,8 @@ from scipy.special import ndtri
 
 from xpc.rules.scales import Scale
 
-# How a row stands to such a link. Its table's model draws that.
-OTHER, NONE, SAME = 0, 1, 2  # another parent; no parent; the parent that the row hangs from
+# How a row stands to such a link. Its table's model draws that, and must not take it for a bit.
+OTHER, NONE, SAME = 2, 3, 4  # another parent; no parent; the parent that the row hangs from
 _MOST_ROWS, _FEWEST_ROWS, _LATE = 20_000, 20, 0.01
 
 
