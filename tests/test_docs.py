@@ -85,6 +85,11 @@ def check_related(synthetic, scores, **_):
     assert synthetic["posts"].user_id.isin(synthetic["users"].id).all()
 
 
+def check_privacy(model, synthetic, **_):
+    assert model.probability("is_ill == True", given="age > 60") == pytest.approx(0.6, abs=0.1)
+    assert len(synthetic) == pytest.approx(20_000, abs=1000)
+
+
 def check_plots(**_):
     assert Path("circuit.png").read_bytes().startswith(b"\x89PNG")
 
@@ -147,6 +152,7 @@ CHECKS = {
     "formats.md": check_formats,
     "learners.md": check_learners,
     "numbers.md": check_numbers,
+    "privacy.md": check_privacy,
     "operations.md": check_operations,
     "outliers.md": check_outliers,
     "people.md": check_people,

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from xpc.estimators.multiple import multiple_imputation
     from xpc.estimators.outliers import CircuitOutlierDetector
     from xpc.estimators.pipeline import CircuitClassifier, CircuitImputer, CircuitRegressor
+    from xpc.estimators.private import PrivateCircuit
     from xpc.estimators.related import RelatedTables
     from xpc.estimators.synthesis import synthesize
     from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
@@ -43,6 +44,7 @@ __all__ = [
     "EmpiricalCircuit",
     "Gaussian",
     "NotTractableError",
+    "PrivateCircuit",
     "Product",
     "RandomCircuit",
     "RelatedTables",
@@ -73,6 +75,7 @@ _HOMES = {
     "estimators.pipeline": ["CircuitClassifier", "CircuitImputer", "CircuitRegressor"],
     "estimators.outliers": ["CircuitOutlierDetector"],
     "estimators.multiple": ["multiple_imputation"],
+    "estimators.private": ["PrivateCircuit"],
     "estimators.related": ["RelatedTables"],
     "estimators.synthesis": ["synthesize"],
     "inference.events": ["col"],

@@ -17,6 +17,7 @@ import xpc
 SAVED = sorted(Path(__file__).parent.glob("saved/version-?/*.xpc"))
 # Rules that version 2 kept beside its circuit now shape the scores, so these have none listed.
 WITH_RULES = sorted(Path(__file__).parent.glob("saved/*/staff-*.xpc"))
+JOBS = sorted(Path(__file__).parent.glob("saved/*-jobs/*.xpc"))
 
 
 def rows_for(path):
@@ -43,7 +44,14 @@ def facts(model, rows):
 def test_every_kind_of_model_is_kept():
     from xpc.estimators.loading import _ESTIMATORS
 
-    assert {type(xpc.load(path)).__name__ for path in SAVED} == set(_ESTIMATORS)
+    kinds = {type(xpc.load(path)).__name__ for path in [*SAVED, *JOBS]}
+    assert kinds == {*_ESTIMATORS, "CircuitOutlierDetector", "RelatedTables"}
+
+
+@pytest.mark.parametrize("path", JOBS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_released_detector_private_model_or_family_scores_as_it_did(path):
+    expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
+    np.testing.assert_allclose(job_scores(path), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
@@ -84,6 +92,30 @@ def staff_models():
     }
 
 
+def job_scores(path):
+    rows = pd.read_csv(path.with_name("rows.csv"))
+    if path.stem == "related":
+        return list(xpc.load(path).score_samples({"people": rows[["id"]][::2], "visits": rows}))
+    return list(xpc.load(path).score_samples(rows.drop(columns="id")))
+
+
+def write_jobs(folder):
+    folder.mkdir()
+    rows = people(300).drop(columns="first seen").assign(id=np.arange(300) // 2)
+    rows[:6].to_csv(folder / "rows.csv", index=False)
+    small = xpc.XPC(max_bins=4, min_samples_leaf=100, random_state=0)
+    table, family = rows.drop(columns="id"), {"people": rows[["id"]][::2], "visits": rows}
+    models = {
+        "private": xpc.PrivateCircuit(epsilon=20).fit(table),
+        "detector": xpc.CircuitOutlierDetector(small, random_state=0).fit(table),
+        "related": xpc.RelatedTables(links="visits.id -> people.id", random_state=0).fit(family),
+    }
+    for name, model in models.items():
+        model.save(folder / f"{name}.xpc")
+    scores = {name: job_scores(folder / f"{name}.xpc") for name in models}
+    (folder / "expected.json").write_text(json.dumps(scores) + "\n")
+
+
 def write(folder):
     folder.mkdir()
     bits, table, small = binary(200, 5), people(150), {"min_samples_leaf": 30, "random_state": 0}
@@ -117,3 +149,4 @@ def write(folder):
 
 if __name__ == "__main__":
     write(Path(sys.argv[1]))
+    write_jobs(Path(f"{sys.argv[1]}-jobs"))

@@ -17,6 +17,7 @@ from xpc.cli.common import (
     workers,
     working_clock,
 )
+from xpc.cli.private import Guarantee
 from xpc.cli.related import Relations
 from xpc.cli.tables import ColumnTypes, Reader, find_column, table_of
 from xpc.errors import InputError
@@ -32,7 +33,7 @@ _CLASSES = {
     "dag": "DAGCircuit",
 }
 _VALIDATING = (None, "auto", "hclt", "dag")
-_SHARED_FLAGS = {"data", "output", "reader", "types", "relations", "seed", "jobs"}
+_SHARED_FLAGS = {"data", "output", "reader", "types", "relations", "privacy", "seed", "jobs"}
 _REFIT_FLAGS = _SHARED_FLAGS | {"refit", "valid", "weights", "alpha"}
 
 
@@ -49,6 +50,7 @@ def fit(
     reader: Reader,
     types: ColumnTypes,
     relations: Relations,
+    privacy: Guarantee,
     data: Annotated[
         list[str] | None, typer.Argument(metavar="DATA...", help="Table files, or a database.")
     ] = None,
@@ -101,7 +103,13 @@ def fit(
     from xpc.estimators.queries import model_of
 
     check_output(output, valid)
-    if relations.are_given(data := data or []):
+    data = data or []
+    if privacy.is_given():
+        if foreign := given.keys() - (_SHARED_FLAGS - {"seed"}):
+            raise InputError(f"{_flag(min(foreign))} does not go with --epsilon")
+        private = privacy.learn(data, reader, types, relations, output, jobs)
+        return private.set_params(verbose=False, n_jobs=None).save(output)
+    if relations.are_given(data):
         if foreign := given.keys() - _SHARED_FLAGS:
             raise InputError(f"{_flag(min(foreign))} does not go with entities or related tables")
         learned = relations.learn(data, reader, types, output, seed, jobs)

@@ -20,6 +20,7 @@ _PAIRS, _MOST_PAIRED = 5, 64
 def info(model: ModelFile, as_json: Json = False) -> None:
     """Show a model's options, size and properties, and what it learned."""
     from xpc.formats.model_file import holds_tables
+    from xpc.private.guarantee import Privacy
 
     if holds_tables(model):
         return _related_info(xpc.load(model), as_json)
@@ -27,11 +28,12 @@ def info(model: ModelFile, as_json: Json = False) -> None:
     fitted, options, members = saved.model, saved.options, saved.learned.get("members")
     circuit, columns = fitted.circuit, fitted.schema.describe()
     properties = {name: getattr(circuit, f"is_{name}") for name in _PROPERTIES}
+    privacy = Privacy.from_json(saved.learned["privacy"]) if "privacy" in saved.learned else None
     if as_json:
         facts: dict[str, object] = {"model": saved.estimator, "options": options}
         facts |= {"n_nodes": circuit.n_nodes, "n_edges": circuit.n_edges}
         facts |= {f"is_{name}": holds for name, holds in properties.items()}
-        facts["rules"] = fitted.rules.texts()
+        facts |= {"rules": fitted.rules.texts(), "privacy": privacy and vars(privacy)}
         print(json.dumps(facts | {"members": members, "columns": columns}))
         return
     chosen = {key: value for key, value in options.items() if value is not None}
@@ -42,6 +44,7 @@ def info(model: ModelFile, as_json: Json = False) -> None:
     print(f"Size        {circuit.n_nodes:,} nodes, {circuit.n_edges:,} edges")
     print("Properties  " + ", ".join(p if holds else f"not {p}" for p, holds in properties.items()))
     learned = {
+        "Privacy": str(privacy or "").splitlines(),
         "Members": member_lines(members),
         "Rules": fitted.rules.texts(),
         "Related": _strongest_pairs(fitted),

@@ -12,6 +12,7 @@ import xpc
 from xpc.cli import related
 from xpc.cli.arguments import DataFiles, Given, Jobs, Json, ModelFile, Output, Seed
 from xpc.cli.common import about, check_output, model_and_data, note, open_model, run_options
+from xpc.cli.private import Guarantee
 from xpc.cli.related import Relations
 from xpc.cli.tables import ColumnTypes, Reader
 from xpc.errors import InputError
@@ -69,6 +70,7 @@ def synthesize(
     reader: Reader,
     types: ColumnTypes,
     relations: Relations,
+    privacy: Guarantee,
     source: Annotated[
         list[str] | None,
         typer.Argument(metavar="MODEL|DATA...", help="A model, or a table or database to learn."),
@@ -93,7 +95,8 @@ def synthesize(
     from xpc.model.synthesis import synthetic_chunks
 
     source = source or []
-    if relations.are_given(source) or holds_tables(source[0]):
+    is_private = privacy.is_given()
+    if not is_private and (relations.are_given(source) or holds_tables(source[0])):
         if given is not None:
             raise InputError("--given does not go with entities or related tables")
         return related.synthesize(
@@ -101,6 +104,9 @@ def synthesize(
         )
     if scale is not None:
         raise InputError("--scale is for related tables; give the number of rows with -n")
+    if is_private:
+        fitted = privacy.learn(source, reader, types, relations, output, jobs)._fitted()
+        return _write(synthetic_chunks(fitted, count, given, rules, seed, None), output)
     (path, data), table, selection = model_and_data(source, output, needs_data=False), None, None
     if path is None:
         from xpc.comparison.selection import ClassifierSelector

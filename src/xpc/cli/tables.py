@@ -133,7 +133,7 @@ def with_flags(command: Callable[..., None], may_use_cluster: bool) -> Callable[
     If it may use a cluster, it also gets --scheduler and --workers, and runs where they say.
     """
     parameters = dict(signature(command).parameters)
-    grouped = [name for name in ("types", "reader", "relations") if name in parameters]
+    grouped = [name for name in ("types", "reader", "relations", "privacy") if name in parameters]
     groups: dict[str, Any] = {name: parameters.pop(name).annotation for name in grouped}
     if may_use_cluster:
         groups["cluster"] = _ClusterOptions

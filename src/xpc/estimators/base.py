@@ -38,7 +38,7 @@ class CircuitModel(Queries, DensityMixin, BaseEstimator):
     column_types: dict[Any, str] | None
     max_bins: int
     weight_type = "auto"
-    _finds_indicators = False
+    _finds_indicators = _is_private = False
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from the rows of `X`. `weight_type` says what a weight means; `y` is not used."""
@@ -195,6 +195,11 @@ def new_learner(estimator: Any, default: CircuitModel, random_state: Any = None)
     """An unfitted copy of a user's learner, or else the default; with the seed, if it takes one."""
     if not isinstance(estimator, CircuitModel | None):
         raise InputError(f"estimator must be an xpc learner or None; got {estimator!r}")
+    if estimator is not None and estimator._is_private:
+        raise InputError(
+            "this would go on to use the real rows, and so void a private model's guarantee;"
+            " fit the PrivateCircuit, and call its own methods, such as synthesize"
+        )
     learner: CircuitModel = default if estimator is None else clone(estimator)
     if random_state is not None and "random_state" in learner.get_params():
         learner.set_params(random_state=random_state)

@@ -10,6 +10,7 @@ from xpc.estimators.coreset_circuits import EmpiricalCircuit, RandomCircuit
 from xpc.estimators.given import GivenCircuit
 from xpc.estimators.latent import HCLT, DAGCircuit
 from xpc.estimators.outliers import CircuitOutlierDetector
+from xpc.estimators.private import PrivateCircuit
 from xpc.estimators.related import RelatedTables
 from xpc.estimators.xpcs import EXPC, XPC, ChowLiuTree
 from xpc.formats.loading import loading, read_saved
@@ -17,7 +18,9 @@ from xpc.formats.model_file import Bundle, SavedModel
 from xpc.formats.stored_options import options_from_json
 
 _LEARNERS = AutoCircuit, ChowLiuTree, XPC, EXPC, HCLT, DAGCircuit, RandomCircuit, EmpiricalCircuit
-_ESTIMATORS: dict[str, type[CircuitModel]] = {c.__name__: c for c in (*_LEARNERS, GivenCircuit)}
+_ESTIMATORS: dict[str, type[CircuitModel]] = {
+    c.__name__: c for c in (*_LEARNERS, GivenCircuit, PrivateCircuit)
+}
 
 
 def load(path: PathLike) -> Any:

@@ -38,7 +38,7 @@ def learn_missingness(
     states = np.vstack(
         [rows.coarse().take(used).codes().T + 1, *(mask[used] for mask in has_values)]
     )
-    return _learn(
+    return learn_from_states(
         states, state_counts(schema), np.ones(len(used)) if weights is None else weights[used]
     )
 
@@ -64,7 +64,9 @@ def draw_missing(
     return is_missing
 
 
-def _learn(states: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> dict[int, Conditional]:
+def learn_from_states(
+    states: np.ndarray, sizes: np.ndarray, weights: np.ndarray
+) -> dict[int, Conditional]:
     """By column, ordered so that each depends only on the missing values of earlier ones."""
     incomplete = np.flatnonzero(states.min(axis=1) == 0).tolist()
     width = min(len(states), max(_MOST_PAIRS // max(len(incomplete), 1), _FEWEST_CANDIDATES))

@@ -11,10 +11,10 @@ import numpy as np
 from xpc.kernels.rows.packing import frozen
 from xpc.kernels.trees.gating import BINS, grow_gates
 from xpc.schema import stored
-from xpc.schema.entities import LEAST_HOLDERS
 
 NO_CUT = 1e300
-_LEAF_ROWS, _LEAST_GAIN, _TRIED = 8, 3.2, 0.8  # rows; variances; the share of the features
+_LEAF_ROWS = _LEAF_ENTITIES = 10  # smaller leaves would copy them
+_LEAST_GAIN, _TRIED = 3.2, 0.8  # variances; the share of the features
 _FEW_ENTITIES = 500  # so many raise the least gain by 1, or chance splits would copy them
 _SHRINKAGE = 0.3  # rows that a table takes from the one above it
 
@@ -64,7 +64,7 @@ class Gates:
         for some in outputs:
             nodes = np.zeros((2 * len(symbols) // _LEAF_ROWS + 1, 3), np.int64)
             leaves = np.empty(len(symbols), np.int64)
-            limits = _LEAF_ROWS, LEAST_HOLDERS, gain, _TRIED if len(outputs) > 1 else 1.0
+            limits = _LEAF_ROWS, _LEAF_ENTITIES, gain, _TRIED if len(outputs) > 1 else 1.0
             given = bins, is_label, frozen(some, np.float64), frozen(entities, np.int64), limits
             nodes = nodes[: grow_gates(*given, int(rng.integers(2**62)), nodes, leaves)]
             is_split = nodes[:, 2] > 0
