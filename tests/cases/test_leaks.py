@@ -104,15 +104,14 @@ def test_people_get_stand_ins_and_the_file_holds_none(repeats, names, tmp_path):
     assert set(made["diagnosis"]) == set(real["diagnosis"])
 
 
-def test_the_command_names_the_columns_in_one_line(command, tmp_path):
+def test_the_command_names_the_columns_that_it_replaces(command, tmp_path):
     (real := visits(patients())).to_csv(data := tmp_path / "visits.csv", index=False)
     model = tmp_path / "m.xpc"
     assert command("fit", data, "-o", model, "--model", "tree")[0] == 0
-    for source in (data, model):
-        status, out, said = command("synthesize", source, "--seed", 0)
-        (line,) = said.splitlines()
-        assert status == 0
-        assert all(part in line for part in [*NAMING, "--categorical"])
+    for source, lines in (([data, "--no-entity"], 1), ([model], 1), ([data], 2)):
+        status, out, said = command("synthesize", *source, "--seed", 0)
+        assert (status, len(said.splitlines())) == (0, lines)
+        assert all(part in said for part in [*NAMING, "--categorical"])
         assert not any(value in out for name in NAMING for value in real[name])
     _, out, _ = command("synthesize", data, "--categorical", "name", "--identifier", "diagnosis")
     assert sum(name in out for name in set(real["name"])) > 150

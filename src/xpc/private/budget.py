@@ -29,7 +29,7 @@ def _limited(rho: float, delta: float, label_delta: float) -> Any:
 
 @cache
 def _largest_rho(epsilon: float, *deltas: float) -> float:
-    def is_within(steps: int) -> bool:
+    def is_within(steps: float) -> bool:
         return bool(_limited(epsilon * steps / 2**30, *deltas).map(1)[0] <= epsilon)
 
     return float(epsilon * dp.binary_search(is_within, (1, 2**30)) / 2**30)

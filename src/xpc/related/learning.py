@@ -264,7 +264,7 @@ def _learn_columns(
     if found := [table.labels[at] for at in schema.identifiers if table.labels[at] not in types]:
         warn(
             f"Table {name!r}: stand-ins replace the identifiers {listing(found, 10)}."
-            " To keep one, declare it categorical.",
+            " To keep one, declare it categorical (--categorical).",
             5,
         )
     for at in (at for at in range(width) if types.get(table.labels[at]) == "identifier"):
