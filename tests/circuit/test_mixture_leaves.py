@@ -89,17 +89,21 @@ EVENTS = [
 
 
 @pytest.mark.parametrize(("event", "mask"), EVENTS, ids=[event for event, _ in EVENTS])
-def test_events(model, oracle, event, mask):
-    mask = mask(oracle)
+def test_events(model, oracle, event, mask, monkeypatch):
+    mask, error = mask(oracle), 1e-6
     mass = oracle.mass(mask)
-    assert model.probability(event) == pytest.approx(mass, abs=1e-7)
+    if event.count("and") > 1 and "==" not in event:  # three ranges take quasi-random points
+        assert model.probability(event) == pytest.approx(mass, abs=5e-4)
+        monkeypatch.setattr("xpc.circuit.leaves.block_box._FEWEST_POINTS", 1 << 18)
+        error = 5e-5
+    assert model.probability(event) == pytest.approx(mass, abs=error / 10)
     is_b = oracle.mass(mask & (oracle.kind == "b")) / mass
-    assert model.probability({"kind": "b"}, event) == pytest.approx(is_b, abs=1e-6)
-    assert model.distribution("kind", event)["b"] == pytest.approx(is_b, abs=1e-6)
+    assert model.probability({"kind": "b"}, event) == pytest.approx(is_b, abs=error)
+    assert model.distribution("kind", event)["b"] == pytest.approx(is_b, abs=error)
     inner = f"({event}) and -6 <= y <= 8"
     mask = mask & (oracle.y >= -6) & (oracle.y <= 8)
     mean = oracle.mass(mask * oracle.y) / oracle.mass(mask)
-    assert model.expectation("y", inner) == pytest.approx(mean, abs=1e-6)
+    assert model.expectation("y", inner) == pytest.approx(mean, abs=error if error < 1e-5 else 1e-3)
 
 
 @pytest.mark.parametrize("seen", list(itertools.product([True, False], repeat=4)))
@@ -182,17 +186,21 @@ def test_the_default_model_integrates_to_one_and_agrees_with_its_density():
     assert np.exp(model.score_samples(whole)).sum() == pytest.approx(1, abs=1e-6)
 
 
-def test_ranges_on_many_related_numbers_are_near_and_say_so(monkeypatch):
-    monkeypatch.setattr("xpc.circuit.leaves.unfolding.MAX_NODES", 1 << 14)
+def test_ranges_on_many_related_numbers_are_near_or_say_so(monkeypatch):
     rng = np.random.default_rng(0)
     table = rng.normal(size=(2000, 7)) @ rng.normal(size=(7, 7))
     model = xpc.XPC(leaves="gaussian", min_samples_leaf=2000).fit(table)
-    event = " and ".join(f"`{j}` > -1" for j in range(7))
+    event = " and ".join(f"{j} > -1" for j in range(7))
+    drawn = model.sample(200_000, random_state=0)
+    drawn = drawn[(drawn > -1).all(axis=1)]
+    assert model.probability(event) == pytest.approx(len(drawn) / 200_000, abs=0.003)
+    within = model.sample(20_000, event, random_state=0)
+    np.testing.assert_allclose(within.mean(axis=0), drawn.mean(axis=0), atol=0.08)
+    assert model.expectation(3, event) == pytest.approx(drawn[:, 3].mean(), abs=0.08)
+    for name in ("MAX_POINTS", "_FEWEST_POINTS", "_USUAL_POINTS"):
+        monkeypatch.setattr(f"xpc.circuit.leaves.block_box.{name}", 1)
     with pytest.warns(xpc.XPCWarning, match="relative error of about"):
-        found = model.probability(event.replace("`", ""))
-    assert found == pytest.approx(
-        (model.sample(200_000, random_state=0) > -1).all(1).mean(), abs=0.003
-    )
+        model.probability(event)
 
 
 def test_counts_add_up_and_survive_a_file(model, tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 from xpc.circuit.evaluate import fill_codes, random_keys
 from xpc.circuit.leaves.functions import Functions
 from xpc.inference import weighing
-from xpc.inference.boxes import EVERYTHING, Box
+from xpc.inference.boxes import Box
 from xpc.inference.quantiles import Ladder
 from xpc.model.cases import log_gain, open_rows
 from xpc.model.table_model import BINDING_SHARE, DRAWS, TRIAL_DRAWS, TableModel
@@ -91,12 +91,10 @@ class Condition:
         binding = self.model.binding_constraints
         if not (others := [rule for rule in self.named if rule not in binding]):
             return binding
-        # Draws within a box cost as much as its mass, so a common one takes plain draws.
-        cells = self.model.draw(EVERYTHING, TRIAL_DRAWS, rng := np.random.default_rng(0))
-        if (cells := cells[:, self.holds(cells)]).shape[1] < 1 / BINDING_SHARE:
+        if (cells := self._plain).shape[1] < 1 / BINDING_SHARE:
             if self.log_box_mass == -np.inf:
                 return binding
-            cells = self.model.draw(self.box, TRIAL_DRAWS, rng)
+            cells = self.model.draw(self.box, TRIAL_DRAWS, np.random.default_rng(0))
         shares = self.model.rules.breaches(cells, others).mean(axis=1)
         is_binding = (shares > BINDING_SHARE) | bool(self.rest)
         return binding + [rule for rule, binds in zip(others, is_binding, strict=True) if binds]
@@ -109,9 +107,28 @@ class Condition:
     def log_box_mass(self) -> float:
         return float(weighing.log_masses(self.model.circuit, [self.box])[0])
 
-    @property
+    @cached_property
+    def _plain(self) -> np.ndarray:
+        """The model's plain draws that lie in the box. A common one needs no others."""
+        return self.model.plain_draws[:, self.holds(self.model.plain_draws)]
+
+    @cached_property
     def log_mass(self) -> float:
-        return self.log_box_mass if self.is_exact else self._weighted.log_mass
+        if self.is_exact:
+            return self.log_box_mass
+        if (listed := self._listed(())) is not None:
+            return listed.log_mass
+        if self.rest or self.log_box_mass == -np.inf:
+            return self._drawn.log_mass
+        # Only the share that keeps the constraints is estimated, and it is mostly near 1.
+        is_kept, rng = self._keeps(self._plain), np.random.default_rng(0)
+        while len(is_kept) < (count := min(DRAWS, _draws_needed(is_kept))):
+            more = self.model.draw(
+                self.box, min(count - len(is_kept), 3 * len(is_kept)) + _FEW_HITS, rng
+            )
+            is_kept = np.append(is_kept, self._keeps(more))
+        share = is_kept.mean() / self.model.kept_share
+        return self.log_box_mass + np.log(share) if share else -np.inf
 
     def holds(self, cells: np.ndarray, selections: Any = None) -> np.ndarray:
         """A mask of the rows that lie in the box, or in some of its selections."""
@@ -146,10 +163,6 @@ class Condition:
         cells[sources[0]] = positions
         model.rules.compute(cells)
         return Weighted(cells, masses / masses.sum(), self.log_box_mass)
-
-    @cached_property
-    def _weighted(self) -> Weighted:
-        return self._listed(()) or self._drawn
 
     def _listed(self, asked: Iterable[int]) -> Weighted | None:
         model = self.model
@@ -218,6 +231,11 @@ class Condition:
         is_kept = self.holds(cells) & self._keeps(cells)
         is_kept &= ~np.any([rule.breaks(cells, rules.scales) for rule in rules.equations], axis=0)
         return Weighted.of(cells, np.where(is_kept, logs[logs > -np.inf], -np.inf))
+
+
+def _draws_needed(is_kept: np.ndarray) -> int:
+    """For a relative standard error of 0.003 in the share that is kept."""
+    return int((np.sum(~is_kept) + 1) / (is_kept.sum() + 1) / 0.003**2)
 
 
 def is_single_values(selection: Any) -> bool:

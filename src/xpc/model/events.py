@@ -243,10 +243,7 @@ def _restricted(
     if (cells := model.assignments(model.rules.learned)) is not None:
         weights = np.exp(model.circuit_scores(cells))
     else:
-        cells, weights = (
-            model.draw(EVERYTHING, DRAWS, np.random.default_rng(0)),
-            np.full(DRAWS, 1 / DRAWS),
-        )
+        cells, weights = model.plain_draws, np.full(DRAWS, 1 / DRAWS)
     is_broken = model.rules.breaches(cells, model.binding_constraints).any(axis=0) & (weights > 0)
     lost = weights[is_broken] @ function(cells[:, is_broken]) if is_broken.any() else 0
     return float((mean - lost) / model.kept_share)

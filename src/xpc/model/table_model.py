@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -27,6 +28,7 @@ MOST_ASSIGNMENTS = 1 << 16
 # A constraint binds if the circuit alone breaks it in this share of so many draws, or in any of so
 # few assignments. Other constraints hold in draws and fills, but change no probability.
 BINDING_SHARE, TRIAL_DRAWS, _FEW_ASSIGNMENTS = 0.01, 4096, 256
+_PLAIN_DRAWS = WeakKeyDictionary[Circuit, tuple[RuleSet, np.ndarray]]()
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +87,7 @@ class TableModel:
         if (every := model.assignments(rules.concerned(binding))) is not None:
             cells, weights = every, np.exp(model.circuit_scores(every))
         else:
-            cells, weights = model.draw(EVERYTHING, DRAWS, np.random.default_rng(0)), 1 / DRAWS
+            cells, weights = model.plain_draws, 1 / DRAWS
         kept = np.sum(weights * ~rules.breaches(cells, binding).any(axis=0))
         return replace(model, kept_share=float(np.clip(kept, 1 / DRAWS, 1)))
 
@@ -124,6 +126,15 @@ class TableModel:
     def score_encoded(self, encoded: Encoded) -> np.ndarray:
         scores = log_likelihoods(self.circuit, encoded.rows, self.workers)
         return scores if encoded.log_offsets is None else scores + encoded.log_offsets
+
+    @property
+    def plain_draws(self) -> np.ndarray:
+        """Always the same cells, drawn once without a condition. They may break constraints."""
+        rules, cells = _PLAIN_DRAWS.get(self.circuit, (None, None))
+        if cells is None or rules is not self.rules:
+            cells = self.draw(EVERYTHING, DRAWS, np.random.default_rng(0))
+            _PLAIN_DRAWS[self.circuit] = self.rules, cells
+        return cells
 
     def unknown(self, count: int) -> np.ndarray:
         """The cells of so many rows of which nothing is known."""

@@ -43,6 +43,13 @@ class Functions:
         assert self.values is not None
         return self.values[:, 0]
 
+    @cached_property
+    def pieces(self) -> np.ndarray:
+        """The upper end and the value of each level run of one function on the lattice."""
+        values = self.factor[: self.nesting.steps]
+        lasts = np.flatnonzero(np.diff(values))
+        return np.array([np.append(lasts + 0.5, np.inf), values[np.append(lasts, -1)]])
+
     def times(self, factor: "Functions | None") -> "Functions":
         """Each function times a single one."""
         if factor is None:

@@ -4,6 +4,8 @@ With no variance under 1 in any direction, the density at whole points sums to 1
 column, and so do all its marginals and conditionals.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from xpc.kernels.gaussian.gaussians import add_gaussians, draw_gaussians, infer_gaussians
@@ -51,7 +53,7 @@ class Gaussians:
         covariances[narrow] = axes * np.maximum(variances, 1)[:, None] @ axes.mT
         return cls(means, np.linalg.cholesky(covariances))
 
-    @property
+    @cached_property
     def covariances(self) -> np.ndarray:
         roots = self.roots.astype(float)
         return roots @ roots.mT

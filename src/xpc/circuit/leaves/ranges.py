@@ -1,33 +1,16 @@
 """A mixture given a box: sets of labels, and ranges of correlated numbers."""
 
-from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+import math
+from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import logsumexp
 
 from xpc.circuit.leaves.base import Factors, Posterior
+from xpc.circuit.leaves.block_box import TOLERANCE, BlockBox, Side
 from xpc.circuit.leaves.components import Components
 from xpc.circuit.leaves.functions import Functions
-from xpc.circuit.leaves.unfolding import Nodes, unfold
 from xpc.errors import warn
 from xpc.schema.column import pick
-
-_TOLERANCE = 1e-6
-_DRAWS_AT_ONCE = 512
-
-
-class _ColumnFunctions(NamedTuple):
-    """Functions of one column, with what each component's table makes of them."""
-
-    functions: Functions
-    off_lattice: np.ndarray  # (components, functions) expectations
-    on_lattice: np.ndarray  # (components,) probabilities
-
-    def at(self, owners: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        positions, weights = np.arange(len(owners)), self.on_lattice[owners]
-        found = self.functions.under_gaussians(moments, weights, positions, len(owners))
-        return found + self.off_lattice[owners]
 
 
 class BoxPosterior(Posterior):
@@ -43,123 +26,103 @@ class BoxPosterior(Posterior):
                 offset += np.log(factor.factor[held[0]])
             else:
                 self.factors[layout.place_of[j]] = factor
-        logs = components.logs(layout.points(self.fine))[0, : len(components.masses)]
-        self.shares_before, self.errors = np.exp(logs - logs.max()), np.zeros(len(logs))
-        # By block, or by column without a lattice: each component's probability of its sides.
-        self.masses = {key: self._integrate(key)[:, 0] for key in set(map(self._key, self.factors))}
-        with np.errstate(divide="ignore"):
-            logs = logs + sum(map(np.log, self.masses.values()))
-            self.log_likelihoods = np.array([logsumexp(logs) + offset])
-        self.posterior = np.exp(logs - max(logsumexp(logs), -1e300))
-        if (error := np.linalg.norm(self.posterior * self.errors)) > _TOLERANCE:
-            warn(
-                "the event has ranges on too many related numbers to integrate to 1e-6;"
-                f" its probability has a relative error of about {10 ** np.ceil(np.log10(error)):g}"
-            )
+        self.shares = components.weights
+        if (self.fine >= 0).any():
+            logs = components.logs(layout.points(self.fine))[0, : len(components.masses)]
+            self.shares, offset = np.exp(logs - logs.max()), offset + logs.max()
+        # Each component's probability of the sides of a block, or of a column without a lattice.
+        self.masses = dict[int, np.ndarray]()
+        for key in sorted(set(map(self._key, self.factors))):
+            self.masses[key] = self._mass(key)
+        self.posterior = self._shares_without(None)
+        total = self.posterior.sum()
+        self.posterior = self.posterior / (total or 1)
+        self.log_likelihoods = np.array([np.log(total) + offset if total else -np.inf])
+
+    def _shares_without(self, key: int | None) -> np.ndarray:
+        return math.prod((m for at, m in self.masses.items() if at != key), start=self.shares)
 
     def _key(self, at: int) -> int:
         return int(self.layout.block_of[at]) if self.layout.steps[at] else -1 - at
 
-    def _side(self, at: int, functions: Functions) -> _ColumnFunctions:
+    def _side(self, at: int, functions: Functions) -> Side:
         tables, layout = self.components.tables, self.layout
         off_lattice = functions.under(tables[:, layout.off_lattice(at)], layout.steps[at])
-        return _ColumnFunctions(functions, off_lattice, tables[:, layout.starts[at]])
+        return Side(functions, off_lattice, tables[:, layout.starts[at]])
 
-    def _sides(self, key: int) -> dict[int, _ColumnFunctions]:
+    def _sides(self, key: int) -> dict[int, Side]:
         return {at: self._side(at, f) for at, f in self.factors.items() if self._key(at) == key}
 
-    def _nodes(
-        self,
-        block: int,
-        sides: dict[int, _ColumnFunctions],
-        chosen: np.ndarray,
-        asked: Collection[int],
-    ) -> Iterator[Nodes]:
+    def _box(self, block: int, sides: dict[int, Side], is_asked: bool = False) -> BlockBox:
         """The block's Gaussians over the columns of the sides, given the observed ones."""
         columns, gaussians = self.layout.blocks[block], self.components.gaussians[block]
-        x, wanted = self.layout.points(self.fine).steps[block][0], columns.searchsorted(list(sides))
-        known = np.flatnonzero(~np.isnan(x))
-        roots, given = (gaussians.roots[:, lines].astype(float) for lines in (wanted, known))
-        slopes = np.linalg.solve(given @ given.mT, given @ roots.mT).mT
-        means = gaussians.means[:, wanted] + np.matvec(slopes, x[known] - gaussians.means[:, known])
-        roots -= slopes @ given
-        covariances, every = roots @ roots.mT, np.arange(len(means))
-        # Dependence matters only where a side cuts through a component that has some weight.
-        is_linked, alone = np.ones(means.shape, bool), np.ones(means.shape)
-        for k, (at, side) in enumerate(sides.items()):
-            if at not in asked:
-                alone[:, k] = side.at(every, np.array([means[:, k], covariances[:, k, k]]))[:, 0]
-                most = side.functions.factor[: self.layout.steps[at]].max() * side.on_lattice
-                cut = alone[:, k] - side.off_lattice[:, 0]
-                is_linked[:, k] = (cut > 0) & (cut < most * (1 - 1e-7))
-        bounds = self.shares_before * alone.min(axis=1)
-        is_linked &= (
-            bounds >= 1e-11 * (self.shares_before @ alone.prod(axis=1)) * (alone < 1).any()
-        )[:, None]
-        return unfold(means, covariances, is_linked, chosen)
+        x, wanted = self.fine[0, columns], columns.searchsorted(list(sides))
+        means, lines = gaussians.means[:, wanted], gaussians.covariances[:, wanted]
+        covariances = lines[:, :, wanted]
+        if len(known := np.flatnonzero((x >= 0) & (x < self.layout.steps[columns]))):
+            given, between = gaussians.covariances[:, known][:, :, known], lines[:, :, known]
+            slopes = np.linalg.solve(given, between.mT).mT
+            means += np.matvec(slopes, x[known] - gaussians.means[:, known])
+            covariances -= slopes @ between.mT
+        return BlockBox(
+            means, covariances, list(sides.values()), self._shares_without(block), is_asked
+        )
 
-    def _integrate(
-        self, key: int, asked: int = -1, functions: Functions | None = None
-    ) -> np.ndarray:
-        """Each component's (functions,) expectations, over the sides of one key."""
-        sides, count = self._sides(key), len(self.shares_before)
-        if functions is not None:
-            sides.pop(asked, None)
-            sides[asked] = self._side(asked, functions.times(self.factors.get(asked)))
-        *others, last = sides.values()
+    def _mass(self, key: int) -> np.ndarray:
         if key < 0:
-            return last.off_lattice
-        found = np.zeros((count, last.functions.width))
-        chosen = np.arange(count) if functions is None else np.flatnonzero(self.posterior > 1e-12)
-        for owners, weights, moments, is_random in self._nodes(key, sides, chosen, [asked]):
-            for k, side in enumerate(others):
-                weights = weights * side.at(owners, moments[:, k])[:, 0]
-            halves = 2 * owners
-            if is_random:
-                halves = halves + np.arange(len(owners)) // (np.sum(owners == owners[0]) // 2) % 2
-            on_lattice = weights * last.on_lattice[owners]
-            parts = last.functions.under_gaussians(moments[:, -1], on_lattice, halves, 2 * count)
-            parts += np.bincount(halves, weights, 2 * count)[:, None] * last.off_lattice.repeat(
-                2, 0
+            return self._sides(key)[-1 - key].off_lattice[:, 0]
+        masses = (box := self._box(key, self._sides(key))).masses()
+        if box.error > 10 * TOLERANCE:
+            warn(
+                "the event has ranges on so many related numbers that its probability has a"
+                f" relative error of about {10 ** np.ceil(np.log10(box.error)):g}"
             )
-            found += parts[::2] + parts[1::2]
-            if is_random and functions is None:
-                self.errors += np.abs(parts[::2] - parts[1::2])[:, 0] / (found[:, 0] + 1e-300)
-        return found
+        return masses
+
+    def _expectations(self, at: int, functions: Functions) -> np.ndarray:
+        """Of a column's functions, given the box."""
+        key, factor, count = self._key(at), self.factors.get(at), len(self.shares)
+        asked = self._side(at, functions.times(factor))
+        if key < 0:
+            return self.posterior / np.maximum(self.masses.get(key, 1), 1e-300) @ asked.off_lattice
+        sides = self._sides(key)
+        own = sides.pop(at, None)
+        owners, weights, moments = self._box(key, sides | {at: asked}, True).nodes()
+        # The nodes' own total keeps the error of integration out of the sum.
+        totals = np.bincount(owners, weights * (own.at(owners, moments) if own else 1), count)
+        weights = weights * (self.posterior / np.maximum(totals, 1e-300))[owners]
+        on_lattice = weights * asked.on_lattice[owners]
+        found = asked.functions.under_gaussians(moments, on_lattice, 0 * owners, 1)[0]
+        return np.asarray(found + np.bincount(owners, weights, count) @ asked.off_lattice)
 
     def expect(self, weights: np.ndarray, asked: Mapping[int, Functions]) -> dict[int, np.ndarray]:
         found = {}
         for j, functions in asked.items():
             at = self.layout.place_of[j]
-            if self.fine[0, at] >= 0:
-                found[j] = weights * functions.at(self.fine[:, at])
-                continue
-            shares = self.posterior / np.maximum(self.masses.get(self._key(at), 1), 1e-300)
-            found[j] = weights * shares[None] @ self._integrate(self._key(at), at, functions)
+            is_held = self.fine[0, at] >= 0
+            found[j] = weights * (
+                functions.at(self.fine[:, at])
+                if is_held
+                else self._expectations(at, functions)[None]
+            )
         return found
 
     def fill(self, rows: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         assert rng is not None
         chosen = rng.choice(len(self.posterior), len(rows), p=self.posterior)
         fine, layout = self.fine[rows], self.layout
-        for key in sorted(self.masses):
-            sides = self._sides(key)
+        for key in self.masses:
             if key < 0:
                 fine[:, -1 - key] = self._draw_off_lattice(-1 - key, chosen, rng)
                 continue
-            for owners, weights, moments, _ in self._nodes(key, sides, np.unique(chosen), sides):
-                masses = [
-                    side.at(owners, moments[:, k])[:, 0] for k, side in enumerate(sides.values())
-                ]
-                some = np.flatnonzero(np.isin(chosen, owners))
-                nodes = pick(owners, weights * np.prod(masses, axis=0) + 1e-300, chosen[some], rng)
-                for k, (at, side) in enumerate(sides.items()):
-                    chance = side.off_lattice[chosen[some], 0] / masses[k][nodes]
-                    is_off = rng.random(len(some)) < chance
-                    fine[some[is_off], at] = self._draw_off_lattice(at, chosen[some[is_off]], rng)
-                    fine[some[~is_off], at] = _draw_steps(
-                        side.functions, moments[:, k], nodes[~is_off], rng
-                    )
+            sides, counts = self._sides(key), np.bincount(chosen, minlength=len(self.shares))
+            owners, weights, steps = self._box(key, sides).draws(counts, rng)
+            picked = steps[:, pick(owners, weights + 1e-300, chosen, rng)]
+            for (at, side), x in zip(sides.items(), picked, strict=True):
+                fine[:, at] = x = x.clip(0, layout.steps[at] - 1)
+                off, on = side.off_lattice[chosen, 0], side.on_lattice[chosen]
+                is_off = rng.random(len(x)) * (off + on * side.functions.factor[x]) < off
+                fine[is_off, at] = self._draw_off_lattice(at, chosen[is_off], rng)
         return layout.fine_codes(self.components.draw(layout.points(fine), chosen, rng))
 
     def _draw_off_lattice(
@@ -169,22 +132,6 @@ class BoxPosterior(Posterior):
         steps, factor = self.layout.steps[at], self.factors[at].factor
         tables = self.components.tables[used, self.layout.off_lattice(at)]
         return steps + _draw_positions(tables * factor[steps:], chosen, rng)
-
-
-def _draw_steps(
-    factor: Functions, moments: np.ndarray, nodes: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """A step from each of these nodes' Gaussians, weighed by the factor."""
-    (used, nodes), drawn = np.unique(nodes, return_inverse=True), np.empty(len(nodes), np.int64)
-    for first in range(0, len(used), _DRAWS_AT_ONCE):
-        some = used[first : first + _DRAWS_AT_ONCE]
-        ones, positions = np.ones(len(some)), np.arange(len(some))
-        masses = Functions(factor.nesting).under_gaussians(
-            moments[:, some], ones, positions, len(some)
-        )
-        selected = np.flatnonzero((nodes >= first) & (nodes < first + len(some)))
-        drawn[selected] = _draw_positions(masses * factor.factor, nodes[selected] - first, rng)
-    return drawn
 
 
 def _draw_positions(masses: np.ndarray, lines: np.ndarray, rng: np.random.Generator) -> np.ndarray:
