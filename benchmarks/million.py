@@ -58,9 +58,22 @@ def boosting(path):
 
 
 def outliers(path):
+    import xpc
     from xpc.cli import run
 
+    xpc.CircuitOutlierDetector().fit_predict(mixed(3000))  # as the forest's import is not timed
     print(f"xpc outliers: {timed(run, ['outliers', path, '-o', path + '.csv'])[1]:.1f} s")
+
+
+def detector(path):
+    import xpc
+
+    def work():
+        rows = pd.read_parquet(path)
+        xpc.CircuitOutlierDetector(random_state=0).fit(rows).score_samples(rows)
+
+    xpc.CircuitOutlierDetector().fit_predict(mixed(3000))
+    print(f"CircuitOutlierDetector: {timed(work)[1]:.1f} s")
 
 
 def forest(path):
@@ -74,7 +87,7 @@ def forest(path):
 
 
 def main():
-    names = [job.__name__ for job in (fit, boosting, outliers, forest)]
+    names = [job.__name__ for job in (fit, boosting, outliers, detector, forest)]
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--jobs", nargs="+", choices=names, default=names)
     arguments.add_argument("--rows", type=int, default=1_000_000)

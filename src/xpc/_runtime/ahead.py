@@ -24,6 +24,7 @@ COMMON = (
     "gaussian.components",
     "gaussian.conjunctions",
     "gaussian.steps",
+    "gaussian.boxes",
     "trees.orderings",
     "rows.planes",
 )

@@ -1,5 +1,6 @@
 """`xpc outliers`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -65,7 +66,9 @@ def outliers(
     detector.estimator_.set_params(n_jobs=table.threads_per_step(team), verbose=False)
 
     def strangest(chunk: Any) -> Any:
-        scores = detector.score_samples(chunk.data)
+        # A label that the detector's sample of this very table lacks is only rare.
+        with gathered_warnings() if model is None else nullcontext():
+            scores = detector.score_samples(chunk.data)
         worst = np.sort(np.argsort(scores, kind="stable")[:top])
         return chunk.start, worst, scores[worst], len(scores), np.sum(scores < detector.offset_)
 

@@ -53,8 +53,11 @@ class AutoCircuit(CircuitModel):
         """Learn from `X`. Members are chosen on `X_val`, or else on a share of `X` held out."""
         return self._fit(X, y, sample_weight, self._circuit_learner(X_val))
 
-    def _circuit_learner(self, X_val: Any = None) -> Callable[[RuleSet, Training], Circuit]:
-        effort, rng, workers = self._effort(), checks.generator(self.random_state), self._workers()
+    def _circuit_learner(
+        self, X_val: Any = None, effort: Effort | None = None
+    ) -> Callable[[RuleSet, Training], Circuit]:
+        rng, workers = checks.generator(self.random_state), self._workers()
+        effort = effort or self._effort()
 
         def learn(rules: RuleSet, training: Training) -> Circuit:
             valid = (

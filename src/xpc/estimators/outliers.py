@@ -19,6 +19,7 @@ from xpc.formats.model_file import SavedModel, write_model
 from xpc.formats.stored_options import options_to_json
 from xpc.io.containers import Table
 from xpc.io.frames import as_table
+from xpc.io.partitioned import Partitioned
 from xpc.io.sources import as_partitioned
 from xpc.io.subsets import take_rows
 from xpc.model.scores import score_samples
@@ -26,7 +27,7 @@ from xpc.model.survey import sample_rows
 from xpc.model.table_model import TableModel
 from xpc.outliers.audited import AuditedRows
 from xpc.outliers.explanation import explain
-from xpc.outliers.learning import DetectorLearner
+from xpc.outliers.learning import FOR_LONG_TABLES, LONG_TABLE, SCALE_ROWS, DetectorLearner
 from xpc.outliers.strangeness import Detector
 from xpc.schema import stored
 from xpc.schema.inference import declared_types
@@ -66,11 +67,14 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the table, and the threshold."""
         estimator, rng = self._new_estimator(), checks.generator(self.random_state)
-        share, table = self._share(), _some_rows(X, estimator, rng)
+        share, table = self._share(), _some_rows(source := as_partitioned(X), estimator, rng)
+        is_long, learn = source.measure() > LONG_TABLE, estimator._circuit_learner()
+        if is_long and isinstance(estimator, AutoCircuit) and estimator.effort == "fast":
+            learn = estimator._circuit_learner(effort=FOR_LONG_TABLES)
         types = declared_types(table, getattr(estimator, "column_types", None))
         undeclared = (at for at in range(table.shape[1]) if types.get(at, "numeric") == "numeric")
         readable = without_words(table, columns_with_words(table, undeclared))[0]
-        learner = DetectorLearner(table, estimator._circuit_learner(), rng, estimator._workers())
+        learner = DetectorLearner(table, learn, is_long, rng, estimator._workers())
         detector = learner.detector(estimator._fit(readable, None, None, learner)._fitted())
         by_density = not isinstance(estimator, AutoCircuit)
         self._adopt(estimator, detector, -detector.cutoff, by_density)
@@ -78,7 +82,8 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
             low, middle = np.quantile(scores := _densities(detector.model, readable), [0.25, 0.5])
             self.offset_ = float(middle - 7 * (middle - low) - 1)
         if share is not None:
-            scores = scores if self._by_density else -detector.strangeness(learner.audited)
+            some = learner.audited.take(learner.order[:SCALE_ROWS]) if is_long else learner.audited
+            scores = scores if self._by_density else -detector.strangeness(some)
             self.offset_ = float(np.quantile(scores, share))
         return self
 
@@ -162,8 +167,8 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
         return explain(detector, X, audited, (scores < self.offset_) | bool(every_row))
 
 
-def _some_rows(X: Any, model: CircuitModel, rng: np.random.Generator) -> Table:
-    X = sample_rows(as_partitioned(X), model._workers())
+def _some_rows(source: Partitioned, model: CircuitModel, rng: np.random.Generator) -> Table:
+    X = sample_rows(source, model._workers())
     count, width = as_table(X).shape
     most = int(min(_MOST_ROWS, _MOST_CELLS / width))
     X = X if count <= most else take_rows(X, np.sort(rng.choice(count, most, False)))

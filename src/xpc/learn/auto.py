@@ -54,6 +54,7 @@ FOR_IMPUTATIONS = EFFORTS["fast"]._replace(matching_rounds=0, searched_rows=0, l
 _MAX_CELLS = 1e8
 # Gaussians need only these shares of an effort's work and parameters, on a table of usual width.
 _WORK_WITH_LEAVES, _SIZE_WITH_LEAVES, _USUAL_COLUMNS = 0.6, 0.2, 24
+_MISSING_DISCOUNT = 4  # missing cells leave less for further members to learn, at a higher price
 _SIZE_WITH_TABLES = 0.08  # beyond binary columns, where a few large tables would fill a file
 _HELD_OUT_SHARE, _HELD_OUT_ROWS = 0.15, 5000
 # A kind with this much weight earns a trial of the next size; below the other it is dropped.
@@ -120,7 +121,8 @@ def learn_auto(
         circuit = circuit.with_counts(circuit.statistics + more)
     if circuit.leaves:
         # Agreement on a few columns at a time would cost accuracy given all of them.
-        rounds = 0 if targets else effort.matching_rounds
+        # A conjunction is mended by the rows that have all of its four cells.
+        rounds = 0 if targets else round(effort.matching_rounds * (1 - rows.missing_share) ** 4)
         circuit = _matched(circuit, fragments, shares, every, rounds, workers.quiet())
     kept = zip(kinds, sizes, strict=True)
     return circuit, [{"kind": str(k), "members": n, "weight": weights[k].share} for k, n in kept]
@@ -155,7 +157,8 @@ class _ModelSearch:
         self.budget = min(effort.work, max(effort.least_work, by_size))
         self.most_parameters = effort.parameters
         if rows.has_detail:
-            self.budget = max(effort.least_work, self.budget * _WORK_WITH_LEAVES)
+            share = _WORK_WITH_LEAVES / (1 + _MISSING_DISCOUNT * min(rows.missing_share, 0.2))
+            self.budget = max(effort.least_work, self.budget * share)
             self.most_parameters *= _SIZE_WITH_LEAVES * max(1, rows.columns / _USUAL_COLUMNS)
         elif rows.sizes.max() > 2:
             self.most_parameters *= _SIZE_WITH_TABLES

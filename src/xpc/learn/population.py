@@ -11,7 +11,7 @@ from xpc._runtime.parallel import Workers
 from xpc.circuit.leaves.components import Components
 from xpc.circuit.leaves.gaussians import Gaussians
 from xpc.circuit.leaves.layout import Points
-from xpc.kernels.gaussian.conjunctions import add_probabilities, find_slopes
+from xpc.kernels.gaussian.conjunctions import GROUP, add_probabilities, find_slopes
 from xpc.learn.conjunctions import Conditions
 
 _MOMENTUM = 0.85
@@ -90,7 +90,7 @@ class Population:
         self.members, self.conditions, self.workers = mixtures, conditions, workers
         layout = conditions.layout
         weights = np.concatenate([m.weights * s for m, s in zip(mixtures, shares, strict=True)])
-        padded = np.arange(len(weights) + -len(weights) % 32) % len(weights)
+        padded = np.arange(len(weights) + -len(weights) % GROUP) % len(weights)
         entries = np.arange(len(conditions.state_of))
         merging = scipy.sparse.csr_array((entries**0, (conditions.state_of, entries)))
         states = np.hstack([merging @ mixture.tables.T for mixture in mixtures]).take(padded, 1)
@@ -154,7 +154,7 @@ class Population:
     ) -> np.ndarray:
         def of_span(span: tuple[int, int]) -> np.ndarray:
             found = np.zeros(len(conjunctions))
-            add_probabilities(chances, moved.weights, span, conjunctions, found)
+            add_probabilities(chances, moved.weights.astype(np.float32), span, conjunctions, found)
             return found
 
         work = 0.5 * len(conjunctions) * len(moved.weights)

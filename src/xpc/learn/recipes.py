@@ -65,10 +65,11 @@ class SearchRows:
         self.base_tree = learn_base_tree(training, workers, tree_work)
         self.sizes, self.distinct = training.rows.cardinalities, len(training.rows)
         self.is_mostly_numbers = self.has_detail and training.is_ordered.mean() > 0.5
-        self.independent = TreeComponents.independent(training.rows.codes(), self.sizes)
+        self.independent = TreeComponents.independent(codes := training.rows.codes(), self.sizes)
         self.columns, self.values = len(self.sizes), int(self.sizes.sum())
         self.tree_entries = float(np.sum(self.sizes**2))
         self.incomplete = int(training.rows.incomplete().sum())
+        self.missing_share = float(np.mean(codes < 0))
         self.unusual_cells = len(self.independent.entries)
 
     @cached_property
@@ -327,7 +328,7 @@ class GaussianLeaves(Recipe):
 
     def _steps(self, rows: SearchRows) -> int:
         """Rows with missing values start in the wrong component more often."""
-        return round(self.steps * (1 + rows.incomplete / rows.distinct))
+        return round(self.steps * (1 + 0.4 * rows.incomplete / rows.distinct))
 
     def _most(self, rows: SearchRows) -> float:
         return max(2, _MOST_STATISTICS / rows.mixture_rows.layout.statistics_of_one)

@@ -164,7 +164,7 @@ def _points(model: TableModel, cells: np.ndarray, new_numbers: dict[int, np.ndar
         else:
             numbers, written = scale.numbers(cells[j]), new_numbers.get(j, np.nan)
             found.append(np.where(np.isnan(written), numbers, written))
-    return np.nan_to_num(np.array(found, float).T)
+    return np.array([x if x.dtype == bool else np.nan_to_num(x) for x in found], float).T
 
 
 def tamed(rules: RuleSet, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

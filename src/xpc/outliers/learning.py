@@ -23,17 +23,20 @@ Learn = Callable[[RuleSet, Training], Circuit]
 # The shares of the rows that are set aside, and the weight that keeps their labels known.
 _REMOTEST, _MOST_SURPRISING, _SET_ASIDE = 0.01, 0.02, 1e-3
 _FIRST_LOOK = EFFORTS["fast"]._replace(rounds=0, matching_rounds=0, rows=5000)
-_ROWS_TO_HALVE, _SCALE_ROWS = 200, 20_000
+# Past so many rows, scoring is the wait. The model is then smaller, and has fewer sets of centres.
+LONG_TABLE = 100_000
+FOR_LONG_TABLES = EFFORTS["fast"]._replace(work=2e8, matching_rounds=0, rows=16_000, lone_rows=160)
+_ROWS_TO_HALVE, SCALE_ROWS = 200, 20_000
 
 
 class DetectorLearner:
     """Wraps the learner of a circuit, and keeps what it finds out about the table's rows."""
 
     def __init__(
-        self, table: Table, learn: Learn, rng: np.random.Generator, workers: Workers
+        self, table: Table, learn: Learn, is_long: bool, rng: np.random.Generator, workers: Workers
     ) -> None:
         self.table, self.learn, self.rng, self.workers = table, learn, rng, workers.quiet()
-        self.order = rng.permutation(table.shape[0])
+        self.order, self.is_long = rng.permutation(table.shape[0]), is_long
 
     def __call__(self, rules: RuleSet, training: Training) -> Circuit:
         surprises, circuit = self._first_look(training)
@@ -43,7 +46,7 @@ class DetectorLearner:
         rows, points = self.order, self.audited.points
         if training.entities is not None:  # a centre is to be a mean of different people
             rows = rows[np.sort(np.unique(training.entities[rows], return_index=True)[1])]
-        self.remoteness = learn_remoteness(model, points[rows[:_SCALE_ROWS]], self.rng)
+        self.remoteness = learn_remoteness(model, points[rows[:SCALE_ROWS]], self.rng, self.is_long)
         is_aside = _is_top(self.remoteness.distances(points), _REMOTEST)
         is_aside |= _is_top(surprises, _MOST_SURPRISING)
         weights = np.where(is_aside, _SET_ASIDE, 1)
@@ -70,8 +73,8 @@ class DetectorLearner:
     def detector(self, model: TableModel) -> Detector:
         """The detector around the model that was learned."""
         self.audited = self.audited.packed_for(model)
-        some = self.audited.take(self.order[:_SCALE_ROWS])
-        return Detector.scaled(model, self.remoteness, some, len(self.order))
+        some = self.audited.take(self.order[:SCALE_ROWS])
+        return Detector.scaled(model, self.remoteness, some, len(self.order), self.is_long)
 
 
 def _is_top(scores: np.ndarray, share: float) -> np.ndarray:

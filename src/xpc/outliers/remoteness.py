@@ -14,7 +14,8 @@ from xpc._runtime.parallel import one_blas_thread
 from xpc.circuit.evaluate import blocks
 from xpc.schema import stored
 
-_SETS, _SMALL, _LARGE, _JOINED = 32, 8, 32, 4  # large sets also count in fours
+SETS, FEW_SETS = 32, 8
+_SMALL, _LARGE, _JOINED = 8, 32, 4  # large sets also count in fours
 _APART, _LEAST_KEPT = 5, 0.9  # in quartile distances of the logarithm; a share of the rows
 _RANGE = (0.001, 0.999)
 _NEIGHBOURS, _NEIGHBOURS_AMONG = 3, 4000
@@ -36,7 +37,12 @@ class Remoteness:
 
     @classmethod
     def learn(
-        cls, points: np.ndarray, tame: np.ndarray, is_label: np.ndarray, rng: np.random.Generator
+        cls,
+        points: np.ndarray,
+        tame: np.ndarray,
+        is_label: np.ndarray,
+        rng: np.random.Generator,
+        sets: int,
     ) -> "Remoteness":
         """`tame` are the points without wild values, which must not set the scale."""
         size = np.abs(tame).max(axis=0) + 1e-300  # so that squares stay finite
@@ -60,7 +66,7 @@ class Remoteness:
             large = _centres(_standardised(points[is_usual], standard, 2), _LARGE, rng)
             whitening = _whitening(scores[is_usual])
             white = _centres(_whitened(scores[is_usual], whitening), _LARGE, rng)
-        found = cls(standard, small, large, whitening, white, np.ones(3))
+        found = cls(standard, small[:sets], large[:sets], whitening, white[:sets], np.ones(3))
         middles, fars = np.quantile(found._views(points), [0.5, 0.99], axis=1)
         return replace(found, units=np.maximum(fars - middles, 0.05 * middles))
 
@@ -71,7 +77,7 @@ class Remoteness:
     def _views(self, points: np.ndarray) -> np.ndarray:
         found = np.empty((3, len(points)))
         with one_blas_thread():
-            for block in blocks(len(points), _BLOCK_ROWS):
+            for block in blocks(len(points), _BLOCK_ROWS * SETS // len(self.small_sets)):
                 scores, shares = (_standardised(points[block], self.standard, k) for k in (1, 2))
                 found[0, block] = _nearest(self.small_sets, scores).mean(axis=0)
                 found[1, block] = _mean_distance(self.large_sets, shares)
@@ -81,7 +87,9 @@ class Remoteness:
     def require_width(self, width: int) -> None:
         """Check arrays that come from a file."""
         for sets in (self.small_sets, self.large_sets, self.white_sets):
-            stored.require(sets.ndim == 3 and sets.shape[::2] == (_SETS, width), "detector")
+            stored.require(
+                sets.ndim == 3 and sets.shape[::2] in ((SETS, width), (FEW_SETS, width)), "detector"
+            )
         stored.require((self.standard.shape, self.units.shape) == ((3, width), (3,)), "detector")
         stored.require(self.whitening.ndim == 3 and self.whitening.shape[::2] == (2, width), "axes")
         stored.require(min(self.standard[1:].min(), self.units.min()) > 0, "detector")
@@ -89,12 +97,12 @@ class Remoteness:
 
 def _standardised(points: np.ndarray, standard: np.ndarray, spread: int) -> np.ndarray:
     with np.errstate(over="ignore"):
-        scores = np.nan_to_num((points - standard[0]) / standard[spread])
-    return scores.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
+        scores = ((points - standard[0]) / standard[spread]).astype(np.float32)
+    return scores.clip(-_FARTHEST, _FARTHEST, out=scores)
 
 
 def _drawn_sets(rows: int, size: int, rng: np.random.Generator) -> np.ndarray:
-    return np.array([rng.choice(rows, min(size, max(1, rows // 4)), False) for _ in range(_SETS)])
+    return np.array([rng.choice(rows, min(size, max(1, rows // 4)), False) for _ in range(SETS)])
 
 
 def _nearest(sets: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from xpc.errors import gathered_warnings
 from xpc.model.draws import sample
 from xpc.model.table_model import TableModel
 from xpc.outliers.audited import AuditedRows, axes, tamed
-from xpc.outliers.remoteness import Remoteness
+from xpc.outliers.remoteness import FEW_SETS, SETS, Remoteness
 from xpc.outliers.surprises import Surprises
 from xpc.schema import stored
 
@@ -19,6 +19,7 @@ _CELL_QUANTILES, _CELL_NATS = (0.97, 0.993), (7.0, 11.0)
 _FAULT_NATS, _PAST_CUTOFF = (8.0, 10.5), 1.25
 # Cells cost a pass each. In a large table, only the rows that surprise most as a whole get them.
 _SMALL_TABLE, _PASSES, _WIDEST = 5e6, 1.5, 256
+_LONG_SHARE = 0.03  # of the rows of a long table, at most
 _ROW_SPREADS, _ROW_NATS = 3, 3.0  # standard deviations; the least that a unit of strangeness takes
 _NEVER = 1e300
 _CUTOFF = 3.5  # beyond so many robust standard deviations of the logarithm, a row is remote
@@ -53,7 +54,12 @@ class Detector:
 
     @classmethod
     def scaled(
-        cls, model: TableModel, remoteness: Remoteness, audited: AuditedRows, rows: int
+        cls,
+        model: TableModel,
+        remoteness: Remoteness,
+        audited: AuditedRows,
+        rows: int,
+        is_long: bool = False,
     ) -> "Detector":
         """From a random sample of so many training rows."""
         surprises, width = Surprises.learn(model, audited), len(model.schema.names)
@@ -70,7 +76,8 @@ class Detector:
         if width > _WIDEST:
             found = replace(found, suspicious=_NEVER)
         elif rows * width**2 > _SMALL_TABLE:
-            found = replace(found, suspicious=np.quantile(wholes, 1 - _PASSES / max(width, 8)))
+            share = min(_PASSES / max(width, 8), _LONG_SHARE if is_long else 1)
+            found = replace(found, suspicious=np.quantile(wholes, 1 - share))
         worst = found._worst_cells(audited, wholes)
         low, high = np.maximum(np.quantile(worst, _CELL_QUANTILES), _CELL_NATS)
         return replace(found, usual_cell=max(high, low + 2), cell_unit=max(high - low, 2) / 2)
@@ -118,5 +125,7 @@ class Detector:
         return found
 
 
-def learn_remoteness(model: TableModel, points: np.ndarray, rng: np.random.Generator) -> Remoteness:
-    return Remoteness.learn(points, *tamed(model.rules, points), rng)
+def learn_remoteness(
+    model: TableModel, points: np.ndarray, rng: np.random.Generator, is_long: bool = False
+) -> Remoteness:
+    return Remoteness.learn(points, *tamed(model.rules, points), rng, FEW_SETS if is_long else SETS)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from xpc.circuit.evaluate import blocks, log_likelihoods, with_masked
-from xpc.kernels.rows.packing import Rows
+from xpc.kernels.rows.packing import MISSING, Detail, Rows, frozen, pack_codes
 from xpc.model.table_model import TableModel
 from xpc.outliers.audited import AuditedRows, tail_nats
 from xpc.schema import stored
@@ -90,7 +90,11 @@ class Surprises:
         if not is_masked.any():
             return audited.rows, tails
         tails += is_masked * tails.clip(max=STRANGE_NATS)  # for what the circuit would have added
-        return model.learned.pack(np.where(is_masked, np.nan, audited.numbers).T).rows, tails
+        codes, detail = np.where(is_masked, MISSING, audited.rows.codes()), audited.rows.detail
+        if detail is not None:
+            hidden = zip(detail, (MISSING, np.nan), strict=True)
+            detail = Detail(*(frozen(np.where(is_masked, none, part)) for part, none in hidden))
+        return pack_codes(codes, audited.rows.cardinalities, detail), tails
 
     def _is_spread(self, model: TableModel, rows: Rows) -> np.ndarray:
         """A mask of the cells that are steps or bins, and so only one of many usual ones."""

@@ -153,13 +153,14 @@ class BlockBox:
         keys[:, -1] += 1e300 * self.is_asked
         pieces = [side.functions.pieces for side in sides[: len(sides) - self.is_asked]]
         tables = [[side.off_lattice[:, 0] for side in sides], [side.on_lattice for side in sides]]
-        weights = np.empty(2 * counts.sum())
+        (cuts, levels), weights = np.hstack(pieces), np.empty(2 * counts.sum())
         points = np.empty((2 + len(sides) * (seed is not None), len(weights)))
         place_points(
             frozen(self.means),
             frozen(self.covariances),
             frozen(np.array(tables).mT),
-            *map(frozen, np.hstack(pieces)),
+            frozen(cuts),
+            frozen(levels),
             frozen(np.cumsum([0, *(each.shape[1] for each in pieces)])),
             frozen(keys.argsort(axis=1)),
             frozen(is_linked.sum(axis=1)),

@@ -26,21 +26,21 @@ class BoxPosterior(Posterior):
                 offset += np.log(factor.factor[held[0]])
             else:
                 self.factors[layout.place_of[j]] = factor
-        self.shares = components.weights
+        self.priors = components.weights
         if (self.fine >= 0).any():
             logs = components.logs(layout.points(self.fine))[0, : len(components.masses)]
-            self.shares, offset = np.exp(logs - logs.max()), offset + logs.max()
+            self.priors, offset = np.exp(logs - logs.max()), offset + logs.max()
         # Each component's probability of the sides of a block, or of a column without a lattice.
         self.masses = dict[int, np.ndarray]()
         for key in sorted(set(map(self._key, self.factors))):
             self.masses[key] = self._mass(key)
-        self.posterior = self._shares_without(None)
+        self.posterior = self._priors_without(None)
         total = self.posterior.sum()
         self.posterior = self.posterior / (total or 1)
         self.log_likelihoods = np.array([np.log(total) + offset if total else -np.inf])
 
-    def _shares_without(self, key: int | None) -> np.ndarray:
-        return math.prod((m for at, m in self.masses.items() if at != key), start=self.shares)
+    def _priors_without(self, key: int | None) -> np.ndarray:
+        return math.prod((m for at, m in self.masses.items() if at != key), start=self.priors)
 
     def _key(self, at: int) -> int:
         return int(self.layout.block_of[at]) if self.layout.steps[at] else -1 - at
@@ -65,7 +65,7 @@ class BoxPosterior(Posterior):
             means += np.matvec(slopes, x[known] - gaussians.means[:, known])
             covariances -= slopes @ between.mT
         return BlockBox(
-            means, covariances, list(sides.values()), self._shares_without(block), is_asked
+            means, covariances, list(sides.values()), self._priors_without(block), is_asked
         )
 
     def _mass(self, key: int) -> np.ndarray:
@@ -81,7 +81,7 @@ class BoxPosterior(Posterior):
 
     def _expectations(self, at: int, functions: Functions) -> np.ndarray:
         """Of a column's functions, given the box."""
-        key, factor, count = self._key(at), self.factors.get(at), len(self.shares)
+        key, factor, count = self._key(at), self.factors.get(at), len(self.priors)
         asked = self._side(at, functions.times(factor))
         if key < 0:
             return self.posterior / np.maximum(self.masses.get(key, 1), 1e-300) @ asked.off_lattice
@@ -115,7 +115,7 @@ class BoxPosterior(Posterior):
             if key < 0:
                 fine[:, -1 - key] = self._draw_off_lattice(-1 - key, chosen, rng)
                 continue
-            sides, counts = self._sides(key), np.bincount(chosen, minlength=len(self.shares))
+            sides, counts = self._sides(key), np.bincount(chosen, minlength=len(self.priors))
             owners, weights, steps = self._box(key, sides).draws(counts, rng)
             picked = steps[:, pick(owners, weights + 1e-300, chosen, rng)]
             for (at, side), x in zip(sides.items(), picked, strict=True):

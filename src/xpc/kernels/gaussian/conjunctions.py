@@ -4,12 +4,16 @@ Condition 0 always holds. With C conditions in all, condition C + a is the negat
 """
 
 import numpy as np
+from numba import float32
 
 from xpc._runtime.jit import kernel, loop
-from xpc.kernels.signatures import Float32s2D, Floats, Int16s2D, Words2D, Writable
-from xpc.kernels.vector.lanes import LANES, aligned, load, total
+from xpc.kernels.signatures import Float32s, Float32s2D, Floats, Int16s2D, Words2D, Writable
+from xpc.kernels.vector.lanes import aligned, total
 from xpc.kernels.vector.simd import popcount
-from xpc.kernels.vector.vectors import store
+from xpc.kernels.vector.vectors import Vector, loader, store
+
+GROUP = 32  # components in one vector of single floats
+load = loader(Vector(float32, GROUP))
 
 
 @kernel
@@ -36,16 +40,15 @@ def count_extensions(
 def _open_group(chances: np.ndarray, first: int, lines: np.ndarray) -> None:
     """A vector of components for each condition, and then for each negation."""
     for condition in range(len(chances)):
-        for lane in range(LANES):
-            chance = chances[condition, first + lane]
-            lines[condition * LANES + lane] = chance
-            lines[(len(chances) + condition) * LANES + lane] = 1 - chance
+        chance = load(chances, condition * chances.shape[1] + first)
+        store(lines, condition * GROUP, chance)
+        store(lines, (len(chances) + condition) * GROUP, 1 - chance)
 
 
 @kernel
 def add_probabilities(
     chances: Writable[Float32s2D],
-    weights: Writable[Floats],
+    weights: Writable[Float32s],
     span: tuple[int, int],
     conjunctions: Writable[Int16s2D],
     out: Writable[Floats],
@@ -54,14 +57,14 @@ def add_probabilities(
 
     `chances` is (conditions, components padded to whole vectors).
     """
-    lines = aligned(2 * len(chances) * LANES, np.float64)
-    for first in range(span[0], span[1], LANES):
+    lines = aligned(2 * len(chances) * GROUP, np.float32)
+    for first in range(span[0], span[1], GROUP):
         _open_group(chances, first, lines)
         weight = load(weights, first)
         for at in range(len(conjunctions)):
             product = weight
             for part in range(4):
-                product = product * load(lines, conjunctions[at, part] * LANES)
+                product = product * load(lines, conjunctions[at, part] * GROUP)
             out[at] += total(product)
 
 
@@ -77,15 +80,15 @@ def find_slopes(
 
     Line 0 gets the sum itself, since the chance of condition 0 cannot change.
     """
-    size = len(chances) * LANES
-    lines, found = aligned(2 * size, np.float64), aligned(2 * size + LANES, np.float64)
-    for first in range(span[0], span[1], LANES):
+    size = len(chances) * GROUP
+    lines, found = aligned(2 * size, np.float32), aligned(2 * size + GROUP, np.float32)
+    for first in range(span[0], span[1], GROUP):
         _open_group(chances, first, lines)
         found[:] = 0.0
         whole = load(found, 0)
         for at in range(len(conjunctions)):
-            i, j = conjunctions[at, 0] * LANES, conjunctions[at, 1] * LANES
-            k, m = conjunctions[at, 2] * LANES, conjunctions[at, 3] * LANES
+            i, j = conjunctions[at, 0] * GROUP, conjunctions[at, 1] * GROUP
+            k, m = conjunctions[at, 2] * GROUP, conjunctions[at, 3] * GROUP
             front = load(lines, i) * load(lines, j) * pulls[at]
             store(found, k, load(found, k) + front * load(lines, m))
             store(found, m, load(found, m) + front * load(lines, k))
@@ -96,6 +99,6 @@ def find_slopes(
             store(found, j, load(found, j) + back * load(lines, i))
         store(found, 0, whole)
         for condition in range(len(chances)):
-            for lane in range(LANES):
-                at = condition * LANES + lane
+            for lane in range(GROUP):
+                at = condition * GROUP + lane
                 slopes[condition, first + lane] = found[at] - found[size + at]

@@ -128,7 +128,7 @@ def _reduction(emit: Callable[..., Any]) -> Callable[[Any], Any]:
                 rest = emit(builder, vector, *halves)
             return builder.extract_element(rest, ir.IntType(32)(0))
 
-        return types.float64(vector), generate
+        return vector.element(vector), generate
 
     return reduce
 
@@ -209,7 +209,7 @@ def log_or_more(x: Any) -> Any:
 
 @helper
 def aligned(size: int, dtype: Any) -> np.ndarray:
-    """Room for `size` 8-byte items, starting on a cache line so that no vector straddles two."""
-    padded = np.empty(size + 8, dtype)
-    skipped = -np.int64(padded.ctypes.data >> 3) & 7
+    """Room for `size` items, starting on a cache line so that no vector straddles two."""
+    padded = np.empty(size + 16, dtype)
+    skipped = (-np.int64(padded.ctypes.data) & 63) // padded.itemsize
     return padded[skipped : skipped + size]

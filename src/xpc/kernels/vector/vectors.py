@@ -16,11 +16,12 @@ from xpc.kernels.vector.simd import broadcast, constant, vector_pointer
 
 
 class Vector(types.Type):
-    """So many floats, or whole numbers, of 64 bits."""
+    """So many floats, or whole numbers of 64 bits."""
 
     def __init__(self, element: Any, width: int) -> None:
-        self.element, self.width, self.is_float = element, width, element == types.float64
-        self.llvm = ir.VectorType(ir.DoubleType() if self.is_float else ir.IntType(64), width)
+        floats = {types.float64: ir.DoubleType(), types.float32: ir.FloatType()}
+        self.element, self.width, self.is_float = element, width, element in floats
+        self.llvm = ir.VectorType(floats.get(element, ir.IntType(64)), width)
         super().__init__(name=f"Vector[{element}x{width}]")
 
     def filled(self, number: float) -> Any:
@@ -96,7 +97,7 @@ def loader(kind: Vector) -> Any:
     def load(typing_context: Any, array: Any, at: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             pointer = vector_pointer(context, builder, array, args[0], args[1], kind.width)
-            loaded = builder.load(pointer, align=8)
+            loaded = builder.load(pointer, align=4)
             return loaded if loaded.type == kind.llvm else as_floats(builder, loaded)
 
         return kind(array, types.int64), generate
@@ -110,7 +111,7 @@ def store(typing_context: Any, array: Any, at: Any, vector: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = vector_pointer(context, builder, array, args[0], args[1], vector.width)
-        builder.store(args[2], pointer, align=8)
+        builder.store(args[2], pointer, align=4)
 
     return types.void(array, types.int64, vector), generate
 
