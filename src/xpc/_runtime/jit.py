@@ -6,14 +6,12 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from xpc._runtime.kernel_cache import KernelCache
+from xpc._runtime.kernel_cache import IS_TESTED_NUMBA, KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# A later Numba compiles in its own, slower way: a change in its private parts could be silent.
-_LAST_TESTED_NUMBA = (0, 68)
 _PIPELINE: dict[str, Any] = {}
-if numba.version_info.short <= _LAST_TESTED_NUMBA:
+if IS_TESTED_NUMBA:
     with suppress(ImportError, AttributeError):
         from xpc._runtime.compiler import kernel_compiler
 

@@ -17,11 +17,14 @@ from typing import Any
 
 import llvmlite.binding
 import numba
+import numba.core.runtime
 import platformdirs
 
 from xpc._runtime.ahead import COMMON, compile_ahead
 from xpc._runtime.parallel import Workers, core_count
 
+# A later Numba works in its own, slower way: a change in its private parts could be silent.
+IS_TESTED_NUMBA = numba.version_info.short <= (0, 68)
 _waits: dict[int, float] = {}  # by cache: when its kernel was found missing
 _spent = [0.0]
 # A frozen program's executable is not Python.
@@ -119,7 +122,8 @@ class KernelCache:
 
     def _load(self, signature: Any, context: Any) -> Any:
         with contextlib.suppress(Exception):
-            context.refresh()
+            # Loading needs Numba's runtime alone. `refresh` takes a third of a second.
+            numba.core.runtime.rtsys.initialize(context) if IS_TESTED_NUMBA else context.refresh()
             return _Entry(self._function, signature).load(context)
 
     def load_overload(self, signature: Any, context: Any = None, *_: Any, **__: Any) -> Any:

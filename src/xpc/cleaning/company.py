@@ -1,7 +1,7 @@
 """Whether a value keeps company of its own. A slip strikes rows at random, and a real code not."""
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from xpc.io.values import Factorised
 
@@ -35,14 +35,16 @@ class Company:
         held, counts = np.unique(self.groups[rows], return_counts=True)
         prior = _CONCENTRATION * self.shares[held]
         terms = (
-            gammaln(prior + counts)
-            - gammaln(prior)
+            scipy.special.gammaln(prior + counts)
+            - scipy.special.gammaln(prior)
             - counts * np.array([p[held] for p in profiles])
         )
         logs = np.add.reduceat(
             terms, np.flatnonzero(np.diff(self.owners[held], prepend=-1)), axis=1
         )
-        logs += gammaln(_CONCENTRATION) - gammaln(_CONCENTRATION + len(rows))
+        logs += scipy.special.gammaln(_CONCENTRATION) - scipy.special.gammaln(
+            _CONCENTRATION + len(rows)
+        )
         logs = np.logaddexp(np.log(1 - _OWN_COLUMNS), np.log(_OWN_COLUMNS) + logs)
         return logs[:, self.positions != at].sum(axis=1)
 

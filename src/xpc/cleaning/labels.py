@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from xpc.cleaning.company import Company
 from xpc.cleaning.letters import (
@@ -172,7 +172,7 @@ class LabelSlips:
 
 
 def _chance(odds: np.ndarray) -> float:
-    return float(expit(np.logaddexp.reduce(odds)))
+    return float(scipy.special.expit(np.logaddexp.reduce(odds)))
 
 
 def _is_recased(text: str, label: str) -> bool:

@@ -8,7 +8,7 @@ hidden first, and the others are then judged again.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+import scipy
 
 from xpc.cleaning.readings import Kind, Readings, log_width
 from xpc.model.fills import fill_cells
@@ -62,7 +62,7 @@ class RowJudge:
             odds[np.isnan(self.cells[:width, rows])] = _FLOOR
             if len(worst):  # What the hidden cell has explained away competes with it.
                 lost = before + np.log1p(-np.exp(np.minimum(odds - before, -1e-9)))
-                rivals[worst, rows] = logsumexp(lost - np.logaddexp(0, odds), axis=0)
+                rivals[worst, rows] = scipy.special.logsumexp(lost - np.logaddexp(0, odds), axis=0)
             if not (is_open := odds.max(axis=0) > 0).any():
                 break
             rows, before = rows[is_open], odds[:, is_open]

@@ -122,7 +122,7 @@ def main() -> None:
         raise KeyboardInterrupt  # so that drafts are removed, as after Ctrl-C
 
     # Importing and compiling make millions of lasting objects, which collections keep revisiting.
-    gc.set_threshold(20_000)
+    gc.set_threshold(200_000)
     signal.signal(signal.SIGTERM, terminate)
     status = max([run(sys.argv[1:]), *stops])
     if stops:

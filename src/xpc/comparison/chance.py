@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 # The chance of a false alarm that each kind of measure is allowed, over all columns or pairs.
 FALSE_ALARMS = 0.001
-SIGMAS = float(-special.ndtri(FALSE_ALARMS))
+SIGMAS = float(-scipy.special.ndtri(FALSE_ALARMS))
 _DEALS = 300
 
 
@@ -38,7 +38,7 @@ def chance_limit(
     limit, mean, variance = squares.max(), squares.mean(), squares.var()
     # The tail lies beyond so few deals. Squared distances are close to a gamma distribution.
     if variance > 1e-12 * mean**2:
-        tail = special.gammainccinv(mean**2 / variance, FALSE_ALARMS / n_tests)
+        tail = scipy.special.gammainccinv(mean**2 / variance, FALSE_ALARMS / n_tests)
         limit = max(limit, tail * variance / mean)
     return min(1.0, float(np.sqrt(limit)))
 
@@ -51,7 +51,7 @@ def surprising_cell(counts: np.ndarray, n_tests: int) -> int | None:
     sizes = counts.sum(axis=1, keepdims=True)
     expected = sizes * counts.sum(axis=0) / sizes.sum()
     inside, outside = (counts, expected), (sizes - counts, sizes - expected)
-    evidence = (special.rel_entr(*inside) + special.rel_entr(*outside)).sum(axis=0)
+    evidence = (scipy.special.rel_entr(*inside) + scipy.special.rel_entr(*outside)).sum(axis=0)
     # Chernoff's bound, for both directions in each cell.
     is_sure = evidence.max() > np.log(counts.size * n_tests / FALSE_ALARMS)
     return int(evidence.argmax()) if is_sure else None

@@ -3,7 +3,7 @@
 from itertools import combinations
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from xpc.model.table_model import TableModel
 
@@ -44,7 +44,9 @@ class Features:
         scores = np.zeros((len(self.numbers), cells.shape[1]))
         for line, j, quantiles in zip(scores, self.numbers, self.quantiles, strict=True):
             values, first, counts = np.unique(quantiles, return_index=True, return_counts=True)
-            line[:] = np.interp(cells[j], values, ndtri((first + counts / 2) / _QUANTILES))
+            line[:] = np.interp(
+                cells[j], values, scipy.special.ndtri((first + counts / 2) / _QUANTILES)
+            )
         return np.nan_to_num(scores)
 
     def _raw(self, cells: np.ndarray) -> list[np.ndarray]:

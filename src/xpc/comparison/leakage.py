@@ -9,8 +9,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from scipy.spatial.distance import cdist
+import scipy
 
 from xpc._runtime.parallel import Workers
 from xpc.comparison.chance import FALSE_ALARMS, SIGMAS, Score
@@ -34,7 +33,7 @@ def measure_copies(columns: dict[int, Pooled], train: Partitioned, workers: Work
     if real.mean() > 0.9 and len(np.unique(hashes[: len(real)])) > 0.9 * len(real):
         warn("the reference's rows are in train, which hides any leak; use rows held back", 3)
     # Real rows repeat each other too. This is Fisher's test of whether the others do so more.
-    most = stats.hypergeom.isf(FALSE_ALARMS, len(found), found.sum(), len(drawn))
+    most = scipy.stats.hypergeom.isf(FALSE_ALARMS, len(found), found.sum(), len(drawn))
     return Score(float(drawn.mean()), float(real.mean()), bool(drawn.sum() > most))
 
 
@@ -72,9 +71,12 @@ def measure_closeness(
     numbers, labels = known[:, is_ordered].copy(), known[:, ~is_ordered].copy()
 
     def nearer_to_train(rows: np.ndarray) -> np.ndarray:
-        distances = cdist(rows[:, is_ordered], numbers, "cityblock")
+        distances = scipy.spatial.distance.cdist(rows[:, is_ordered], numbers, "cityblock")
         if labels.size:
-            distances += cdist(rows[:, ~is_ordered], labels, "hamming") * labels.shape[1]
+            distances += (
+                scipy.spatial.distance.cdist(rows[:, ~is_ordered], labels, "hamming")
+                * labels.shape[1]
+            )
         is_nearest = distances <= distances.min(axis=1, keepdims=True) + 1e-12
         return is_nearest[:, :n_train].sum(axis=1) / is_nearest.sum(axis=1)
 
@@ -96,4 +98,4 @@ def _points(column: Pooled, train: Table, position: int) -> np.ndarray:
     codes = np.concatenate([cells.spread(trained, -1), column.spread(pooled, -1)])
     if not column.is_ordered:
         return codes.astype(float)
-    return np.where(codes < 0, -1, stats.rankdata(codes) / len(codes))
+    return np.where(codes < 0, -1, scipy.stats.rankdata(codes) / len(codes))

@@ -1,8 +1,7 @@
 """A lossless coreset with no more rows than edges (Caratheodory's theorem)."""
 
 import numpy as np
-import scipy.sparse
-from scipy.optimize import nnls
+import scipy
 
 from xpc.coresets.problem import Choice, Problem
 from xpc.errors import InputError, XPCError
@@ -69,7 +68,7 @@ def _thin(paths: scipy.sparse.csr_array, weights: np.ndarray) -> np.ndarray:
         bundling = scipy.sparse.csr_array((weights[kept], (bundle_of, kept)), shape)
         sums = (bundling @ relative).toarray().T
         try:
-            factors, _ = nnls(sums, np.ones(len(used)), maxiter=100 * bundles)
+            factors, _ = scipy.optimize.nnls(sums, np.ones(len(used)), maxiter=100 * bundles)
         except (RuntimeError, ValueError) as error:
             message = f"the solver of method='exact' failed ({error}); use method='match'"
             raise XPCError(message) from error

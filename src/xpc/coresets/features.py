@@ -6,8 +6,7 @@ and the products of all their pairs are features too.
 """
 
 import numpy as np
-import scipy.sparse
-from scipy.special import ndtri
+import scipy
 
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import blocks
@@ -117,7 +116,9 @@ def _scores(
     scales = (spreads[columns, values] + _RARE_ROWS / size) ** -0.5
     # Or a column of many labels would drown the others.
     scales /= np.where(held > 2, held, 1)[columns] ** 0.25
-    numbers = np.nan_to_num(ndtri(np.reshape(list(ranks.values()), (-1, len(shares)))))
+    numbers = np.nan_to_num(
+        scipy.special.ndtri(np.reshape(list(ranks.values()), (-1, len(shares))))
+    )
     numbers -= (numbers @ shares)[:, None]
 
     def standardised(which: slice) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from xpc._runtime.parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit

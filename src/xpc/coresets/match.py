@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
+import scipy
 
 from xpc._runtime.parallel import one_blas_thread
 from xpc.coresets.incidence import Incidence
@@ -135,8 +135,13 @@ class _SwapSearch:
             return value, chosen.dot(slopes) / lengths
 
         options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-16, "gtol": 0}
-        found = minimize(
-            error, weights * lengths, jac=True, method="L-BFGS-B", bounds=Bounds(0), options=options
+        found = scipy.optimize.minimize(
+            error,
+            weights * lengths,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=scipy.optimize.Bounds(0),
+            options=options,
         )
         # Out of steps, the solver gives the best point so far. A failed one may give none.
         if np.isfinite(found.x).all() and found.x.any():

@@ -1,8 +1,7 @@
 """The mixed-integer program of the coreset paper's equation 19, on HiGHS."""
 
 import numpy as np
-import scipy.sparse
-from scipy.optimize import Bounds, LinearConstraint, milp
+import scipy
 
 from xpc.coresets.greedy import greedy, member_losses
 from xpc.coresets.problem import Choice, Problem
@@ -38,11 +37,13 @@ def solve_milp(problem: Problem, size: int, seconds: float) -> Choice:
             [None, np.ones((1, count))],
         ]
     )
-    result = milp(
+    result = scipy.optimize.milp(
         np.concatenate([-losses, np.zeros(count)]),
-        constraints=LinearConstraint(matrix, ub=np.concatenate([counts, np.zeros(count), [size]])),
+        constraints=scipy.optimize.LinearConstraint(
+            matrix, ub=np.concatenate([counts, np.zeros(count), [size]])
+        ),
         integrality=np.repeat([0, 1], count),
-        bounds=Bounds(0, np.concatenate([bounds, np.ones(count)])),
+        bounds=scipy.optimize.Bounds(0, np.concatenate([bounds, np.ones(count)])),
         options={"time_limit": seconds, "mip_rel_gap": 0},
     )
     # HiGHS takes no starting point, and out of time it may not have reached the greedy one.

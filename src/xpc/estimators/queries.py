@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from sklearn import exceptions
 
 from xpc._runtime import checks
 from xpc.circuit.circuit import Circuit
 from xpc.errors import InputError, XPCError, warn
+from xpc.io.frames import is_sparse
 from xpc.model import draws, events, fills, predictions, scores, synthesis
 from xpc.model.predictions import DEFAULT_QUANTILES
 from xpc.model.table_model import TableModel
@@ -88,7 +88,7 @@ class Queries:
         model = self._fitted(partial)
         # scikit-learn's checks call this without a target. On sparse input they then take the
         # model for a classifier, unless it refuses.
-        if target is None and scipy.sparse.issparse(X):
+        if target is None and is_sparse(X):
             raise InputError("with sparse X, predict_proba needs a target column")
         # Pipelines hand y to every step, so only here is it plain that it was meant as a target.
         if target is None and self._was_given_y:

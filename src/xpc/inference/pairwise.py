@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations, pairwise
 
 import numpy as np
-from scipy.special import entr
+import scipy
 
 from xpc._runtime.parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit
@@ -64,7 +64,10 @@ def _drawn_informations(circuit: Circuit, workers: Workers) -> np.ndarray:
     def entropy(values: np.ndarray) -> float:
         """With the Miller-Madow correction."""
         counts = np.bincount(values)
-        return float(entr(counts / _DRAWS).sum() + (np.count_nonzero(counts) - 1) / (2 * _DRAWS))
+        return float(
+            scipy.special.entr(counts / _DRAWS).sum()
+            + (np.count_nonzero(counts) - 1) / (2 * _DRAWS)
+        )
 
     alone, matrix = list(map(entropy, codes)), np.zeros((len(sizes),) * 2)
     for a, b in combinations(range(len(sizes)), 2):

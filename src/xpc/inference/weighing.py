@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from scipy.special import softmax, xlogy
+import scipy
 
 from xpc._runtime.parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit
@@ -54,7 +54,7 @@ def likely_boxes(circuit: Circuit, boxes: list[Box]) -> tuple[list[Box], np.ndar
     masses = log_masses(circuit, boxes)
     require_possible(masses.max(initial=-np.inf))
     possible = np.flatnonzero(masses > -np.inf)
-    return [boxes[at] for at in possible], softmax(masses[possible])
+    return [boxes[at] for at in possible], scipy.special.softmax(masses[possible])
 
 
 def require_possible(log_probability: float) -> None:
@@ -107,8 +107,10 @@ def mutual_information(circuit: Circuit, boxes: list[Box], a: int, b: int) -> fl
         factors[:, ranges[a]] *= np.eye(sizes[a])
         rows = unobserved(sizes[a], sizes)
         found, scores = posteriors(circuit, rows, SERIAL, frozen(factors), ranges[b], fine)
-        joint = joint + weight * of_a.T @ (found * softmax(scores)).T @ of_b
-    entropies = [-xlogy(p, p).sum() for p in (joint.sum(axis=0), joint.sum(axis=1), joint)]
+        joint = joint + weight * of_a.T @ (found * scipy.special.softmax(scores)).T @ of_b
+    entropies = [
+        -scipy.special.xlogy(p, p).sum() for p in (joint.sum(axis=0), joint.sum(axis=1), joint)
+    ]
     return max(0.0, float(entropies[0] + entropies[1] - entropies[2]))
 
 

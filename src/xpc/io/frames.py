@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from xpc.errors import InputError
 from xpc.io.arrow_tables import ArrowTable
@@ -13,6 +13,10 @@ from xpc.io.containers import ArrayTable, SparseTable, Table
 from xpc.io.pandas_frames import PandasTable
 from xpc.io.polars_frames import PolarsTable
 from xpc.io.values import COMPLEX_MESSAGE
+
+
+def is_sparse(X: Any) -> bool:
+    return "scipy.sparse" in sys.modules and bool(scipy.sparse.issparse(X))
 
 
 def as_table(X: Any) -> Table:
@@ -29,8 +33,7 @@ def as_table(X: Any) -> Table:
             "this call needs rows in memory, not a Dask collection: pass X.compute() or a sample,"
             " or apply it to each partition."
         )
-    is_sparse = scipy.sparse.issparse(X)
-    cells = X if is_sparse or type(X) is np.ndarray else _as_array(X)
+    cells = X if is_sparse(X) or type(X) is np.ndarray else _as_array(X)
     if cells.ndim == 0 or cells.dtype.kind == "V":
         raise InputError(f"X must be a 2-D array or a data frame, not this {type(X).__name__}.")
     if cells.ndim != 2:
@@ -40,7 +43,7 @@ def as_table(X: Any) -> Table:
         )
     if cells.dtype.kind == "c":
         raise InputError(COMPLEX_MESSAGE)
-    return SparseTable(cells) if is_sparse else ArrayTable(cells)
+    return SparseTable(cells) if is_sparse(X) else ArrayTable(cells)
 
 
 def _as_array(X: Any) -> np.ndarray:

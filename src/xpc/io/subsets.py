@@ -7,19 +7,19 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import scipy.sparse
+import scipy
 
 from xpc.errors import InputError
 from xpc.io.arrow_columns import take_cells
 from xpc.io.containers import Table, Values
-from xpc.io.frames import as_table
+from xpc.io.frames import as_table, is_sparse
 from xpc.io.pandas_frames import take_frame_rows
 from xpc.io.values import Label
 
 
 def take_rows(data: Any, positions: np.ndarray) -> Any:
     """A copy of the rows at these positions."""
-    if scipy.sparse.issparse(data):
+    if is_sparse(data):
         return data.tocsr()[positions]
     if isinstance(data, pa.Table):
         columns = [take_cells(cells, positions) for cells in data.columns]
@@ -32,7 +32,7 @@ def stack_rows(parts: list[Any]) -> Any:
     first = parts[0]
     if len(parts) == 1:
         return first
-    if all(map(scipy.sparse.issparse, parts)):
+    if all(map(is_sparse, parts)):
         return scipy.sparse.vstack(parts, format="csr")
     for part in parts:
         if type(part) is not type(first):
@@ -52,7 +52,7 @@ def with_column(X: Any, name: Any, values: np.ndarray) -> Any:
     """A copy with one more column of numbers, named only if the others are."""
     table = as_table(X)
     data = table.data
-    if scipy.sparse.issparse(data):
+    if is_sparse(data):
         return scipy.sparse.hstack([data, scipy.sparse.csr_array(values[:, None])], format="csr")
     if isinstance(data, np.ndarray):
         return np.column_stack([data if data.dtype.kind in "biuf" else data.astype(object), values])
@@ -68,7 +68,7 @@ def with_column(X: Any, name: Any, values: np.ndarray) -> Any:
 def with_cells(table: Table, edits: Mapping[int, tuple[np.ndarray, Values]]) -> Any:
     """A copy in which, by column, some rows have other values, or none where not `only`."""
     data, count, labels = table.data, table.shape[0], table.labels
-    if scipy.sparse.issparse(data):
+    if is_sparse(data):
         return type(data)(with_cells(as_table(data.toarray()), edits))
     masks, fills = {}, {}
     for at, (rows, values) in edits.items():

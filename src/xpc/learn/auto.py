@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+import scipy
 
 from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
@@ -242,7 +242,7 @@ class _ModelSearch:
         """The likeliest weights on the validation rows. A kind has one, to limit overfitting."""
         logs = np.array(
             [
-                logsumexp([member.scores for member in self.members[kind]], axis=0)
+                scipy.special.logsumexp([member.scores for member in self.members[kind]], axis=0)
                 - np.log(len(self.members[kind]))
                 for kind in kinds
             ]

@@ -1,7 +1,7 @@
 """A Chow-Liu tree that trusts each pair of columns as far as its observed rows bear out."""
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from xpc._runtime.parallel import SERIAL, Workers
 from xpc.circuit.fragments import NO_CHILDREN, Fragment, independent_slots
@@ -81,7 +81,7 @@ def best_pulls(pairs: np.ndarray, marginal: np.ndarray) -> tuple[float, np.ndarr
     counts, totals = pairs[lines, values], pairs.sum(axis=1)[lines]
     left_out, pulls = np.minimum(counts, 1), _PULLS[:, None]
     logs = np.log((counts - left_out + pulls * marginal[values]) / (totals - left_out + pulls))
-    trust, scales = softmax(logs @ counts), np.log(_PULLS)
+    trust, scales = scipy.special.softmax(logs @ counts), np.log(_PULLS)
     of_lines = np.array([np.bincount(lines, line * counts, len(pairs)) for line in logs])
-    of_lines = softmax(of_lines.T + np.log(trust + _EXCEPTION / len(trust)), axis=1)
+    of_lines = scipy.special.softmax(of_lines.T + np.log(trust + _EXCEPTION / len(trust)), axis=1)
     return float(np.exp(trust @ scales)), np.exp((of_lines - trust) @ scales).clip(max=1)

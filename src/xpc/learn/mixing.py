@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
-from scipy.special import logsumexp, softmax
+import scipy
 
 from xpc._runtime.parallel import one_blas_thread
 
@@ -42,7 +41,9 @@ def _joint(likelihoods: np.ndarray, rows: np.ndarray) -> np.ndarray:
         mixed = weights @ likelihoods
         return weights.sum() - shares @ np.log(mixed), 1 - likelihoods @ (shares / mixed)
 
-    weights = minimize(loss, start, jac=True, bounds=Bounds(1e-6), tol=1e-12).x
+    weights = scipy.optimize.minimize(
+        loss, start, jac=True, bounds=scipy.optimize.Bounds(1e-6), tol=1e-12
+    ).x
     return weights / weights.sum()
 
 
@@ -54,10 +55,12 @@ def _for_targets(logs: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.nda
 
     def loss(offsets: np.ndarray) -> tuple[float, np.ndarray]:
         weighed = logs + (even + offsets)[:, None, None]
-        mixed = logsumexp(weighed, axis=0)
+        mixed = scipy.special.logsumexp(weighed, axis=0)
         slopes = (np.exp(weighed - mixed) * signs).sum(axis=(1, 2))
         pull = offsets / _USUAL_OFFSET**2
         return pull @ offsets / 2 - np.sum(mixed * signs), pull - slopes
 
-    found = even + minimize(loss, 0 * even, jac=True, method="L-BFGS-B").x
-    return softmax(found), softmax(logs[:, 0] + found[:, None], axis=0) @ rows / rows.sum()
+    found = even + scipy.optimize.minimize(loss, 0 * even, jac=True, method="L-BFGS-B").x
+    return scipy.special.softmax(found), scipy.special.softmax(
+        logs[:, 0] + found[:, None], axis=0
+    ) @ rows / rows.sum()

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from xpc._runtime.parallel import Workers
 from xpc.circuit.leaves.components import Components

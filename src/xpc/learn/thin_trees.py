@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
+import scipy
 
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import drawn_rows
@@ -161,7 +161,7 @@ def cut_links(circuit: Circuit, counts: np.ndarray, excess: int) -> Circuit:
         span = slice(graph.table_at[slot], graph.table_at[slot] + shape[0] * shape[1])
         table = counts[span].reshape(shape)
         parts = table, table.sum(), table.sum(axis=0), table.sum(axis=1)
-        gain = np.dot([xlogy(part, part).sum() for part in parts], [1, 1, -1, -1])
+        gain = np.dot([scipy.special.xlogy(part, part).sum() for part in parts], [1, 1, -1, -1])
         links.append((gain / (table.size - shape[1]), slot, span, shape))
     slots, is_kept = structure.slots.copy(), np.ones(len(counts), bool)
     counts, prior = counts.copy(), circuit.prior.copy()

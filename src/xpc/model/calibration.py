@@ -8,8 +8,7 @@ the observed cells by maximum likelihood. Each row then takes one of several dra
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import softmax
+import scipy
 
 from xpc._runtime.parallel import one_blas_thread
 from xpc.circuit.evaluate import blocks
@@ -116,12 +115,14 @@ def _fit(
         gain, slopes = np.sum(known * quadratic, dtype=float), known.astype(float)
         for points, size, times in (candidates, count, weights), (drawn, len(drawn), [-rows]):
             logs = _logs(points, quadratic, size)
-            shares = softmax(logs, axis=1)
+            shares = scipy.special.softmax(logs, axis=1)
             gain += times @ (logs.max(axis=1) - np.log(shares.max(axis=1)))
             slopes += moments(points, shares * np.reshape(times, (-1, 1)))
         pull = coefficients / _USUAL_COEFFICIENT**2
         return (pull @ coefficients / 2 - gain) / rows, (pull - (slopes * units).ravel()) / rows
 
     options = {"maxfun": _STEPS, "maxiter": _STEPS}
-    found = minimize(loss, np.zeros(units.size), jac=True, method="L-BFGS-B", options=options).x
+    found = scipy.optimize.minimize(
+        loss, np.zeros(units.size), jac=True, method="L-BFGS-B", options=options
+    ).x
     return (found.reshape(units.shape) * units).astype(np.float32)

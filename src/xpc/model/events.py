@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr, logsumexp, softmax
+import scipy
 
 from xpc.circuit.leaves.functions import Functions, Mean
 from xpc.circuit.normal_columns import require_same_but_steps
@@ -34,7 +34,7 @@ def _log_masses(model: TableModel, conditions: list[Condition]) -> np.ndarray:
 
 def _log_mass(model: TableModel, boxes: list[Box], present: Iterable[int] = ()) -> float:
     conditions = [Condition.of(model, box, present) for box in boxes]
-    return float(logsumexp(_log_masses(model, conditions))) if boxes else -np.inf
+    return float(scipy.special.logsumexp(_log_masses(model, conditions))) if boxes else -np.inf
 
 
 def likely_conditions(
@@ -45,7 +45,7 @@ def likely_conditions(
     masses = _log_masses(model, conditions)
     weighing.require_possible(masses.max(initial=-np.inf))
     possible = np.flatnonzero(masses > -np.inf)
-    return [conditions[at] for at in possible], softmax(masses[possible])
+    return [conditions[at] for at in possible], scipy.special.softmax(masses[possible])
 
 
 def support(model: TableModel, given: Any) -> float:
@@ -200,7 +200,7 @@ def mutual_information(model: TableModel, a: Any, b: Any, given: Any = None) -> 
     for condition, chance in zip(conditions, chances, strict=True):
         cells, weights, _ = condition.weighted(pair)
         np.add.at(joint, tuple(_categories(model, j, cells) for j in pair), chance * weights)
-    entropies = [entr(p).sum() for p in (joint.sum(axis=0), joint.sum(axis=1), joint)]
+    entropies = [scipy.special.entr(p).sum() for p in (joint.sum(axis=0), joint.sum(axis=1), joint)]
     return max(0.0, float(entropies[0] + entropies[1] - entropies[2]))
 
 

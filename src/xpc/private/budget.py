@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from xpc.errors import MissingExtraError
 
@@ -90,7 +90,7 @@ class Budget:
         def distance(d: int) -> tuple[int, float, float]:
             return d * rows, float(d * rows), float(d * rows)
 
-        threshold = int(rows - scale * ndtri(delta / rows))
+        threshold = int(rows - scale * scipy.special.ndtri(delta / rows))
         while (
             dp.m.make_gaussian_threshold(*space, scale, threshold).map(distance(1))[1] * _SLACK
             > delta

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 
 from xpc._runtime.parallel import Workers
+from xpc.io.frames import is_sparse
 from xpc.io.partitioned import Chunk, Partitioned
 from xpc.private.budget import Budget
 from xpc.private.cells import Cells
@@ -49,7 +49,7 @@ class Curator:
         is_kept = self._is_kept
 
         def run(chunk: Chunk) -> Any:
-            data = chunk.data.toarray() if scipy.sparse.issparse(chunk.data) else chunk.data
+            data = chunk.data.toarray() if is_sparse(chunk.data) else chunk.data
             frame = data.to_pandas() if hasattr(data, "to_pandas") else pd.DataFrame(data)
             return step(frame if is_kept is None else frame[is_kept[chunk.start]], chunk.start)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from xpc._runtime.parallel import Workers
 from xpc.private.columns import PrivateColumn
@@ -161,7 +161,7 @@ class Search:
 
         start = np.concatenate([self.weights[key] for key in keys], None) / scale
         loss(
-            minimize(
+            scipy.optimize.minimize(
                 loss, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "ftol": 0}
             ).x
         )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+import scipy
 
 from xpc.rules.scales import Scale
 
@@ -74,7 +74,7 @@ class Pairing(NamedTuple):
 
 def _scores(x: np.ndarray) -> np.ndarray:
     ranks = pd.Series(x).rank().to_numpy()
-    return np.nan_to_num(ndtri(ranks / (np.sum(ranks > 0) + 1)))
+    return np.nan_to_num(scipy.special.ndtri(ranks / (np.sum(ranks > 0) + 1)))
 
 
 class Candidates:

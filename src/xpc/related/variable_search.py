@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from xpc.related.gates import Gates
 from xpc.related.variable import Bound, Context, Part, Ruler, Source, Variable, origins
@@ -223,7 +223,12 @@ def _ordered_outputs(counts: np.ndarray) -> np.ndarray:
     common = np.flatnonzero(counts > _COMMON * counts.sum())
     is_common = np.equal.outer(np.arange(len(counts)), common)
     return np.column_stack(
-        [ndtri(ranks), np.cos(2 * np.pi * ranks), np.cos(3 * np.pi * ranks) / 2, is_common]
+        [
+            scipy.special.ndtri(ranks),
+            np.cos(2 * np.pi * ranks),
+            np.cos(3 * np.pi * ranks) / 2,
+            is_common,
+        ]
     )
 
 

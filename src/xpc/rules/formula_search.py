@@ -8,7 +8,7 @@ A wrong row would hide it, so several sets of rows are tried.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from xpc.rules.equations import MAX_INPUTS
 from xpc.rules.evidence import RuleEvidence
@@ -106,7 +106,7 @@ def _dependent(cells: np.ndarray, steps: np.ndarray) -> Iterator[tuple[int, np.n
     if count < 2:
         return
     upper = np.linalg.qr(np.vstack([cells.T, _RIDGE * np.eye(count)]), "r")
-    inverse, left = lapack.dtrtri(upper)[0], np.abs(np.diag(upper))
+    inverse, left = scipy.linalg.lapack.dtrtri(upper)[0], np.abs(np.diag(upper))
     weights, noise = inverse * np.diag(upper), left / np.sqrt(rows - 1 - np.arange(count))
     rounding = np.sqrt(((weights * steps[:, None]) ** 2).sum(axis=0)) / 2
     for last in np.flatnonzero((left < _LOOSEST) & ((noise < rounding) | (left < _EXACT))).tolist():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import entr
+import scipy
 
 from xpc.rules.equations import Equation
 from xpc.rules.scales import Cells, Scale, stored_number
@@ -75,7 +75,8 @@ class Formula(Equation):
         if not (steps := self._steps_of_noise(scales[self.target])):
             return float(np.log(2 * self.noise))
         return float(
-            entr(self.exact_share) + 2 * steps * entr((1 - self.exact_share) / (2 * steps))
+            scipy.special.entr(self.exact_share)
+            + 2 * steps * scipy.special.entr((1 - self.exact_share) / (2 * steps))
         )
 
     def solve(self, cells: dict[int, np.ndarray], scales: list[Scale]) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scipy
 
 from xpc.io.values import factorise
 from xpc.rules.constraints import Order
@@ -150,7 +150,7 @@ def _would_spill(low: np.ndarray, high: np.ndarray) -> bool:
     ranks = np.sort(low)
     if np.median(np.searchsorted(ranks, high) - np.searchsorted(ranks, low)) <= _CLOSE * len(low):
         return True
-    scores = ndtri((np.argsort(np.argsort([low, high])) + 0.5) / len(low))
+    scores = scipy.special.ndtri((np.argsort(np.argsort([low, high])) + 0.5) / len(low))
     drawn = np.random.default_rng(0).multivariate_normal([0, 0], np.corrcoef(scores), 4000)
-    at = (ndtr(drawn) * len(low)).astype(int).clip(max=len(low) - 1)
+    at = (scipy.special.ndtr(drawn) * len(low)).astype(int).clip(max=len(low) - 1)
     return bool(np.mean(ranks[at[:, 0]] > np.sort(high)[at[:, 1]]) > _SPILLING)

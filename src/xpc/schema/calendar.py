@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import xlogy
+import scipy
 
 from xpc.schema import stored
 from xpc.schema.axis import Axis
@@ -160,7 +160,9 @@ def _cycle(classes: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> tuple[
     """The nats beyond chance that a cycle gains, and its weights, which average 1."""
     tally, expected = np.bincount(classes, counts, len(sizes)), sizes / sizes.sum() * counts.sum()
     is_possible, is_empty = expected > 0, (expected > 0) & (tally == 0)
-    nats = xlogy(tally, tally / expected.clip(1e-300)).sum() - np.count_nonzero(is_possible)
+    nats = scipy.special.xlogy(tally, tally / expected.clip(1e-300)).sum() - np.count_nonzero(
+        is_possible
+    )
     weights = np.where(is_possible, tally / expected.clip(1e-9), 1.0)
     # Classes that were not seen are together about as likely as those that were seen once.
     weights[is_empty] = np.count_nonzero((tally > 0) & (tally <= 1)) / expected[

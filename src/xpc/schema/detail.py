@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from xpc._runtime.parallel import one_blas_thread
 from xpc.kernels.rows.packing import Rows
@@ -48,7 +48,9 @@ def _gains_from_others(
     some = slice(None, None, 1 + codes.shape[1] // _ROWS_TO_RELATE)
     scores = np.array(
         [
-            np.append(0, ndtri((np.cumsum(tally) - tally / 2) / tally.sum()))[column[some]]
+            np.append(0, scipy.special.ndtri((np.cumsum(tally) - tally / 2) / tally.sum()))[
+                column[some]
+            ]
             for column, tally in zip(codes, tallies, strict=True)
         ]
     )

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
+import scipy
 
 from xpc.schema import stored
 from xpc.schema.axis import Axis
@@ -170,7 +170,10 @@ def _round_figures(
         if np.count_nonzero(is_round) < _FEWEST_PERIODS:
             continue
         share, chance = counts[is_round].sum() / rows, periods[-1] / period
-        nats = rows * (xlogy(share, share / chance) + xlogy(1 - share, (1 - share) / (1 - chance)))
+        nats = rows * (
+            scipy.special.xlogy(share, share / chance)
+            + scipy.special.xlogy(1 - share, (1 - share) / (1 - chance))
+        )
         if nats > _NATS and share / chance > _LEAST_EXCESS * (1 - share) / (1 - chance):
             periods.append(period)
             shares.append(shares[-1] * share)

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import gaussian_filter1d
-from scipy.special import ndtr, ndtri
 
 from xpc.schema import stored
 from xpc.schema.axis import FARTHEST
@@ -138,9 +137,11 @@ class _Marginal:
         owners, total = self.bins.owners[1:-1][held], below[-1]
         starts = held[np.diff(owners, prepend=-1) != 0]
         bounds = np.append(self.bins.edges[starts], self.bins.edges[held[-1] + 1])
-        scores = ndtri((np.interp(bounds, x, below) + 0.5) / (total + 1))
+        scores = scipy.special.ndtri((np.interp(bounds, x, below) + 0.5) / (total + 1))
         knots = np.append(0, np.cumsum(np.rint(np.diff(scores) * fineness).clip(1)))
-        ranks = ndtr(np.interp(np.arange(knots[-1]), knots, scores)) * (total + 1) - 0.5
+        ranks = (
+            scipy.special.ndtr(np.interp(np.arange(knots[-1]), knots, scores)) * (total + 1) - 0.5
+        )
         edges = np.interp(np.delete(ranks, knots[:-1].astype(int)), below, self.weights.below(x))
         edges = edges if self.weights.is_even else self.weights.inverse(edges, x[0], x[-1])
         edges = np.floor(edges) + 0.5 if self.whole else _shortened(edges)
@@ -196,10 +197,12 @@ def _cost(rows: np.ndarray, total: float, gain: float) -> float:
     positions, shares = np.arange(len(rows)) + 0.5, rows / total
     spread = float(np.sqrt(np.cov(positions, aweights=rows, ddof=0)))
     width = max(1, _USUAL_WIDTH * spread)
-    unevenness = shares @ np.log(rows / gaussian_filter1d(rows, min(width, 8)))
+    unevenness = shares @ np.log(rows / scipy.ndimage.gaussian_filter1d(rows, min(width, 8)))
     # Components stay wide in a column that others say little of.
     width = max(width, 3 * _USUAL_WIDTH * spread * np.exp(-2 * gain))
-    spill = shares @ (ndtr(-positions / width) + ndtr(-positions[::-1] / width))
+    spill = shares @ (
+        scipy.special.ndtr(-positions / width) + scipy.special.ndtr(-positions[::-1] / width)
+    )
     # Bins cannot tell how tight a tight relation is.
     left = spread * np.exp(-gain - 2 * max(0, gain - 1.5))
     blur = shares.sum() * np.log1p(left**-2) / 2

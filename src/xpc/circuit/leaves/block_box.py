@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from xpc.circuit.leaves.functions import Functions
 from xpc.kernels.gaussian.boxes import SCORES_PER_UNIT, place_points
@@ -46,7 +46,9 @@ class Nodes(NamedTuple):
 @cache
 def _scores() -> np.ndarray:
     return frozen(
-        -ndtri(np.exp(-((np.arange(10 * SCORES_PER_UNIT) / SCORES_PER_UNIT) ** 2) / 2).clip(0, 0.9))
+        -scipy.special.ndtri(
+            np.exp(-((np.arange(10 * SCORES_PER_UNIT) / SCORES_PER_UNIT) ** 2) / 2).clip(0, 0.9)
+        )
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from xpc.circuit.leaves.base import Posterior
 from xpc.circuit.leaves.functions import Functions
@@ -150,7 +150,7 @@ class RowPosterior(Posterior):
         ):
             gaussians.add_moments(x, pairs, block)
 
-    def shares(self) -> scipy.sparse.csr_array:
+    def shares(self) -> "scipy.sparse.csr_array":
         rows, chosen, shares = self.pairs(np.ones(len(self._totals)), 0.01)
         shape = len(self._totals), len(self.components.masses)
         return scipy.sparse.csr_array((shares, (rows, chosen)), shape)

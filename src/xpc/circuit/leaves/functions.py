@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import correlate1d
+import scipy
 
 from xpc.kernels.gaussian.steps import MARGIN, add_densities, add_expectations
 from xpc.kernels.rows.packing import frozen
@@ -103,7 +103,9 @@ def _pyramid(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # In strides of the level below, the variance goes from 0 or 2 to 8.
         bell = np.exp(-(taps**2) / (2 * (6 if len(levels) > 1 else 8)))
         padded = _with_margins(levels[-1])
-        levels.append(correlate1d(padded, bell / bell.sum(), axis=0, mode="constant")[::2])
+        levels.append(
+            scipy.ndimage.correlate1d(padded, bell / bell.sum(), axis=0, mode="constant")[::2]
+        )
     return frozen(np.concatenate(levels)), frozen(np.cumsum([0, *map(len, levels)]))
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import erfcx, logsumexp, ndtr, ndtri, softmax
+import scipy
 
 from xpc.circuit.leaves.base import Factors, Leaf, Posterior
 from xpc.circuit.leaves.functions import Functions, Mean
@@ -45,9 +45,9 @@ def column_for(name: Label, normals: Sequence[tuple[float, float]]) -> NumericCo
     means, stds = np.unique(normals, axis=0).T
     count, end = (
         np.clip(MAX_STEPS // len(means), 2 * BINS, _STEPS_OF_A_LEAF),
-        ndtr(-_REACH / _WIDENING),
+        scipy.special.ndtr(-_REACH / _WIDENING),
     )
-    scores = _WIDENING * ndtri(np.linspace(end, 1 - end, count))
+    scores = _WIDENING * scipy.special.ndtri(np.linspace(end, 1 - end, count))
     edges = np.unique(means[:, None] + stds[:, None] * scores)
     edges = _some(edges, min(len(edges) - 1, MAX_STEPS))
     bounds, owners = _some(edges, BINS), np.arange(-1, BINS + 1).clip(0, BINS - 1)
@@ -119,7 +119,9 @@ class Normal(Leaf):
         signs = np.where(ends.sum(axis=0) < 0, -1, 1)
         low, high = np.sort(signs * ends, axis=0).clip(-_NEGLIGIBLE_SCORE)
         falls = (high - low) * (high + low) / 2
-        scaled = (erfcx(low / 2**0.5) - np.exp(-falls) * erfcx(high / 2**0.5)).clip(1e-300)
+        scaled = (
+            scipy.special.erfcx(low / 2**0.5) - np.exp(-falls) * scipy.special.erfcx(high / 2**0.5)
+        ).clip(1e-300)
         logs = np.log(scaled / 2) - low**2 / 2
         logs = np.where(parts.near == parts.far, self.log_density(parts.near), logs)
         scores = np.clip(-np.expm1(-falls) * (2 / np.pi) ** 0.5 / scaled, low, high)
@@ -169,7 +171,7 @@ class _NormalPosterior(Posterior):
         self.x = np.where(self.fine < 0, np.nan, rows.positions[:, leaf.j])
         self.log_likelihoods = np.zeros(len(self.x))
         if factor is not None:
-            self.log_likelihoods += logsumexp(self._stretches.logs)
+            self.log_likelihoods += scipy.special.logsumexp(self._stretches.logs)
             return
         if (has_position := ~np.isnan(self.x)).any():
             # The schema adds its own density within the fine code, so that is taken out here.
@@ -193,7 +195,7 @@ class _NormalPosterior(Posterior):
 
     @cached_property
     def _weights(self) -> np.ndarray:
-        return softmax(self._stretches.logs)
+        return scipy.special.softmax(self._stretches.logs)
 
     @cached_property
     def _shares(self) -> np.ndarray:
