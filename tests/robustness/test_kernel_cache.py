@@ -127,6 +127,11 @@ def test_a_missing_common_kernel_has_the_others_compiled_ahead(monkeypatch):
         assert asked == [COMMON] * (name in COMMON)
 
 
+def test_a_later_kernel_announces_no_further_minute(cache):
+    said = [kernel_cache._announcement(f"xpc.kernels.{name}") for name in (COMMON[0], RARE[0])]
+    assert ["minute" in line for line in said] == [True, False]
+
+
 def test_another_python_has_a_folder_of_its_own(cache, monkeypatch):
     with monkeypatch.context() as other:
         other.setattr(sys.implementation, "cache_tag", "cpython-399")

@@ -24,7 +24,6 @@ COMMON = (
     "gaussian.components",
     "gaussian.conjunctions",
     "gaussian.steps",
-    "gaussian.boxes",
     "trees.orderings",
     "rows.planes",
 )
@@ -33,6 +32,7 @@ RARE = (
     "trees.gating",
     "circuit.bounds",
     "coresets.paths",
+    "gaussian.boxes",
     "circuit.overlap",
     "trees.assembly",
     "coresets.agreement",

@@ -70,6 +70,12 @@ def folder() -> Path:
     return Path(home, digest.hexdigest()[:16])
 
 
+def _announcement(module: str) -> str:
+    is_first = module.removeprefix("xpc.kernels.") in COMMON or not any(folder().glob("*.nbc"))
+    wait = "for this processor, which takes about a minute" if is_first else "one more part"
+    return f"xpc is compiling {wait}. Later runs load the result; `xpc compile` does it ahead."
+
+
 def _compile_common(module: str, log: logging.Logger) -> bool:
     """One common kernel foretells the others, and several cores are quicker with them all."""
     global may_start_helpers
@@ -131,10 +137,7 @@ class KernelCache:
             return found
         log, started = logging.getLogger("xpc"), time.perf_counter()
         if not _waits and not _spent[0]:
-            log.warning(
-                "xpc is compiling for this processor, which takes about a minute."
-                " Later runs load the result; `xpc compile` does it ahead."
-            )
+            log.warning(_announcement(self._function.__module__))
         if _compile_common(self._function.__module__, log) and (
             found := self._load(signature, context)
         ):
