@@ -20,7 +20,7 @@ _YEARS = np.arange("1900", "2101", dtype="M8[Y]").astype("M8[s]").astype(float)
 _DECIMALS, _ZOOMS = 4, 2
 _EACH_VALUE, _EVEN_CELLS = 256, 64  # whole numbers that each get a cell; else so many of one width
 # Shares of the budget, if no column has a domain.
-_KINDS_SHARE, _STEPS_SHARE, _LABELS_SHARE, _MORE_LABELS_SHARE = 0.03, 0.005, 0.08, 0.18
+_KINDS_SHARE, _STEPS_SHARE, _LABELS_SHARE, _MORE_LABELS_SHARE = 0.03, 0.005, 0.12, 0.18
 _SURE, _TEXT = 4.0, 0.1  # standard deviations of a count that is no noise; a share of the cells
 
 

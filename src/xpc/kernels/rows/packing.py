@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpc._runtime.jit import kernel, loop
+from xpc._runtime.jit import inlined, kernel, loop
 from xpc._runtime.parallel import SERIAL, Workers
 from xpc.kernels.chance import mix
 from xpc.kernels.signatures import Bytes, Float32s, Floats, Int16s2D, Ints, Words2D, Writable
@@ -235,15 +235,23 @@ def _pack_binary(
     return n_missing
 
 
+@inlined
+def _word_from(flat: np.ndarray, first: int) -> np.uint64:
+    at, shift = np.uint64(first) >> np.uint64(6), np.uint64(first & 63)
+    return flat[at] >> shift | flat[at + ONE] << ONE << (np.uint64(63) - shift)
+
+
 @loop
 def _cut_rows(flat: np.ndarray, columns: int, rows: np.ndarray) -> None:
-    for word in range(rows.shape[1]):
-        inside = ~np.uint64(0) >> np.uint64(64 - min(64, columns - 64 * word))
-        for row in range(len(rows)):
-            first = np.uint64(row * columns + 64 * word)
-            at, shift = first >> np.uint64(6), first & np.uint64(63)
-            high = flat[at + ONE] << ONE << (np.uint64(63) - shift)
-            rows[row, word] = (flat[at] >> shift | high) & inside
+    last = rows.shape[1] - 1
+    for row in range(len(rows) if last else 0):  # one shift for all of a row's words
+        at, shift = (row * columns) >> 6, np.uint64((row * columns) & 63)
+        line, source = rows[row], flat[at:]
+        for word in range(last):
+            line[word] = source[word] >> shift | source[word + 1] << ONE << (np.uint64(63) - shift)
+    inside = ~np.uint64(0) >> np.uint64(64 - min(64, columns - 64 * last))
+    for row in range(len(rows)):
+        rows[row, last] = _word_from(flat, row * columns + 64 * last) & inside
 
 
 @kernel
