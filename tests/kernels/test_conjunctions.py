@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 
-from xpc.kernels.gaussian.conjunctions import add_probabilities, count_extensions, find_slopes
-from xpc.kernels.vector.lanes import LANES
+from xpc.kernels.gaussian.conjunctions import GROUP, add_probabilities, count_extensions, find_slopes
 
-CONDITIONS, COMPONENTS = 7, 3 * LANES
-SPANS = [(0, COMPONENTS), (LANES, 2 * LANES)]
+CONDITIONS, COMPONENTS = 7, 3 * GROUP
+SPANS = [(0, COMPONENTS), (GROUP, 2 * GROUP)]
 
 
 @pytest.fixture
@@ -51,7 +50,8 @@ def test_counts_are_those_of_the_rows(rng, conjunctions, rows, extensions):
 
 @pytest.mark.parametrize("span", SPANS)
 def test_probabilities_of_a_span_are_added(rng, chances, conjunctions, span):
-    weights, before, own = rng.random(COMPONENTS), rng.random(len(conjunctions)), slice(*span)
+    weights, own = rng.random(COMPONENTS, np.float32), slice(*span)
+    before = rng.random(len(conjunctions))
     add_probabilities(chances, weights, span, conjunctions, found := before.copy())
     expected = probabilities(chances[:, own], conjunctions) @ weights[own]
     np.testing.assert_allclose(found, before + expected, rtol=1e-6)
