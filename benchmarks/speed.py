@@ -1,4 +1,4 @@
-"""Fitting and scoring beside deeprob-kit, at the paper's settings. Both get the same arrays."""
+"""Single calls to fit and score, beside deeprob-kit, at the paper's settings on the same arrays."""
 
 import itertools
 from collections import defaultdict
@@ -7,7 +7,6 @@ import numpy as np
 import peer
 from common import (
     geometric_mean,
-    median_seconds,
     parser,
     print_header,
     print_row,
@@ -32,16 +31,13 @@ def tree_count(model):
 def compare(train, test, options, seeds):
     """Mean trees, fitting seconds and scoring seconds: the peer's, then ours."""
     theirs = [
-        (trees, seconds, median_seconds(log_likelihood, circuit, test, repeats=1))
+        (trees, seconds, timed(log_likelihood, circuit, test)[1])
         for circuit, trees, seconds in itertools.islice(peer.fits(train, options), seeds)
     ]
     ours = []
     for seed in range(seeds):
         model = xpc.XPC(**options, random_state=seed)
-        fitting, scoring = (
-            median_seconds(model.fit, train),
-            median_seconds(model.score_samples, test),
-        )
+        fitting, scoring = timed(model.fit, train)[1], timed(model.score_samples, test)[1]
         ours.append((tree_count(model), fitting, scoring))
     return np.mean(theirs, axis=0), np.mean(ours, axis=0)
 

@@ -1,6 +1,8 @@
 """The default model on mixed tables, beside other tools. Name the jobs to run."""
 
+import operator
 import warnings
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -111,6 +113,26 @@ def agreement(home):
         print_row(name, f"{len(errors):,}", share, f"{model.score(table[len(train) :]):.2f}")
 
 
+def ranges(home):
+    """CPU milliseconds for P(a range, given ranges on one to three related numbers)."""
+    print_header("table", "2 ranges", "3", "4", "slowest", "scoring the table")
+    for name in ("abalone", "bike", "diamonds", "magic", "wine"):
+        table, rng = shuffled(home, name)[:15_000], np.random.default_rng(0)
+        model, numbers = default().fit(table[:5000]), table.select_dtypes("number")
+        ties, times = numbers.corr("spearman").abs().fillna(0), np.empty((3, numbers.shape[1]))
+        model.probability(reduce(operator.and_, (xpc.col(c) > numbers[c].median() for c in ties)))
+        for at, column in enumerate(numbers):
+            nearest = ties[column].nlargest(4).index
+            event, *given = (
+                xpc.col(c) > numbers[c].quantile(rng.uniform(0.2, 0.8)) for c in nearest
+            )
+            for count in range(3):
+                condition = reduce(operator.and_, given[: count + 1])
+                times[count, at] = with_cpu(model.probability, event, condition)[1]
+        seconds = *times.mean(axis=1), times.max(), with_cpu(model.score_samples, table)[1]
+        print_row(name, *(f"{1000 * each:.0f}" for each in seconds))
+
+
 def intervals(_, repeats=100, rows=400, copies=5):
     """Rubin's 95% intervals for a mean and a slope, with values missing by another column."""
     from scipy.stats import t
@@ -134,7 +156,7 @@ def intervals(_, repeats=100, rows=400, copies=5):
 
 
 def main():
-    jobs = {job.__name__: job for job in (fills, quantiles, agreement, intervals)}
+    jobs = {job.__name__: job for job in (fills, quantiles, agreement, ranges, intervals)}
     arguments = parser(__doc__)
     arguments.add_argument("jobs", nargs="+", choices=jobs)
     args = arguments.parse_args()
