@@ -12,7 +12,7 @@ from xpc.circuit.circuit import Circuit
 from xpc.circuit.leaves.base import Leaf
 from xpc.circuit.leaves.normal import BINS, Normal, checked, column_for
 from xpc.circuit.normal_columns import moved
-from xpc.circuit.scalar import TABLE, Node, assemble, children_first, distribution
+from xpc.circuit.scalar import TABLE, Node, assemble, children_first, distribution, require_numbered
 from xpc.errors import InputError
 from xpc.io.containers import Storage
 from xpc.kernels.circuit.graph import LEAF, MAX_COLUMNS, PRODUCT, SUM
@@ -80,11 +80,7 @@ def _new_columns(leaves: list[AnyLeaf], tables: dict[Categorical, tuple[float, .
         raise InputError(f"a column is a name or a position from 0, not {min(sizes)!r}")
     if max(sizes) >= MAX_COLUMNS:
         raise InputError(f"a circuit has up to {MAX_COLUMNS:,} columns")
-    if missing := set(range(max(sizes))) - sizes.keys():
-        raise InputError(
-            f"column {min(missing)} has no leaf under the root; "
-            "number the columns from 0, without gaps"
-        )
+    require_numbered(sizes)
     return Schema.of_codes([sizes[j] for j in range(len(sizes))])
 
 

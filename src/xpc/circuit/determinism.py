@@ -15,7 +15,7 @@ import numpy as np
 
 from xpc.circuit.general_pass import Mixture, pass_up
 from xpc.circuit.recursion import solve
-from xpc.circuit.structure import Structure, all_assignments
+from xpc.circuit.structure import Structure, all_assignments, columns_in
 from xpc.kernels.circuit.graph import PRODUCT, SUM, TREE
 from xpc.kernels.circuit.passes import Arrays
 from xpc.kernels.rows.packing import MISSING, pack_codes
@@ -80,9 +80,9 @@ class Prover(BoxBits):
 
     def proves(self, node: int) -> bool:
         children = self.branches(node)
-        return self._are_distinct_rows(children) or bool(
-            len(children) < 2 or self.witnesses(children)
-        )
+        if len(children) < 2 or self._are_distinct_rows(children):
+            return True
+        return bool(self.witnesses(children))
 
     def witnesses(self, nodes: list[int]) -> int:
         """Columns that tell all these nodes apart, as the bits of an integer; 0 without a proof."""
@@ -130,8 +130,7 @@ class Prover(BoxBits):
         return 0
 
     def enumerates(self, node: int) -> bool:
-        structure, scope = self.structure, self.scopes[node]
-        columns = [column for column in range(scope.bit_length()) if scope >> column & 1]
+        structure, columns = self.structure, columns_in(self.scopes[node])
         if math.prod(structure.cardinalities[columns].tolist()) > MAX_ENUMERATED:
             return False
         every = all_assignments(structure.cardinalities[columns])

@@ -9,6 +9,7 @@ from xpc.circuit.circuit import Circuit
 from xpc.circuit.general_pass import NO_FACTORS, NO_LEAVES, Mixture, fill_rows, flow_rows, pass_up
 from xpc.circuit.leaf_pass import LeafPass, leaf_block_size
 from xpc.circuit.leaves.base import Factors
+from xpc.circuit.scalar import count_parameters
 from xpc.kernels.circuit.complete import FLOOR, count_complete, score_complete
 from xpc.kernels.circuit.passes import Arrays
 from xpc.kernels.rows.packing import MISSING, Detail, Rows, frozen, pack_codes
@@ -48,8 +49,7 @@ def pass_block_size(arrays: Arrays, nodes: int) -> int:
 
 def pass_nanoseconds(circuit: Circuit, rows: Rows) -> float:
     """Roughly how long a general pass takes."""
-    parameters = circuit.structure.n_parameters + sum(leaf.n_parameters for leaf in circuit.leaves)
-    return 0.1 * len(rows) * parameters
+    return 0.1 * len(rows) * count_parameters(circuit)
 
 
 def log_likelihoods(circuit: Circuit, rows: Rows, workers: Workers = SERIAL) -> np.ndarray:
@@ -142,11 +142,9 @@ def _score_block(circuit: Circuit, plain: Mixture, rows: Rows) -> np.ndarray:
         again = np.union1d(again, np.flatnonzero(rows.incomplete()))
     if len(again):
         scores[again] = score_terms(circuit.arrays, plain, rows.take(again))
-    return (
-        np.logaddexp(scores, score_terms(circuit.arrays, latent, rows, leaves=leaves))
-        if len(latent.parts)
-        else scores
-    )
+    if not len(latent.parts):
+        return scores
+    return np.logaddexp(scores, score_terms(circuit.arrays, latent, rows, leaves=leaves))
 
 
 def score_terms(
@@ -210,9 +208,8 @@ def count_rows(
 def _spans(circuit: Circuit, first: int, root: int) -> tuple[slice, slice]:
     """Where a part's counts lie, and where its leaves' statistics."""
     graph, ends = circuit.structure.graph, [first, root + 1]
-    return slice(*graph.parameter_start[ends]), slice(
-        *circuit.statistics_start[graph.leaf_start[ends]]
-    )
+    of_leaves = circuit.statistics_start[graph.leaf_start[ends]]
+    return slice(*graph.parameter_start[ends]), slice(*of_leaves)
 
 
 def _count_with_leaves(
@@ -226,10 +223,8 @@ def _count_with_leaves(
     for block in blocks(len(rows), size):
         batch = rows.take(block)
         leaves = LeafPass(circuit, batch, (), first, root)
-        flow_rows(
-            circuit.arrays, first, root, batch, NO_FACTORS, leaves.lines, weights[block], counts,
-            NO_MARGINALS,
-        )  # fmt: skip
+        evidence = batch, NO_FACTORS, leaves.lines
+        flow_rows(circuit.arrays, first, root, *evidence, weights[block], counts, NO_MARGINALS)
         leaves.add_statistics(by_leaf)
     return np.append(counts, statistics)
 
@@ -259,15 +254,12 @@ def _count_member(
 
 def add_expected_counts(
     arrays: Arrays, first: int, root: int, rows: Rows, weights: np.ndarray, counts: np.ndarray
-) -> np.ndarray:
-    """Add to `counts`, which start at node `first`, by the general pass; return the scores."""
-    scores, weights = np.empty(len(rows)), frozen(weights)
+) -> None:
+    """Add to `counts`, which start at node `first`, by the general pass."""
+    weights = frozen(weights)
     for block in blocks(len(rows), pass_block_size(arrays, 2 * (root - first + 1))):
-        scores[block] = flow_rows(
-            arrays, first, root, rows.take(block), NO_FACTORS, NO_LEAVES, weights[block], counts,
-            NO_MARGINALS,
-        )  # fmt: skip
-    return scores
+        evidence = rows.take(block), NO_FACTORS, NO_LEAVES
+        flow_rows(arrays, first, root, *evidence, weights[block], counts, NO_MARGINALS)
 
 
 def fill_codes(
@@ -303,10 +295,11 @@ def fill_codes(
             _refine_codes(circuit, codes[block], box or {}, rng)
             leaves.fill(marks, rng, codes[block])
 
-    size = min(
-        leaf_block_size(circuit), pass_block_size(circuit.arrays, circuit.structure.root + 1)
-    )
-    size = (1 << 16 if circuit.leaves else 4096) if alike else size
+    if alike:
+        size = 1 << 16 if circuit.leaves else 4096
+    else:
+        size = pass_block_size(circuit.arrays, circuit.structure.root + 1)
+        size = min(size, leaf_block_size(circuit))
     nanoseconds = 3.0 * codes.size + (0 if alike else pass_nanoseconds(circuit, rows))
     finish(workers.map(fill_block, blocks(len(rows), size), "Filling", nanoseconds))
     return codes, scores
@@ -328,9 +321,8 @@ def _refine_codes(
 def drawn_rows(circuit: Circuit, count: int, workers: Workers = SERIAL) -> Rows:
     """Rows drawn from a circuit, always the same. Positions are left unknown."""
     sizes, keys = circuit.structure.cardinalities, random_keys(np.random.default_rng(0), count)
-    return rows_of(
-        circuit, fill_codes(circuit, unobserved(count, sizes), keys, workers, alike=True)[0]
-    )
+    fine, _ = fill_codes(circuit, unobserved(count, sizes), keys, workers, alike=True)
+    return rows_of(circuit, fine)
 
 
 def rows_of(circuit: Circuit, fine: np.ndarray, positions: np.ndarray | None = None) -> Rows:

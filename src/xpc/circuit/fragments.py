@@ -8,7 +8,7 @@ import numpy as np
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.leaves.base import Leaf
 from xpc.circuit.structure import Structure, check_parameter_count
-from xpc.kernels.circuit.graph import LEAF, SUM
+from xpc.kernels.circuit.graph import LEAF, SUM, TREE
 
 NO_CHILDREN, NO_SLOTS = np.empty(0, np.int64), np.empty((0, 3), np.int64)
 
@@ -30,6 +30,11 @@ class Fragment(NamedTuple):
         return Circuit.from_counts(structure, self.counts, self.prior, is_ensemble, self.leaves)
 
     @classmethod
+    def of_tree(cls, slots: np.ndarray, counts: np.ndarray, prior: np.ndarray) -> "Fragment":
+        """One TREE node."""
+        return cls(np.array([[TREE, len(slots)]]), NO_CHILDREN, slots, counts, prior)
+
+    @classmethod
     def of_leaf(cls, leaf: Leaf) -> "Fragment":
         """One LEAF node."""
         return cls(np.array([[LEAF, 0]]), NO_CHILDREN, NO_SLOTS, np.empty(0), np.empty(0), (leaf,))
@@ -44,7 +49,7 @@ def join(fragments: Sequence[Fragment]) -> Fragment:
     return Fragment._make([*map(np.concatenate, arrays), sum(leaves, ())])
 
 
-def mix(members: Sequence[Fragment], counts: np.ndarray, prior: float = 0.0) -> Fragment:
+def mix(members: Sequence[Fragment], counts: np.ndarray) -> Fragment:
     """A sum over whole circuits, with `counts` on its edges."""
     ends = np.cumsum([len(member.nodes) for member in members])
     moved = [
@@ -52,7 +57,7 @@ def mix(members: Sequence[Fragment], counts: np.ndarray, prior: float = 0.0) -> 
         for member, end in zip(members, ends, strict=True)
     ]
     nodes = np.array([[SUM, len(members)]])
-    return join([*moved, Fragment(nodes, ends - 1, NO_SLOTS, counts, np.full(len(counts), prior))])
+    return join([*moved, Fragment(nodes, ends - 1, NO_SLOTS, counts, np.zeros(len(counts)))])
 
 
 def independent_slots(columns: np.ndarray) -> np.ndarray:

@@ -76,10 +76,8 @@ def fill_rows(
     codes: np.ndarray,
 ) -> np.ndarray:
     """As `choose_codes`; returns the root's values, of which there is one if rows are `alike`."""
-    terms, judged = (
-        Mixture.of(0, len(arrays.graph.kind) - 1),
-        rows.take(slice(1)) if alike else rows,
-    )
+    terms = Mixture.of(0, len(arrays.graph.kind) - 1)
+    judged = rows.take(slice(1)) if alike else rows
     scores, values = pass_up(arrays, terms, judged, soft, leaves, maximise=maximise)
     evidence = rows.bits, rows.missing_words(), soft, leaves
     choose_codes(arrays, *evidence, maximise, alike, keys, codes, values)

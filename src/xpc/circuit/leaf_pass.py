@@ -50,9 +50,8 @@ class LeafPass:
             for span, box in cases or [(slice(None), {})]:
                 factors = {j: box[j] for j in box if j in leaf.scope}
                 posterior = leaf.observe(self.detail.take(span), factors)
-                self.lines[at, span] = posterior.log_likelihoods - within[leaf.scope, span].sum(
-                    axis=0
-                )
+                left_out = within[leaf.scope, span].sum(axis=0)
+                self.lines[at, span] = posterior.log_likelihoods - left_out
                 self.posteriors.append((at, span, posterior))
 
     def _reached(self) -> Iterator[tuple[int, slice, Posterior, np.ndarray]]:

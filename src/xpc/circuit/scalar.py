@@ -1,7 +1,7 @@
 """Circuits as plain lists of sums, products and one-column leaves: children first, root last."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -43,9 +43,8 @@ class Builder:
     def leaf(self, column: int, probabilities: Sequence[float]) -> int:
         """A distribution over one column."""
         node = Node(TABLE, (), tuple(probabilities), column)
-        return (
-            self._share(node) if node.weights.count(0) == len(node.weights) - 1 else self.add(node)
-        )
+        is_indicator = node.weights.count(0) == len(node.weights) - 1
+        return self._share(node) if is_indicator else self.add(node)
 
     def indicator(self, column: int, value: int, size: int) -> int:
         """The leaf that allows one of `size` values."""
@@ -177,6 +176,15 @@ def distribution(numbers: Any, what: str = "the weights") -> tuple[float, ...]:
     return tuple(weight / total for weight in weights)
 
 
+def require_numbered(columns: Collection[int], first_column: int = 0) -> None:
+    """Refuse positions that skip a column. The message numbers them from `first_column`."""
+    if missing := set(range(max(columns))).difference(columns):
+        raise InputError(
+            f"column {min(missing) + first_column} has no leaf under the root; "
+            f"number the columns from {first_column}, without gaps"
+        )
+
+
 def assemble(nodes: Sequence[Node], first_column: int = 0, leaves: Sequence[Leaf] = ()) -> Circuit:
     """The circuit of checked nodes, without counts. A short leaf rules out the later values.
 
@@ -188,11 +196,7 @@ def assemble(nodes: Sequence[Node], first_column: int = 0, leaves: Sequence[Leaf
         sizes[table.column] = max(sizes.get(table.column, 0), len(table.weights))
     if max(sizes) >= MAX_COLUMNS or max(sizes.values()) > MAX_STATES:
         raise InputError(f"a circuit has up to {MAX_COLUMNS:,} columns of {MAX_STATES} values")
-    if missing := set(range(max(sizes))) - sizes.keys():
-        raise InputError(
-            f"column {min(missing) + first_column} has no leaf under the root; "
-            f"number the columns from {first_column}, without gaps"
-        )
+    require_numbered(sizes, first_column)
     check_parameter_count(sum(sizes[table.column] for table in tables))
     structure = Structure(
         np.array([sizes[column] for column in range(len(sizes))]),

@@ -41,6 +41,11 @@ def all_assignments(cardinalities: np.ndarray) -> np.ndarray:
     return np.arange(cardinalities.prod())[:, None] // strides % cardinalities
 
 
+def columns_in(scope: int) -> list[int]:
+    """The columns that are the bits of an integer."""
+    return [column for column in range(scope.bit_length()) if scope >> column & 1]
+
+
 class Structure:
     """Nodes, children first and root last.
 
@@ -152,10 +157,5 @@ class Structure:
         return [int.from_bytes(row.tobytes(), "little") for row in words]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Structure, (
-            self.cardinalities,
-            self.nodes,
-            self.children,
-            self.slots,
-            self.leaf_scopes,
-        )
+        arrays = self.cardinalities, self.nodes, self.children, self.slots
+        return Structure, (*arrays, self.leaf_scopes)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
 from xpc.errors import InputError
-from xpc.inference.events import MAX_DEPTH, Event, Test
+from xpc.inference.events import Event, Test, deeper
 
 MAX_LENGTH = 100_000
 _TOKEN = re.compile(
@@ -79,13 +79,12 @@ class _Parser:
         return self.chain("or", lambda inner: self.chain("and", self.term, inner), depth)
 
     def term(self, depth: int) -> Event:
-        if depth >= MAX_DEPTH:
-            raise InputError(f"an event may be nested at most {MAX_DEPTH} deep")
+        inner = deeper(depth)
         if self.accept("not"):
-            return ~self.term(depth + 1)
+            return ~self.term(inner)
         if not self.accept("("):
             return self.comparison()
-        event = self.any_of(depth + 1)
+        event = self.any_of(inner)
         self.expect("')'", ")")
         return event
 
@@ -106,10 +105,8 @@ class _Parser:
         if sign in _MIRRORED and (second := self.accept(*_MIRRORED)):
             lower = Test(_column(right), _MIRRORED[sign], left.text)
             return lower & Test(_column(right), second.kind, self.operand().text)
-        is_mirrored = (
-            left.kind == "word" and _NUMBER.fullmatch(left.text) and right.text[:1].isalpha()
-        )
-        if sign in _MIRRORED and is_mirrored and right.kind == "word":
+        is_mirrored = _NUMBER.fullmatch(left.text) and right.text[:1].isalpha()
+        if sign in _MIRRORED and is_mirrored and left.kind == right.kind == "word":
             return Test(_column(right), _MIRRORED[sign], left.text)
         return Test(_column(left), sign, right.text)
 

@@ -20,7 +20,7 @@ class Event:
         return _join(False, self, other)
 
     def __invert__(self) -> "Event":
-        return self.inner if isinstance(self, Not) else Not(self, _deeper(self.depth))
+        return self.inner if isinstance(self, Not) else Not(self, deeper(self.depth))
 
     def __bool__(self) -> bool:
         raise InputError(
@@ -65,10 +65,11 @@ def _join(needs_all: bool, *events: Any) -> Event:
         is_chain = isinstance(event, Join) and event.needs_all == needs_all
         parts += event.parts if isinstance(event, Join) and is_chain else [event]
         depth = max(depth, event.depth - is_chain)
-    return Join(needs_all, tuple(parts), _deeper(depth))
+    return Join(needs_all, tuple(parts), deeper(depth))
 
 
-def _deeper(depth: int) -> int:
+def deeper(depth: int) -> int:
+    """One more level of nesting, if that is allowed."""
     if depth >= MAX_DEPTH:
         raise InputError(f"an event may be nested at most {MAX_DEPTH} deep")
     return depth + 1

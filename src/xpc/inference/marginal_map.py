@@ -13,6 +13,7 @@ from xpc.circuit.circuit import Circuit
 from xpc.circuit.deciders import deciding_columns
 from xpc.circuit.evaluate import blocks, log_likelihoods
 from xpc.circuit.scalar import count_parameters
+from xpc.circuit.structure import columns_in
 from xpc.errors import NotTractableError
 from xpc.inference.posterior import posteriors
 from xpc.kernels.circuit.bounds import FREE, bound_rows
@@ -68,7 +69,7 @@ class _BranchAndBound:
         self.first_values = np.cumsum(self.sizes) - self.sizes
         self.limit = min(MAX_BOUNDS, MAX_VISITS // count_parameters(circuit))
         deciding = {} if circuit.leaves else deciding_columns(circuit)
-        listed = [_bits(deciding.get(node, 0)) for node in range(structure.root + 1)]
+        listed = [columns_in(deciding.get(node, 0)) for node in range(structure.root + 1)]
         self.decider_start = frozen(np.cumsum([0, *map(len, listed)]))
         self.deciders = frozen([column for some in listed for column in some], np.int64)
 
@@ -162,7 +163,3 @@ def _pop(waiting: list[_Branches], scores: np.ndarray) -> _Branches | None:
     if budget == _BRANCHES_AT_ONCE:
         return None
     return _Branches(*map(np.concatenate, zip(*chosen, strict=True)))
-
-
-def _bits(number: int) -> list[int]:
-    return [at for at in range(number.bit_length()) if number >> at & 1]

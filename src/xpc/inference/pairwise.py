@@ -64,10 +64,8 @@ def _drawn_informations(circuit: Circuit, workers: Workers) -> np.ndarray:
     def entropy(values: np.ndarray) -> float:
         """With the Miller-Madow correction."""
         counts = np.bincount(values)
-        return float(
-            scipy.special.entr(counts / _DRAWS).sum()
-            + (np.count_nonzero(counts) - 1) / (2 * _DRAWS)
-        )
+        correction = (np.count_nonzero(counts) - 1) / (2 * _DRAWS)
+        return float(scipy.special.entr(counts / _DRAWS).sum() + correction)
 
     alone, matrix = list(map(entropy, codes)), np.zeros((len(sizes),) * 2)
     for a, b in combinations(range(len(sizes)), 2):

@@ -122,9 +122,8 @@ def map_expectations(
             return use(block, {j: f.under(found[ranges[j]].T) for j, f in asked.items()}, scores)
         answers = leaves.expect(asked)
         for j, functions in asked.items():
-            answers[j] += _under_codes(
-                functions, found[ranges[j]].T, [b.get(j) for b in boxes[block]]
-            )
+            of_rows = [box.get(j) for box in boxes[block]]
+            answers[j] += _under_codes(functions, found[ranges[j]].T, of_rows)
             observed = np.flatnonzero(leaves.detail.fine[:, j] >= 0)
             answers[j][observed] = functions.at(leaves.detail.fine[observed, j])
         return use(block, answers, scores)

@@ -38,19 +38,15 @@ class Ladder:
             parts = column.parts(selection)
             ends = np.sort([parts.near, parts.far], axis=0).clip(*column.bins.edges[[0, -1]])
             order = np.lexsort(ends[::-1])
-            self.ends, self.owners, self.shares = (
-                ends[:, order],
-                parts.owners[order],
-                parts.masses[order],
-            )
+            self.ends = ends[:, order]
+            self.owners, self.shares = parts.owners[order], parts.masses[order]
         else:
             assert isinstance(column, CategoricalColumn)
             self.owners, self.shares = column.codes, column.shares * getattr(selection, "chosen", 1)
             self.ends = np.tile(np.arange(len(column.codes), dtype=float), (2, 1))
         if selection is not None:
-            self.shares = (
-                self.shares / np.bincount(self.owners, self.shares).clip(1e-300)[self.owners]
-            )
+            totals = np.bincount(self.owners, self.shares).clip(1e-300)
+            self.shares = self.shares / totals[self.owners]
 
     def below(self, posteriors: np.ndarray) -> np.ndarray:
         """The (rows, rungs) probability of each rung and of those under it."""

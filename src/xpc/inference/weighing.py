@@ -76,10 +76,8 @@ def expectations(
     circuit: Circuit, box: Box, asked: Mapping[int, Functions]
 ) -> dict[int, np.ndarray]:
     """By column, the expectation of each of its functions, given a box."""
-    rows, (factors, fine) = (
-        unobserved(1, circuit.structure.cardinalities),
-        next(_factors(circuit, [box])),
-    )
+    rows = unobserved(1, circuit.structure.cardinalities)
+    factors, fine = next(_factors(circuit, [box]))
     (found,) = map_expectations(circuit, rows, asked, lambda _, x, __: x, SERIAL, factors, fine)
     return {j: lines[0] for j, lines in found.items()}
 
@@ -99,19 +97,16 @@ def mutual_information(circuit: Circuit, boxes: list[Box], a: int, b: int) -> fl
         factors = np.repeat(factors, sizes[a], axis=0)
         if fine:
             nesting = circuit.nesting(a)
-            within = (
-                Functions.of_codes(nesting).times(fine[0].get(a)).at(np.arange(len(nesting.codes)))
-            )
-            selection = box.selections.get(a)
-            fine = [{**fine[0], a: Functions(nesting, f[:, None], selection)} for f in within.T]
+            within = Functions.of_codes(nesting).times(fine[0].get(a))
+            lines, selection = within.at(np.arange(len(nesting.codes))).T, box.selections.get(a)
+            fine = [{**fine[0], a: Functions(nesting, f[:, None], selection)} for f in lines]
         factors[:, ranges[a]] *= np.eye(sizes[a])
         rows = unobserved(sizes[a], sizes)
         found, scores = posteriors(circuit, rows, SERIAL, frozen(factors), ranges[b], fine)
         joint = joint + weight * of_a.T @ (found * scipy.special.softmax(scores)).T @ of_b
-    entropies = [
-        -scipy.special.xlogy(p, p).sum() for p in (joint.sum(axis=0), joint.sum(axis=1), joint)
-    ]
-    return max(0.0, float(entropies[0] + entropies[1] - entropies[2]))
+    parts = joint.sum(axis=0), joint.sum(axis=1), joint
+    first, second, both = (-scipy.special.xlogy(p, p).sum() for p in parts)
+    return max(0.0, float(first + second - both))
 
 
 def _spreads(boxes: list[Box], j: int, size: int) -> Iterator[np.ndarray]:

@@ -45,11 +45,8 @@ class Nodes(NamedTuple):
 
 @cache
 def _scores() -> np.ndarray:
-    return frozen(
-        -scipy.special.ndtri(
-            np.exp(-((np.arange(10 * SCORES_PER_UNIT) / SCORES_PER_UNIT) ** 2) / 2).clip(0, 0.9)
-        )
-    )
+    roots = np.arange(10 * SCORES_PER_UNIT) / SCORES_PER_UNIT
+    return frozen(-scipy.special.ndtri(np.exp(-(roots**2) / 2).clip(0, 0.9)))
 
 
 class BlockBox:
@@ -69,30 +66,31 @@ class BlockBox:
         for k, side in enumerate(sides[: len(sides) - is_asked]):
             self.alone[:, k] = side.at(self.every, self._moments(k))
             cut = self.alone[:, k] - side.off_lattice[:, 0]
-            self.doubts[:, k] = np.minimum(
-                cut, side.functions.pieces[1].max() * side.on_lattice - cut
-            )
+            most = side.functions.pieces[1].max() * side.on_lattice
+            self.doubts[:, k] = np.minimum(cut, most - cut)
         # Dependence matters only where a side cuts through a component that has some weight.
         self.bounds = shares * self.alone.min(axis=1)
         has_weight = self.bounds > 1e-10 * (shares @ self.alone.prod(axis=1))
         self.is_linked = (self.doubts > 1e-7 * self.alone) & has_weight[:, None]
         self.is_linked[:, -1] |= is_asked
+        self.is_joint = self.is_linked.sum(axis=1) > 1
+        self.usual_points = max(_FEWEST_POINTS, _USUAL_POINTS * int(self.is_joint.sum()))
 
     def _moments(self, k: int) -> np.ndarray:
         return np.array([self.means[:, k], self.covariances[:, k, k]])
 
     def masses(self) -> np.ndarray:
         """Each component's probability of the box."""
-        masses, is_joint = self.alone.prod(axis=1), self.is_linked.sum(axis=1) > 1
+        masses, is_joint = self.alone.prod(axis=1), self.is_joint
         if not is_joint.any():
             return masses
         if len(self.sides) == 2:
-            owners, weights, moments = self._trapezoid(np.flatnonzero(is_joint))
+            owners, weights, moments = self._trapezoid()
             found = np.bincount(owners, weights * self.sides[1].at(owners, moments), len(masses))
             return np.where(is_joint, found, masses)
-        total = max(_FEWEST_POINTS, _USUAL_POINTS * int(is_joint.sum()))
+        total = self.usual_points
         while True:
-            counts = self._counts(total) * is_joint
+            counts = self._counts(total)
             runs = np.arange(2 * len(counts)).repeat(counts.repeat(2))
             halves = np.bincount(runs, self._points(counts)[0], 2 * len(counts)).reshape(-1, 2)
             masses = np.where(is_joint, halves.sum(axis=1), masses)
@@ -104,16 +102,12 @@ class BlockBox:
 
     def nodes(self) -> Nodes:
         """The last side's column, weighed by the others."""
-        is_joint = self.is_linked.sum(axis=1) > 1
-        plain = np.flatnonzero(~is_joint & (self.bounds > 0))
+        plain = np.flatnonzero(~self.is_joint & (self.bounds > 0))
         parts = [Nodes(plain, self.alone[plain].prod(axis=1), self._moments(-1)[:, plain])]
-        if is_joint.any() and len(self.sides) == 2:
-            parts.append(self._trapezoid(np.flatnonzero(is_joint)))
-        elif is_joint.any():
-            counts = (
-                self._counts(4 * max(_FEWEST_POINTS, _USUAL_POINTS * int(is_joint.sum())))
-                * is_joint
-            )
+        if self.is_joint.any() and len(self.sides) == 2:
+            parts.append(self._trapezoid())
+        elif self.is_joint.any():
+            counts = self._counts(4 * self.usual_points)
             parts.append(Nodes(self.every.repeat(2 * counts), *self._points(counts)))
         return Nodes(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
 
@@ -123,17 +117,17 @@ class BlockBox:
         weights, points = self._points(counts, int(rng.integers(2**62)))
         return Nodes(self.every.repeat(2 * counts), weights, np.rint(points[2:]).astype(np.int64))
 
-    def _trapezoid(self, chosen: np.ndarray) -> Nodes:
+    def _trapezoid(self) -> Nodes:
         """Given a shared factor the two columns are independent, and smooth in that factor."""
+        chosen = np.flatnonzero(self.is_joint)
         variances = np.diagonal(self.covariances[chosen], axis1=1, axis2=2).T
         slopes = self.covariances[chosen, 0, 1] / np.sqrt(variances.prod(axis=0))
         shared = np.abs(slopes)
         spacings = _SPACING / np.sqrt(1 + 2 * shared / (1 - shared))
         reach = (_REACH / spacings).astype(int)
         parents = np.arange(len(chosen)).repeat(2 * reach + 1)
-        factors = (
-            np.arange(len(parents)) - (np.cumsum(2 * reach + 1) - reach - 1)[parents]
-        ) * spacings[parents]
+        middles = np.cumsum(2 * reach + 1) - reach - 1
+        factors = (np.arange(len(parents)) - middles[parents]) * spacings[parents]
         loadings = np.sqrt(variances * shared) * [np.ones(len(chosen)), np.sign(slopes)]
         owners, noise = chosen[parents], (variances * (1 - shared))[:, parents]
         first, second = np.stack([self.means[owners].T + loadings[:, parents] * factors, noise], 1)
@@ -142,11 +136,9 @@ class BlockBox:
 
     def _counts(self, total: int) -> np.ndarray:
         """The points of one run, by how far dependence could move each component's mass."""
-        room = (
-            np.minimum(self.bounds, self.shares * np.sort(self.doubts, axis=1)[:, -2]).clip(0)
-            ** 0.5
-        )
-        return (total / 2 * room / (room.sum() + 1e-300)).astype(np.int64) + 1
+        second_doubts = np.sort(self.doubts, axis=1)[:, -2]
+        room = np.minimum(self.bounds, self.shares * second_doubts).clip(0) ** 0.5
+        return ((total / 2 * room / (room.sum() + 1e-300)).astype(np.int64) + 1) * self.is_joint
 
     def _points(self, counts: np.ndarray, seed: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """With a seed, every side is drawn. Tight sides go first, which evens the weights."""

@@ -145,9 +145,8 @@ class RowPosterior(Posterior):
         pairs = self.pairs(weights, least)
         masses += np.bincount(pairs[1], pairs[2], len(masses))
         count_entries(self.points.entries, *pairs, tables)
-        for gaussians, x, block in zip(
-            self.components.gaussians, self.points.steps, moments, strict=True
-        ):
+        blocks = zip(self.components.gaussians, self.points.steps, moments, strict=True)
+        for gaussians, x, block in blocks:
             gaussians.add_moments(x, pairs, block)
 
     def shares(self) -> "scipy.sparse.csr_array":

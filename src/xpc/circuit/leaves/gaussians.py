@@ -31,9 +31,8 @@ class Gaussians:
         self._centre = frozen(np.rint(self.means.mean(axis=0)))
         offsets = self.means - self._centre
         linear = np.matvec(self.precisions, offsets)
-        constant = (
-            np.log(diagonal / np.sqrt(2 * np.pi)).sum(axis=1) - np.vecdot(linear, offsets) / 2
-        )
+        constant = np.log(diagonal / np.sqrt(2 * np.pi)).sum(axis=1)
+        constant -= np.vecdot(linear, offsets) / 2
         square = (self.precisions * (np.eye(size) / 2 - 1))[:, np.tri(size, dtype=bool)]
         lines = np.column_stack([constant, linear, square])
         lines = lines[np.arange(count + -count % LANES) % count].reshape(-1, LANES, lines.shape[1])
@@ -88,9 +87,8 @@ class Gaussians:
     def moments(self, masses: np.ndarray) -> np.ndarray:
         """Those of `add_moments`, for so many rows from each component."""
         ones = np.pad(self.means, ((0, 0), (0, 1)), constant_values=1)
-        second = ones[:, :, None] * ones[:, None] + np.pad(
-            self.covariances, ((0, 0), (0, 1), (0, 1))
-        )
+        second = ones[:, :, None] * ones[:, None]
+        second[:, :-1, :-1] += self.covariances
         return np.tril(second) * masses[:, None, None]
 
 

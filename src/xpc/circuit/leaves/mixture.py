@@ -50,13 +50,11 @@ class GaussianMixture(Leaf):
 
     def with_statistics(self, statistics: np.ndarray) -> Self:
         layout, gaussians = self.layout, []
-        _, counts, moments = layout.split(
-            statistics + self._statistics(np.full(self.n_parts, _INERTIA))
-        )
+        inertia = self._statistics(np.full(self.n_parts, _INERTIA))
+        _, counts, moments = layout.split(statistics + inertia)
         for block, (rows, means, scatter) in zip(layout.blocks, map(central, moments), strict=True):
-            gaussians.append(
-                Gaussians.within(layout.steps[block], means, scatter / rows[:, None, None])
-            )
+            covariances = scatter / rows[:, None, None]
+            gaussians.append(Gaussians.within(layout.steps[block], means, covariances))
         masses = statistics[: self.n_parts].copy()
         return type(self)(Components(layout, masses, layout.normalised(counts), gaussians))
 

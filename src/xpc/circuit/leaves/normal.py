@@ -43,10 +43,8 @@ class _Stretches(NamedTuple):
 def column_for(name: Label, normals: Sequence[tuple[float, float]]) -> NumericColumn:
     """A column whose steps are fine wherever one of these (mean, std) pairs has mass."""
     means, stds = np.unique(normals, axis=0).T
-    count, end = (
-        np.clip(MAX_STEPS // len(means), 2 * BINS, _STEPS_OF_A_LEAF),
-        scipy.special.ndtr(-_REACH / _WIDENING),
-    )
+    count = np.clip(MAX_STEPS // len(means), 2 * BINS, _STEPS_OF_A_LEAF)
+    end = scipy.special.ndtr(-_REACH / _WIDENING)
     scores = _WIDENING * scipy.special.ndtri(np.linspace(end, 1 - end, count))
     edges = np.unique(means[:, None] + stds[:, None] * scores)
     edges = _some(edges, min(len(edges) - 1, MAX_STEPS))
@@ -119,9 +117,8 @@ class Normal(Leaf):
         signs = np.where(ends.sum(axis=0) < 0, -1, 1)
         low, high = np.sort(signs * ends, axis=0).clip(-_NEGLIGIBLE_SCORE)
         falls = (high - low) * (high + low) / 2
-        scaled = (
-            scipy.special.erfcx(low / 2**0.5) - np.exp(-falls) * scipy.special.erfcx(high / 2**0.5)
-        ).clip(1e-300)
+        near, far = scipy.special.erfcx(low / 2**0.5), scipy.special.erfcx(high / 2**0.5)
+        scaled = (near - np.exp(-falls) * far).clip(1e-300)
         logs = np.log(scaled / 2) - low**2 / 2
         logs = np.where(parts.near == parts.far, self.log_density(parts.near), logs)
         scores = np.clip(-np.expm1(-falls) * (2 / np.pi) ** 0.5 / scaled, low, high)

@@ -64,9 +64,8 @@ class BoxPosterior(Posterior):
             slopes = np.linalg.solve(given, between.mT).mT
             means += np.matvec(slopes, x[known] - gaussians.means[:, known])
             covariances -= slopes @ between.mT
-        return BlockBox(
-            means, covariances, list(sides.values()), self._priors_without(block), is_asked
-        )
+        shares = self._priors_without(block)
+        return BlockBox(means, covariances, list(sides.values()), shares, is_asked)
 
     def _mass(self, key: int) -> np.ndarray:
         if key < 0:
@@ -99,12 +98,10 @@ class BoxPosterior(Posterior):
         found = {}
         for j, functions in asked.items():
             at = self.layout.place_of[j]
-            is_held = self.fine[0, at] >= 0
-            found[j] = weights * (
-                functions.at(self.fine[:, at])
-                if is_held
-                else self._expectations(at, functions)[None]
-            )
+            if self.fine[0, at] >= 0:
+                found[j] = weights * functions.at(self.fine[:, at])
+            else:
+                found[j] = weights * self._expectations(at, functions)[None]
         return found
 
     def fill(self, rows: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
@@ -128,15 +125,10 @@ class BoxPosterior(Posterior):
     def _draw_off_lattice(
         self, at: int, chosen: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        used, chosen = np.unique(chosen, return_inverse=True)
+        if not len(chosen):
+            return chosen
+        used, lines = np.unique(chosen, return_inverse=True)
         steps, factor = self.layout.steps[at], self.factors[at].factor
-        tables = self.components.tables[used, self.layout.off_lattice(at)]
-        return steps + _draw_positions(tables * factor[steps:], chosen, rng)
-
-
-def _draw_positions(masses: np.ndarray, lines: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A place in each of these lines of masses."""
-    if not len(lines):
-        return lines
-    owners, positions = np.nonzero(masses)
-    return positions[pick(owners, masses[owners, positions], lines, rng)]
+        masses = self.components.tables[used, self.layout.off_lattice(at)] * factor[steps:]
+        owners, positions = np.nonzero(masses)
+        return steps + positions[pick(owners, masses[owners, positions], lines, rng)]
