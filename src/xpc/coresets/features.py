@@ -116,9 +116,8 @@ def _scores(
     scales = (spreads[columns, values] + _RARE_ROWS / size) ** -0.5
     # Or a column of many labels would drown the others.
     scales /= np.where(held > 2, held, 1)[columns] ** 0.25
-    numbers = np.nan_to_num(
-        scipy.special.ndtri(np.reshape(list(ranks.values()), (-1, len(shares))))
-    )
+    levels = np.reshape(list(ranks.values()), (-1, len(shares)))
+    numbers = np.nan_to_num(scipy.special.ndtri(levels))
     numbers -= (numbers @ shares)[:, None]
 
     def standardised(which: slice) -> np.ndarray:

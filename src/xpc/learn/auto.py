@@ -14,17 +14,11 @@ from xpc.circuit.fragments import Fragment, mix
 from xpc.circuit.leaves.mixture import GaussianMixture
 from xpc.learn.base_tree import learn_independent
 from xpc.learn.em import CONVERGING_WORK
+from xpc.learn.first_trials import BASE_TREE, first_recipes, lone_gaussians
 from xpc.learn.full_table import fills_its_table, learn_full_table
 from xpc.learn.matching import match_rows
 from xpc.learn.mixing import Weight, weigh
-from xpc.learn.recipes import (
-    BASE_TREE,
-    GaussianLeaves,
-    Recipe,
-    SearchRows,
-    first_recipes,
-    lone_gaussians,
-)
+from xpc.learn.recipes import GaussianLeaves, Recipe, SearchRows
 from xpc.learn.training import Training
 
 
@@ -83,18 +77,14 @@ def learn_auto(
     targets: Sequence[int] = (),
 ) -> tuple[Circuit, list[dict[str, Any]]]:
     """The mixture, and a line on each kind of member in it."""
-    training = training.merged()
+    training, cardinalities = training.merged(), training.rows.cardinalities
     if not training.columns and fills_its_table(training):
         table = mix([learn_full_table(training, workers)], np.array([training.total_weight]))
         report = [{"kind": "contingency table", "members": 1, "weight": 1.0}]
-        return table.circuit(training.rows.cardinalities, True), report
-    most_rows = min(effort.rows, _MAX_CELLS / len(training.rows.cardinalities))
-    training, _ = training.split(most_rows / len(training.rows), rng)
-    every, held_out = training, None
-    if given_valid is None:
-        share = 1 - min(_HELD_OUT_SHARE, _HELD_OUT_ROWS / len(training.rows))
-        training, held_out = training.split(share, rng)
-    valid = held_out or training if given_valid is None else given_valid.merged()
+        return table.circuit(cardinalities, True), report
+    most_rows = min(effort.rows, _MAX_CELLS / len(cardinalities))
+    every, _ = training.split(most_rows / len(training.rows), rng)
+    training, valid, held_out = every.hold_out(given_valid, _HELD_OUT_SHARE, _HELD_OUT_ROWS, rng)
     valid, _ = valid.split(_HELD_OUT_ROWS / len(valid.rows), rng)
     # Beside Gaussians the base tree seldom counts, so it gets less of the work.
     tree_work = effort.work / 100 if training.columns else CONVERGING_WORK
@@ -105,17 +95,11 @@ def learn_auto(
     kinds = sorted(weights, key=lambda kind: -weights[kind].share)
     fragments = [member.fragment for kind in kinds for member in search.members[kind]]
     sizes = [len(search.members[kind]) for kind in kinds]
-    shares = np.repeat(
-        [weights[kind].prior / size for kind, size in zip(kinds, sizes, strict=True)], sizes
-    )
+    shares = np.repeat(np.divide([weights[kind].prior for kind in kinds], sizes), sizes)
     if any(fragment.leaves for fragment in fragments):
-        fragments, shares = (
-            [*fragments, learn_independent(training)],
-            np.append(shares, _LAST_RESORT),
-        )
-    circuit = mix(fragments, shares * training.total_weight).circuit(
-        training.rows.cardinalities, True
-    )
+        fragments.append(learn_independent(training))
+        shares = np.append(shares, _LAST_RESORT)
+    circuit = mix(fragments, shares * training.total_weight).circuit(cardinalities, True)
     if held_out is not None:
         more = count_rows(circuit, held_out.rows, held_out.weights, workers)
         circuit = circuit.with_counts(circuit.statistics + more)
@@ -172,10 +156,8 @@ class _ModelSearch:
         rounds, first = self.effort.rounds, first_recipes(self.rows, self._is_affordable)
         is_long = self.rows.distinct > self.effort.searched_rows
         if is_long and self.rows.is_mostly_numbers and not self.rows.targets:
-            rounds, first = (
-                0,
-                [BASE_TREE, lone_gaussians(self.rows, self.effort.lone_rows, self.budget)],
-            )
+            rounds = 0
+            first = [BASE_TREE, lone_gaussians(self.rows, self.effort.lone_rows, self.budget)]
         self._learn([kind for kind in first for _ in range(kind.first_members)])
         for rounds_left in range(rounds, 0, -1):
             self._learn(self._plan(self._shares(), self.left / rounds_left))
@@ -188,10 +170,8 @@ class _ModelSearch:
 
     def _price(self, kind: Recipe) -> float:
         """Parameters are paid for in work too, so that the budget also bounds the model's size."""
-        return max(
-            kind.work(self.rows),
-            kind.parameters(self.rows) / self.most_parameters * self.effort.work,
-        )
+        share = kind.parameters(self.rows) / self.most_parameters
+        return max(kind.work(self.rows), share * self.effort.work)
 
     def _plan(self, weights: dict[Recipe, float], allowance: float) -> list[Recipe]:
         """Trials of the next size of what does well, then more members by weight."""
@@ -229,9 +209,8 @@ class _ModelSearch:
         plan.sort(key=lambda kind: -kind.work(rows))
         seeds = self.rng.integers(2**63, size=len(plan))
         tasks = list(zip(plan, map(np.random.default_rng, seeds), strict=True))
-        for kind, member in zip(
-            plan, self.workers.spread(learn, tasks, "Trying members"), strict=True
-        ):
+        members = self.workers.spread(learn, tasks, "Trying members")
+        for kind, member in zip(plan, members, strict=True):
             self.members[kind].append(member)
             self.left -= self._price(kind)
 
@@ -240,13 +219,8 @@ class _ModelSearch:
 
     def _weigh(self, kinds: list[Recipe]) -> dict[Recipe, Weight]:
         """The likeliest weights on the validation rows. A kind has one, to limit overfitting."""
-        logs = np.array(
-            [
-                scipy.special.logsumexp([member.scores for member in self.members[kind]], axis=0)
-                - np.log(len(self.members[kind]))
-                for kind in kinds
-            ]
-        )
+        scores = ([member.scores for member in self.members[kind]] for kind in kinds)
+        logs = np.array([scipy.special.logsumexp(s, axis=0) - np.log(len(s)) for s in scores])
         valid = self.rows.valid
         trust = _BASE_TREE_ROWS * np.array([kind == BASE_TREE for kind in kinds])
         rows = valid.row_weights / valid.total_weight * valid.observations

@@ -4,8 +4,7 @@ import numpy as np
 import scipy
 
 from xpc._runtime.parallel import SERIAL, Workers
-from xpc.circuit.fragments import NO_CHILDREN, Fragment, independent_slots
-from xpc.kernels.circuit.graph import TREE
+from xpc.circuit.fragments import Fragment, independent_slots
 from xpc.kernels.rows.packing import pack_codes
 from xpc.learn.em import CONVERGING_WORK, converge
 from xpc.learn.training import Training
@@ -20,8 +19,11 @@ def learn_base_tree(
     training: Training, workers: Workers, work: float = CONVERGING_WORK
 ) -> Fragment:
     """The tree of rows that may have missing values, with each table's smoothing chosen for it."""
-    sizes, codes = training.rows.cardinalities, training.rows.codes().T + 1
-    slots, codes = _shape(training, codes), np.ascontiguousarray(codes)
+    sizes, codes = training.rows.cardinalities, np.ascontiguousarray(training.rows.codes().T + 1)
+    if training.rows.missing is None:
+        slots = learn_tree(training, 1.0).slots
+    else:
+        slots = spanning_slots(observed_dependence(training), np.arange(len(sizes)))
     tables, priors = [], []
     for column, parent, _ in slots.tolist():
         size = sizes[column] + 1
@@ -34,8 +36,7 @@ def learn_base_tree(
         prior = np.full(pairs.shape, 0.5) if parent < 0 else _prior(pairs, marginal)
         tables.append(pairs.ravel())
         priors.append(prior.ravel())
-    nodes = np.array([[TREE, len(slots)]])
-    tree = Fragment(nodes, NO_CHILDREN, slots, np.concatenate(tables), np.concatenate(priors))
+    tree = Fragment.of_tree(slots, np.concatenate(tables), np.concatenate(priors))
     # Observed pairs alone would be biased where missing values depend on other columns.
     return tree._replace(counts=converge(tree.circuit(sizes), training, workers, work).counts)
 
@@ -44,15 +45,7 @@ def learn_independent(training: Training) -> Fragment:
     """A tree without edges."""
     slots = independent_slots(np.arange(len(training.marginals)))
     counts = np.concatenate(training.marginals) * training.total_weight
-    return Fragment(
-        np.array([[TREE, len(slots)]]), NO_CHILDREN, slots, counts, np.full(len(counts), 0.5)
-    )
-
-
-def _shape(training: Training, codes: np.ndarray) -> np.ndarray:
-    if training.rows.missing is None:
-        return learn_tree(training, 1.0).slots
-    return spanning_slots(observed_dependence(training), np.arange(len(codes)))
+    return Fragment.of_tree(slots, counts, np.full(len(counts), 0.5))
 
 
 def observed_dependence(training: Training) -> np.ndarray:

@@ -31,11 +31,8 @@ def learn_by_batches(
     workers: Workers,
 ) -> Circuit:
     """Train the circuit that `start` makes. Rows held out for want of `valid` count at the end."""
-    training, held_out = training.merged(), None
-    if valid is None:
-        share = 1 - min(_HELD_OUT_SHARE, _HELD_OUT_ROWS / len(training.rows))
-        training, held_out = training.split(share, rng)
-    judges = (held_out or training) if valid is None else valid.merged()
+    training = training.merged()
+    training, judges, held_out = training.hold_out(valid, _HELD_OUT_SHARE, _HELD_OUT_ROWS, rng)
     batches = passes * int(np.clip(len(training.rows) / BATCH_ROWS, *_BATCHES_PER_PASS))
     circuit = anneal(start(training), training, judges, batches, rng, workers)
     circuit = refine(circuit, training, judges, _FULL_STEPS, workers)
@@ -71,9 +68,9 @@ def anneal(
         if step * _CHECKS % batches < _CHECKS:
             circuit = Circuit.from_counts(structure, counts, prior)
             score = mean_score(circuit, valid, workers.quiet())
-            best, best_score, misses = (
-                (circuit, score, 0) if score > best_score else (best, best_score, misses + 1)
-            )
+            misses += 1
+            if score > best_score:
+                best, best_score, misses = circuit, score, 0
             if misses > _PATIENCE:
                 break
     return best
@@ -91,8 +88,5 @@ def _batches(
         if step % per_epoch == 0:
             parts = np.array_split(rng.permutation(light), per_epoch)
         part = parts[step % per_epoch]
-        chosen = np.concatenate([heavy, part])
-        yield (
-            training.rows.take(chosen),
-            np.concatenate([weights[heavy], per_epoch * weights[part]]),
-        )
+        rows = training.rows.take(np.append(heavy, part))
+        yield rows, np.append(weights[heavy], per_epoch * weights[part])

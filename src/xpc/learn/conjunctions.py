@@ -44,9 +44,7 @@ class Conditions:
         self.state_starts = np.cumsum([0, *(table.shape[1] for table in tables)])
         self.holds = np.zeros((len(columns), states), bool)  # but for the steps of lattices
         for at, table in enumerate(tables):
-            self.holds[self.columns == at, self.state_starts[at] : self.state_starts[at + 1]] = (
-                table
-            )
+            self.holds[self.columns == at, slice(*self.state_starts[at : at + 2])] = table
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -90,9 +88,8 @@ class Conditions:
     def label_pairs(self, most: int, rng: np.random.Generator) -> np.ndarray:
         """As `pairs`, of labels that have no order."""
         pairs = self.pairs(4 * len(self) ** 2, rng)
-        return pairs[np.append(self.is_label, np.zeros(len(self), bool))[pairs[:, 2:]].all(axis=1)][
-            :most
-        ]
+        is_label = np.append(self.is_label, np.zeros(len(self), bool))
+        return pairs[is_label[pairs[:, 2:]].all(axis=1)][:most]
 
 
 def _masks(
@@ -109,9 +106,8 @@ def _masks(
             levels = (1 - np.cos(np.pi * np.arange(1, most + 1) / (most + 1))) / 2
             # A slight bin at an end holds a cluster of its own, or a long tail.
             ends = cuts[np.minimum(below[cuts], 1 - below[cuts]) < _TAIL_SHARE]
-            cuts = np.union1d(
-                cuts[np.abs(below[cuts, None] - levels).argmin(axis=0)], ends[-(most // 4) :]
-            )
+            nearest = np.abs(below[cuts, None] - levels).argmin(axis=0)
+            cuts = np.union1d(cuts[nearest], ends[-(most // 4) :])
         is_common = shares[values] > (_COMMON_ATOM if steps else _COMMON_VALUE)
         values = values[is_common & ~np.isin(values, codes[:steps])][: most // 4]
     return np.vstack([codes <= cuts[:, None], codes == values[:, None]])

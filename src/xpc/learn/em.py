@@ -58,7 +58,7 @@ def converge(
     # The start is good already, so a large circuit can do with one step.
     passes = work / (_STEP_WORK + pass_nanoseconds(circuit, partial.rows))
     circuit, score, cycles = step(circuit), -np.inf, int(min(passes / 3, _MOST_CYCLES))
-    for _ in workers.track(range(cycles), cycles, "Learning from gaps"):
+    for _ in workers.track(range(cycles), cycles, "Learning from missing values"):
         second = step(first := step(circuit))
         leapt = step(circuit.with_counts(_leap(circuit.counts, first.counts, second.counts)))
         scores = [mean_score(candidate, training, quiet) for candidate in (second, leapt)]

@@ -94,9 +94,8 @@ class Levels:
                 if is_members and self.circuit.leaves:
                     # Gaussians fade too fast for a strange row, so the smallest other member stays.
                     has_none = np.diff(graph.leaf_start[[0, *np.add(children, 1)]]) == 0
-                    levels[
-                        has_none & (shared_costs <= shared_costs[has_none].min(initial=np.inf))
-                    ] = np.inf
+                    least = shared_costs[has_none].min(initial=np.inf)
+                    levels[has_none & (shared_costs <= least)] = np.inf
                 self.edges[graph.child_start[node] : graph.child_start[node + 1]] = levels
                 continue
             # A sum over single assignments tells its region from the others, and must stay.

@@ -40,9 +40,8 @@ class Focus(NamedTuple):
 
     column: int
     is_pure: bool  # each class gets components of its own, which makes the numbers tell linearly
-    shrinkage: (
-        float  # times the usual: noise in a covariance would drown what it says of the column
-    )
+    # Times the usual: noise in a covariance would drown what it says of the column.
+    shrinkage: float
 
 
 class MixtureRows:
@@ -53,26 +52,23 @@ class MixtureRows:
         # Merged rows come sorted, and splits are judged on the first of a node's rows.
         self.order = order = np.random.default_rng(0).permutation(len(training.rows))
         fine, columns = training.rows.detail.fine[order], training.columns
-        self.weights = frozen(
-            training.row_weights[order] * (training.observations / training.total_weight)
-        )
+        scale = training.observations / training.total_weight
+        self.weights = frozen(training.row_weights[order] * scale)
         steps = np.array([column.nesting.steps for column in columns])
         block_of = group_numbers(fine, steps, self.weights, MAX_BLOCK)
         self.layout = Layout(columns, np.arange(len(columns)), block_of)
         self.points = self.layout.points(fine)
         is_unordered = ~training.is_ordered & (steps == 0)
         self._ranks, is_sorted = rank_entries(self.layout, self.points, self.weights, is_unordered)
-        self.is_ordered = frozen(
-            is_sorted | training.is_ordered & (steps == 0) & (self.layout.sizes > 3)
-        )
+        has_own_order = training.is_ordered & (steps == 0) & (self.layout.sizes > 3)
+        self.is_ordered = frozen(is_sorted | has_own_order)
         self._shrinkage = min(1 + _SHRINKAGE_PER_MISSING * np.mean(fine < 0), _MOST_SHRINKAGE)
         self._labels = self._describe_labels(training)
         self._pilot: Components | None = None
         self.missing_share = max((np.isnan(x).mean() for x in self.points.steps), default=0.0)
         if self.missing_share:
-            some = self.some(
-                int(_PILOT_ROWS / max(1 - self.missing_share, 0.5) ** 2), np.random.default_rng(0)
-            )
+            count = int(_PILOT_ROWS / max(1 - self.missing_share, 0.5) ** 2)
+            some = self.some(count, np.random.default_rng(0))
             some._start_pilot()
             self._pilot = some._pilot
 
@@ -163,14 +159,12 @@ class MixtureRows:
             blocks = np.split(np.arange(count), cells.block_start[1:-1])
             blocks = [np.append(block[block != number], number) for block in blocks]
             order = np.concatenate(blocks)
-            guides = (
-                np.unique(order, return_index=True)[1],
-                len(order) + np.arange(len(self._varied)),
-            )
+            of_labels = len(order) + np.arange(len(self._varied))
+            guides = np.append(np.unique(order, return_index=True)[1], of_labels)
             cells = cells._replace(
                 numbers=frozen(cells.numbers[:, order]),
                 block_start=np.cumsum([0, *map(len, blocks)]),
-                guides=frozen(np.concatenate(guides)[cells.guides], np.int64),
+                guides=frozen(guides[cells.guides], np.int64),
             )
         elif at in self._varied:
             label = int(self._varied.searchsorted(at))
@@ -222,19 +216,15 @@ class MixtureRows:
             whole = central(block.sum(axis=0, keepdims=True))
             means[rows < 1e-6] = whole[1]
             free = lineage.totals(rows - np.minimum(rows, 1))[:, None, None]
-            shrinkage, covariances = (
-                factor * self._shrinkage * (_SHRINKAGE + _SHRINKAGE_PER_COLUMN * len(columns)),
-                lineage.totals(scatter),
-            )
+            usual = _SHRINKAGE + _SHRINKAGE_PER_COLUMN * len(columns)
+            shrinkage, covariances = factor * self._shrinkage * usual, lineage.totals(scatter)
             # With nothing above it, the root shrinks toward independence.
             apart = np.diag(np.diag(whole[2][0])) / whole[0]
-            covariances[0] = (covariances[0] + apart / (1 + free[0])) / (
-                free[0] + 1 / (1 + free[0])
-            )
+            covariances[0] += apart / (1 + free[0])
+            covariances[0] /= free[0] + 1 / (1 + free[0])
             for nodes, above in lineage.levels:
-                covariances[nodes] = (covariances[nodes] + shrinkage * covariances[above]) / (
-                    free[nodes] + shrinkage
-                )
+                pooled = covariances[nodes] + shrinkage * covariances[above]
+                covariances[nodes] = pooled / (free[nodes] + shrinkage)
             covariances = covariances[children == 0]
             gaussians.append(Gaussians.within(layout.steps[columns], means, covariances))
         return Components(layout, masses.copy(), tables[children == 0][:, self._ranks], gaussians)

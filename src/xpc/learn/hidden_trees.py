@@ -6,7 +6,6 @@ from xpc.circuit.circuit import Circuit
 from xpc.circuit.fragments import NO_CHILDREN, Fragment
 from xpc.circuit.structure import Structure
 from xpc.kernels.circuit.graph import TREE
-from xpc.learn.batch_em import BATCH_ROWS as BATCH_ROWS
 from xpc.learn.batch_em import anneal
 from xpc.learn.training import Training
 
@@ -23,8 +22,7 @@ def learn_hidden_tree(
 ) -> Fragment:
     """The tree of (column, parent) rows with `states` for each column, stopped early on `valid`."""
     best = anneal(start_hidden_tree(training, tree, states, rng), training, valid, batches, rng)
-    structure = best.structure
-    return Fragment(structure.nodes, NO_CHILDREN, structure.slots, best.counts, best.prior)
+    return Fragment.of_tree(best.structure.slots, best.counts, best.prior)
 
 
 def start_hidden_tree(

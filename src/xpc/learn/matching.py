@@ -111,9 +111,9 @@ class _Matching:
             chosen = np.vstack([pairs, self.conditions.singles()[: len(self.conditions) - 1]])
             chosen = chosen[self.conditions.is_label[chosen[:, -1]]]
             goal = self._goal(chosen, np.ones(len(chosen)), _LABEL_SLACK)
-            self.moved = self.population.descend(self.moved, chosen, goal, _STEPS[1], _LABEL_RATE)[
-                0
-            ]
+            self.moved, _ = self.population.descend(
+                self.moved, chosen, goal, _STEPS[1], _LABEL_RATE
+            )
 
     def _goal(self, chosen: np.ndarray, factors: np.ndarray, slack: float) -> Goal:
         observed = count(self.real, chosen)[:, 0].astype(float) / self.copies

@@ -61,6 +61,5 @@ def _for_targets(logs: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.nda
         return pull @ offsets / 2 - np.sum(mixed * signs), pull - slopes
 
     found = even + scipy.optimize.minimize(loss, 0 * even, jac=True, method="L-BFGS-B").x
-    return scipy.special.softmax(found), scipy.special.softmax(
-        logs[:, 0] + found[:, None], axis=0
-    ) @ rows / rows.sum()
+    posteriors = scipy.special.softmax(logs[:, 0] + found[:, None], axis=0)
+    return scipy.special.softmax(found), posteriors @ rows / rows.sum()

@@ -180,9 +180,8 @@ class Population:
         states -= self._by_column(states * moved.states)
         means = self.is_cut_of @ (of_cuts * (below - 1))
         means *= moved.states[self.lattices] * (2 * _PROBIT / self.spreads)
-        for lines, covariances in zip(
-            np.split(means, self.block_starts), self.covariances, strict=False
-        ):
+        by_block = np.split(means, self.block_starts)
+        for lines, covariances in zip(by_block, self.covariances, strict=False):
             lines[:] = np.matvec(covariances, lines.T).T
         weights = slopes[0] - self._by_member(slopes[0] * moved.weights)
         return Parameters(weights, states, means)
@@ -244,12 +243,8 @@ class Population:
             span = slice(first, first := first + len(mixture.masses))
             tilts = (moved.states[:, span] / self.start.states[:, span])[self.conditions.state_of]
             means = np.split(moved.means[:, span].T.astype(float), self.block_starts, axis=1)
-            gaussians = [
-                Gaussians.within(layout.steps[block], centres, old.covariances)
-                for block, centres, old in zip(
-                    layout.blocks, means, mixture.gaussians, strict=False
-                )
-            ]
+            parts = zip(layout.blocks, means, mixture.gaussians, strict=False)
+            gaussians = [Gaussians.within(layout.steps[b], x, g.covariances) for b, x, g in parts]
             masses = mixture.masses * moved.weights[span] / self.start.weights[span]
             found.append(Components(layout, masses, mixture.sparse * tilts.T, gaussians))
         return found

@@ -7,7 +7,7 @@ import numpy as np
 from xpc._runtime.parallel import Workers
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import count_rows, log_likelihoods, pass_nanoseconds
-from xpc.circuit.fragments import NO_CHILDREN, NO_SLOTS, Fragment, join
+from xpc.circuit.fragments import NO_SLOTS, Fragment, join
 from xpc.circuit.leaves.mixture import GaussianMixture
 from xpc.circuit.scalar import count_parameters
 from xpc.circuit.vtree import nest
@@ -178,8 +178,8 @@ class _Cut:
 
     def _tree(self, node: int) -> Fragment:
         structure, span = self.structure, self.structure.parameters_of(node)
-        nodes, slots = structure.nodes[[node]], structure.slots[structure.slots_of(node)]
-        tree = Fragment(nodes, NO_CHILDREN, slots, self.counts[span], self.prior[span])
+        slots = structure.slots[structure.slots_of(node)]
+        tree = Fragment.of_tree(slots, self.counts[span], self.prior[span])
         if node not in self.levels.states:
             return tree
         is_kept = self.levels.states[node] >= self.threshold

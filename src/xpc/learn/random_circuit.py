@@ -75,7 +75,6 @@ def learn_random_circuit(
     everything = np.packbits(present, bitorder="little").view("<u8")
     grow_sum(everything, np.ones(len(owners), bool), np.arange(len(sizes)), 0)
     prior, slots = alpha * np.concatenate(entries), independent_slots(np.concatenate(scopes))
-    empty = Fragment(np.array(nodes), np.array(children, int), slots, 0 * prior, prior).circuit(
-        sizes
-    )
+    fragment = Fragment(np.array(nodes), np.array(children, int), slots, 0 * prior, prior)
+    empty = fragment.circuit(sizes)
     return empty.with_counts(count_rows(empty, training.rows, training.weights, workers))

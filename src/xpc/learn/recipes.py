@@ -5,7 +5,7 @@ so a seed fixes the result on any machine. The factors of each formula were fitt
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
@@ -16,9 +16,10 @@ from xpc._runtime.parallel import SERIAL, Workers
 from xpc.circuit.fragments import Fragment
 from xpc.kernels.trees.regions import Growth
 from xpc.learn.base_tree import learn_base_tree
+from xpc.learn.batch_em import BATCH_ROWS
 from xpc.learn.em import converge
 from xpc.learn.gaussian_mixtures import Focus, MixtureRows
-from xpc.learn.hidden_trees import BATCH_ROWS, learn_hidden_tree
+from xpc.learn.hidden_trees import learn_hidden_tree
 from xpc.learn.missing_values import fill_missing
 from xpc.learn.training import Training
 from xpc.learn.tree_mixtures import HARD_STEPS, TreeComponents, learn_mixture
@@ -33,15 +34,10 @@ _MOSTLY_COMPLETE = 0.25
 _COMPONENT_ROWS, _STATE_ROWS = 8, 16
 # A table of fewer columns is narrow.
 _NARROW = 16
-# A Gaussian with fewer rows would all but copy them. It is first tried with each of the others.
-_GAUSSIAN_ROWS, _FIRST_GAUSSIAN_ROWS = 16, (90, 20)
-_GAUSSIAN_STEPS, _FEW_GAUSSIANS = 3, 16
-_LONE_STEPS = 1.2
+# A Gaussian with fewer rows would all but copy them.
+_GAUSSIAN_ROWS = 16
 _TRIAL_MEMBERS = 4
 _MATCHING_WORK = 3e5  # for each component
-# For a target: the rows of a component, whether it is split by class, and its shrinkage.
-_FOR_A_LABEL = (70, True, 15), (200, True, 15), (40, False, 5)
-_FOR_A_NUMBER = (20, False, 2), (60, False, 2), (200, False, 1)
 # Components for splits on columns that others fix, and the floats that learning a mixture holds.
 _FIXED_COMPONENTS, _MOST_STATISTICS = 256, 4e6
 
@@ -69,6 +65,7 @@ class SearchRows:
         self.columns, self.values = len(self.sizes), int(self.sizes.sum())
         self.tree_entries = float(np.sum(self.sizes**2))
         self.incomplete = int(training.rows.incomplete().sum())
+        self.has_many_missing = self.incomplete > _MOSTLY_COMPLETE * self.distinct
         self.missing_share = float(np.mean(codes < 0))
         self.unusual_cells = len(self.independent.entries)
 
@@ -153,9 +150,8 @@ class TreeMixture(Recipe):
     has_edges: bool = True
 
     def __str__(self) -> str:
-        return (
-            f"mixture of {self.components} {'trees' if self.has_edges else 'independent classes'}"
-        )
+        kind = "trees" if self.has_edges else "independent classes"
+        return f"mixture of {self.components} {kind}"
 
     def learn(self, rows: SearchRows, rng: np.random.Generator) -> Fragment:
         # Wide rows sit firmly in one component, where they would be learned by heart. Among few
@@ -190,7 +186,7 @@ class TreeMixture(Recipe):
         return self.components * (rows.tree_entries if self.has_edges else rows.values)
 
     def suits(self, rows: SearchRows) -> bool:
-        if self.has_edges and rows.incomplete > _MOSTLY_COMPLETE * rows.distinct:
+        if self.has_edges and rows.has_many_missing:
             return False
         # On complete binary rows, a tree within each component always did better than none.
         if not self.has_edges and rows.sizes.max() <= 2 and not rows.incomplete:
@@ -291,7 +287,7 @@ class GaussianLeaves(Recipe):
     """A mixture of Gaussians over the numbers and tables over the labels."""
 
     components: int
-    steps: float = _GAUSSIAN_STEPS
+    steps: float
     focus: Focus | None = None
     most_members = 20
 
@@ -309,17 +305,20 @@ class GaussianLeaves(Recipe):
     def learn(self, rows: SearchRows, rng: np.random.Generator) -> Fragment:
         sample = rows.mixture_rows.some(self._rows(rows), rng)
         leaf_rows = 1.5 * sample.weights.sum() / self.components
-        most = int(
-            min(2 * self.components * self._classes(rows) + _FIXED_COMPONENTS, self._most(rows))
-        )
+        most = int(min(2 * self._count(rows) + _FIXED_COMPONENTS, self._most(rows)))
         return Fragment.of_leaf(sample.learn(leaf_rows, most, self._steps(rows), rng, self.focus))
 
-    def _classes(self, rows: SearchRows) -> float:
-        """About how many components each becomes in the end."""
+    def _count(self, rows: SearchRows) -> float:
+        """About how many components there are in the end, when each is split by class."""
         if self.focus is None or not self.focus.is_pure:
-            return 1
+            return self.components
         classes = rows.mixture_rows.layout.sizes[self.focus.column]
-        return max(1, min(classes**0.7, rows.detailed.observations / self.components / 10))
+        each = max(1, min(classes**0.7, rows.detailed.observations / self.components / 10))
+        return self.components * each
+
+    def _terms(self, rows: SearchRows) -> float:
+        """About how many parameters the Gaussians of one component have."""
+        return sum(len(block) ** 2 / 2 for block in rows.mixture_rows.layout.blocks)
 
     def _rows(self, rows: SearchRows) -> int:
         """On a long table, more components and members repay the work better than more rows."""
@@ -334,10 +333,8 @@ class GaussianLeaves(Recipe):
         return max(2, _MOST_STATISTICS / rows.mixture_rows.layout.statistics_of_one)
 
     def work(self, rows: SearchRows) -> float:
-        data, count = rows.mixture_rows, self.components * self._classes(rows) + _VECTOR / 2
-        terms = sum(len(block) ** 2 / 2 for block in data.layout.blocks) * (
-            1 + 2 * data.missing_share
-        )
+        data, count = rows.mixture_rows, self._count(rows) + _VECTOR / 2
+        terms = self._terms(rows) * (1 + 2 * data.missing_share)
         scoring = count * (1.5 + 0.1 * rows.columns + 0.05 * terms)
         step = self._rows(rows) * (scoring + 300 + 15 * terms) + 10 * _STEP_WORK
         step += count * (150 * data.layout.starts[-1] + 500 * terms)
@@ -351,8 +348,7 @@ class GaussianLeaves(Recipe):
         """Each takes a quarter of the room of a tree's."""
         layout = rows.mixture_rows.layout
         entries = np.minimum(layout.sizes, 4 * rows.detailed.observations / self.components).sum()
-        numbers = sum(len(block) ** 2 / 2 for block in layout.blocks)
-        return self.components * self._classes(rows) * (entries + numbers) / 4
+        return self._count(rows) * (entries + self._terms(rows)) / 4
 
     def suits(self, rows: SearchRows) -> bool:
         most = min(rows.evidence / _GAUSSIAN_ROWS, self._most(rows))
@@ -361,72 +357,3 @@ class GaussianLeaves(Recipe):
     def larger(self, rows: SearchRows) -> Recipe | None:
         # Scores of a target are too noisy to tell many sizes apart.
         return None if rows.targets else replace(self, components=2 * self.components)
-
-
-BASE_TREE = BaseTree()
-# Few components suit wide or short tables, and many suit narrow, long ones.
-FEW_TREES, MANY_TREES = TreeMixture(8), TreeMixture(32)
-# Without edges a component is cheap, and learns from missing values as they are.
-FEW_CLASSES, MANY_CLASSES = TreeMixture(8, False), TreeMixture(64, False)
-# Small regions pay once tables shrink toward the whole.
-# Among many missing values they hold few observed cells.
-SMALL_REGIONS, LARGE_REGIONS = Conditioning(16, 600), Conditioning(128, 200)
-# From the best to the cheapest: the first that is affordable is tried.
-HIDDEN_TREES = HiddenTree(16, 300), HiddenTree(16, 150), HiddenTree(8, 150), HiddenTree(8, 75)
-
-
-def first_recipes(rows: SearchRows, is_affordable: Callable[[Recipe, int], bool]) -> list[Recipe]:
-    """What to try first, by whether so many members are affordable.
-
-    The base tree and one mixture are tried whatever they cost.
-    """
-    mixtures = [FEW_CLASSES, MANY_CLASSES, FEW_TREES, MANY_TREES]
-    has_many_missing = rows.incomplete > _MOSTLY_COMPLETE * rows.distinct
-    regions = LARGE_REGIONS if has_many_missing else SMALL_REGIONS
-    wanted: list[Recipe] = [*mixtures, regions]
-    if rows.has_detail:
-        # Tables of bins are large, so beside Gaussians only the smallest mixture of them is tried.
-        gaussians = [_gaussians(rows, size, is_affordable) for size in _FIRST_GAUSSIAN_ROWS]
-        wanted = [*dict.fromkeys(gaussians[: 1 if rows.targets else None]), FEW_TREES]
-        wanted[:0] = dict.fromkeys(
-            _gaussians(rows, size, is_affordable, Focus(at, is_pure, shrinkage))
-            for at in rows.targets
-            for size, is_pure, shrinkage in (
-                _FOR_A_NUMBER if rows.mixture_rows.layout.steps[at] else _FOR_A_LABEL
-            )
-        )
-    first, *others = [recipe for recipe in wanted if recipe.suits(rows)]
-    others += [tree for tree in HIDDEN_TREES if is_affordable(tree, 1)][:1]
-    sure = [first] if first != regions or is_affordable(first, first.first_members) else []
-    return [
-        BASE_TREE,
-        *sure,
-        *(r for r in others if is_affordable(r, 1 if rows.has_detail else r.first_members)),
-    ]
-
-
-def lone_gaussians(rows: SearchRows, leaf_rows: float, budget: float) -> Recipe:
-    """The mixture to take untried."""
-    recipe = GaussianLeaves(max(1, round(rows.evidence / leaf_rows)), _LONE_STEPS)
-    while not recipe.suits(rows) or (
-        recipe.components > _FEW_GAUSSIANS and recipe.work(rows) > 2 * budget
-    ):
-        recipe = replace(recipe, components=recipe.components * 2 // 3)
-    return recipe
-
-
-def _gaussians(
-    rows: SearchRows,
-    leaf_rows: int,
-    is_affordable: Callable[[Recipe, int], bool],
-    focus: Focus | None = None,
-) -> Recipe:
-    """Components of so many rows each, or as many as are affordable."""
-    # EM would move components to fit the other columns, and away from the target.
-    steps = _GAUSSIAN_STEPS if focus is None else 0
-    recipe = GaussianLeaves(max(1, round(rows.evidence / leaf_rows)), steps, focus)
-    while not recipe.suits(rows) or (
-        recipe.components > _FEW_GAUSSIANS and not is_affordable(recipe, 1)
-    ):
-        recipe = replace(recipe, components=recipe.components * 2 // 3)
-    return recipe

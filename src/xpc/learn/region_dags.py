@@ -15,12 +15,11 @@ from xpc.circuit.scalar import children_first
 from xpc.circuit.structure import Structure, check_parameter_count
 from xpc.kernels.circuit.graph import PRODUCT, SUM, TREE
 from xpc.kernels.rows.packing import frozen
-from xpc.kernels.trees.leaves import Slices
 from xpc.kernels.trees.regions import Growth, grow_regions
 from xpc.learn.base_tree import learn_base_tree
 from xpc.learn.missing_values import fill_missing
 from xpc.learn.training import Training
-from xpc.learn.trees import information, spanning_slots
+from xpc.learn.trees import information_within, spanning_slots
 
 # The rows by which a block's tables shrink toward those of all rows, and a sum toward even weights.
 _TABLE_ROWS, _SUM_ROWS = 4.0, 1.0
@@ -80,10 +79,8 @@ def _block_trees(
     training: Training, cells: list[np.ndarray], blocks: list[np.ndarray], workers: Workers
 ) -> list[Fragment]:
     """For each block a tree for each cell, in the shape of the dependence left within cells."""
-    sizes, used = training.rows.cardinalities, [cell for cell in cells if len(cell)]
-    starts = np.cumsum([0, *map(len, used)])
-    slices = Slices(np.concatenate(used), starts, np.ones((len(used), sizes.sum()), bool))
-    matrix = information(training.sample, slices, workers, by_weight=True)
+    sizes, members = training.rows.cardinalities, np.array([len(cell) for cell in cells])
+    matrix = information_within(training, np.concatenate(cells), members, workers)
     shapes = [spanning_slots(matrix, block) for block in blocks]
     nodes = np.array([*((TREE, len(block)) for block in blocks), (PRODUCT, len(blocks))])
     forest = Structure(sizes, nodes, np.arange(len(blocks)), np.concatenate(shapes))

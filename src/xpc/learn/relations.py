@@ -52,6 +52,5 @@ def _evidence(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
     if not len(a) or (implied[a] != b).any():
         return -1.0
     repeats = (np.bincount(a, weights) - 1).clip(0)
-    return (
-        float(-repeats @ np.log(np.bincount(b, weights)[implied] / weights.sum() + 1e-300)) + 1e-9
-    )
+    shares = np.bincount(b, weights)[implied] / weights.sum()
+    return float(-repeats @ np.log(shares + 1e-300)) + 1e-9

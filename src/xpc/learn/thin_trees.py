@@ -8,12 +8,12 @@ import scipy
 
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.evaluate import drawn_rows
-from xpc.circuit.fragments import NO_CHILDREN, Fragment
+from xpc.circuit.fragments import Fragment
 from xpc.circuit.scalar import children_first
 from xpc.circuit.structure import Structure
 from xpc.circuit.vtree import Vtree
 from xpc.inference.pairwise import value_shares
-from xpc.kernels.circuit.graph import SUM, TREE
+from xpc.kernels.circuit.graph import SUM
 from xpc.learn.training import Training
 from xpc.learn.trees import information, learn_tree, spanning_slots
 
@@ -43,13 +43,6 @@ def _tables(
         yield moves, parameters[middle:at].reshape(latent, values)
 
 
-def _tables_of(
-    structure: Structure, node: int, parameters: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    slots = structure.slots[structure.slots_of(node)]
-    return _tables(slots, structure.cardinalities, parameters[structure.parameters_of(node)])
-
-
 def state_flows(
     structure: Structure, node: int, flows: np.ndarray, second_worth: float
 ) -> np.ndarray:
@@ -58,9 +51,11 @@ def state_flows(
     A state costs less as the states of its neighbours go, so lighter ones are charged more.
     The flow of each slot's second state counts `second_worth` times.
     """
-    states = structure.graph.states[structure.slots_of(node)]
+    span = structure.slots_of(node)
+    states, flows = structure.graph.states[span], flows[structure.parameters_of(node)]
     levels = np.full((len(states), states.max()), -np.inf)
-    for slot, (moves, shown) in enumerate(_tables_of(structure, node, flows)):
+    tables = _tables(structure.slots[span], structure.cardinalities, flows)
+    for slot, (moves, shown) in enumerate(tables):
         passing = moves.sum(axis=0)
         ranks = np.argsort(np.argsort(-passing, kind="stable"))
         worth = passing / (len(states) * (2 * ranks + shown.shape[1]))
@@ -148,8 +143,8 @@ def _tree(part: Circuit, columns: np.ndarray, slots: np.ndarray) -> Fragment:
     marginals = np.split(value_shares(part), np.cumsum(sizes)[:-1])
     rows = np.where(slots[:, 1] < 0, 1, sizes[slots[slots[:, 1], 0]])
     prior = np.concatenate([*map(np.tile, (marginals[c] for c in slots[:, 0]), rows)])
-    slots[:, 0], nodes = columns[slots[:, 0]], np.array([[TREE, len(slots)]])
-    return Fragment(nodes, NO_CHILDREN, slots, np.zeros(len(prior)), _MERGED_ROWS * prior)
+    slots[:, 0] = columns[slots[:, 0]]
+    return Fragment.of_tree(slots, np.zeros(len(prior)), _MERGED_ROWS * prior)
 
 
 def cut_links(circuit: Circuit, counts: np.ndarray, excess: int) -> Circuit:

@@ -70,8 +70,8 @@ class Training:
         if self.entities is not None:  # like rows of two entities may fall on two sides of a split
             pairs = groups * (self.entities.max() + 1) + self.entities
             _, firsts, groups = np.unique(pairs, return_index=True, return_inverse=True)
-        rows, weights = self.rows.take(firsts), np.bincount(groups, self.weights).astype(float)
-        order = np.lexsort(rows.words().T)
+        weights = np.bincount(groups, self.weights).astype(float)
+        order = np.lexsort(self.rows.take(firsts).words().T)
         units = None
         if self.units is not None:
             units = (weights / np.bincount(groups, self.row_weights / self.units))[order]
@@ -105,13 +105,20 @@ class Training:
         first, second = (self.take(side > 0, side[side > 0]) for side in sides)
         return first, second
 
+    def hold_out(
+        self, valid: "Training | None", share: float, most: int, rng: np.random.Generator
+    ) -> tuple["Training", "Training", "Training | None"]:
+        """The rows to learn from, those to judge by, and those held out for want of `valid`."""
+        if valid is not None:
+            return self, valid.merged(), None
+        kept, held_out = self.split(1 - min(share, most / len(self.rows)), rng)
+        return kept, held_out or kept, held_out
+
     def coarse(self) -> "Training":
         """The rows as trees see them."""
-        return (
-            replace(self, rows=self.rows.coarse(), columns=(), entities=None).merged()
-            if self.columns
-            else self
-        )
+        if not self.columns:
+            return self
+        return replace(self, rows=self.rows.coarse(), columns=(), entities=None).merged()
 
     def take(self, which: np.ndarray, weights: np.ndarray | None) -> "Training":
         """The rows at some positions or a mask, with new weights."""

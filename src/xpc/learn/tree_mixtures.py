@@ -5,12 +5,11 @@ import numpy as np
 from xpc.circuit.fragments import Fragment, independent_slots
 from xpc.kernels.circuit.graph import SUM, TREE
 from xpc.kernels.rows.packing import plane_starts
-from xpc.kernels.trees.leaves import Slices
 from xpc.kernels.trees.mixtures import list_entries, mixture_step
 from xpc.kernels.trees.shrinkage import shrink_trees
 from xpc.kernels.vector.lanes import LANES
 from xpc.learn.training import Training
-from xpc.learn.trees import information, spanning_slots
+from xpc.learn.trees import information_within, spanning_slots
 
 _SOFT, _LIKELIEST, _GIVEN = range(3)
 HARD_STEPS = 6
@@ -48,11 +47,8 @@ class TreeComponents:
             masses, sums = mixture_step(
                 self.starts, self.entries, shares, base, changes, owners, rule if step else _GIVEN
             )
-            masses, counts, missing = (
-                masses[:count],
-                sums[:size, :count].T.copy(),
-                sums[size:, :count].T,
-            )
+            masses, counts = masses[:count], sums[:size, :count].T.copy()
+            missing = sums[size:, :count].T
             others = np.add.reduceat(counts, self.table_at[:-1], axis=1)
             counts[:, self.usual] = np.maximum(masses[:, None] - missing - others, 0)
             prior = _FLOOR_COUNT + shrink_trees(
@@ -61,9 +57,8 @@ class TreeComponents:
             if step + 1 == len(weights):
                 break
             logs = counts + prior
-            logs /= np.repeat(
-                np.add.reduceat(logs, self.group_start, axis=1), self.group_sizes, axis=1
-            )
+            totals = np.add.reduceat(logs, self.group_start, axis=1)
+            logs /= np.repeat(totals, self.group_sizes, axis=1)
             logs = np.log(logs, out=logs).T.copy()
             usual = logs[self.usual]
             changes[:size, :count], changes[size:, :count] = logs - usual[self.slot_of], -usual
@@ -106,12 +101,7 @@ def learn_mixture(
 
 
 def _tree_within_cells(training: Training, owners: np.ndarray, used: np.ndarray) -> np.ndarray:
-    rows, sizes = np.flatnonzero(used), training.rows.cardinalities
-    members = np.bincount(owners[rows])
-    slices = Slices(
-        rows[np.argsort(owners[rows], kind="stable")],
-        np.concatenate([[0], np.cumsum(members[members > 0])]),
-        np.ones((np.count_nonzero(members), sizes.sum()), bool),
-    )
-    matrix = information(training.sample, slices, by_weight=True)
-    return spanning_slots(matrix, np.arange(len(sizes)))
+    rows = np.flatnonzero(used)
+    by_cell = rows[np.argsort(owners[rows], kind="stable")]
+    matrix = information_within(training, by_cell, np.bincount(owners[rows]))
+    return spanning_slots(matrix, np.arange(len(matrix)))

@@ -48,9 +48,8 @@ def _leaf_ranges(
 ) -> tuple[list[tuple[int, int]], float]:
     """Runs of leaves that are worth a call each, and roughly the time that all will take."""
     leaves, planes = len(slices.allowed), int(sample.plane_start[-1])
-    per_leaf, per_row = (
-        (planes * (150 + planes / 2), planes**2 / 1500) if pairwise else (20 * planes, planes / 20)
-    )
+    per_leaf = planes * (150 + planes / 2) if pairwise else 20 * planes
+    per_row = planes**2 / 1500 if pairwise else planes / 20
     nanoseconds = leaves * per_leaf + len(slices.rows) * (per_row + 2)
     if nanoseconds < 2 * _CALL_NANOSECONDS:
         return [(0, leaves)], nanoseconds
@@ -90,6 +89,16 @@ def information(
 
     finish(workers.quiet().map(add_lines, range(shares), "", max(nanoseconds, 1e6)))
     return matrix
+
+
+def information_within(
+    training: Training, rows: np.ndarray, sizes: np.ndarray, workers: Workers = SERIAL
+) -> np.ndarray:
+    """The `information` that is left within cells, which take so many of these rows in turn."""
+    sizes = sizes[sizes > 0]
+    allowed = np.ones((len(sizes), training.rows.cardinalities.sum()), bool)
+    slices = Slices(rows, np.append(0, np.cumsum(sizes)), allowed)
+    return information(training.sample, slices, workers, by_weight=True)
 
 
 def spanning_slots(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:

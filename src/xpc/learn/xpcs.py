@@ -57,9 +57,9 @@ def learn_xpcs(
         return _learn_with_gaussians(training.merged(), options, seeds, rng, workers), None
     grower = _Grower(training, options)
     grower.choose_ordering(rng, workers)
-    skeleton = options.skeleton or (
-        grower.share_tree(seeds, workers) if options.structured else None
-    )
+    skeleton = options.skeleton
+    if skeleton is None and options.structured:
+        skeleton = grower.share_tree(seeds, workers)
     shared = SEPARATE_TREES if skeleton is None else frozen(skeleton.tree, np.int64)
     smoothing = training.smoothing(options.alpha, not options.deterministic, options.shrinkage)
     if count == 1:
@@ -77,11 +77,8 @@ def _learn_with_gaussians(
 ) -> list[Fragment]:
     """The same regions, each as a component of a mixture."""
     rows = MixtureRows(training)
-    coarse = Training(
-        training.rows.coarse().take(rows.order),
-        training.row_weights[rows.order],
-        training.is_ordered,
-    )
+    weights = training.row_weights[rows.order]
+    coarse = Training(training.rows.coarse().take(rows.order), weights, training.is_ordered)
     if coarse.rows.missing is not None:
         tree = learn_base_tree(coarse, workers.quiet()).circuit(coarse.rows.cardinalities)
         codes = fill_codes(tree, coarse.rows, random_keys(rng, len(coarse.rows)))[0]
