@@ -1,16 +1,19 @@
 import json
+from decimal import Decimal
 
 import dask.dataframe as dd
 import numpy as np
 import oracle
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xpc
 from xpc.private import curator
+from xpc.private.cells import Cells
 from xpc.private.junction import JunctionTree
 
 
@@ -102,6 +105,45 @@ def test_an_entity_with_many_rows_counts_for_no_more_than_the_cap():
     table = pd.DataFrame({"who": [*range(4000), *[-1] * 4000], "x": ["a"] * 4000 + ["b"] * 4000})
     options = {"epsilon": 3, "entity": "who", "max_rows_per_entity": 2}
     assert list(xpc.PrivateCircuit(**options).fit(table).categories("x")) == ["a"]
+
+
+@pytest.mark.parametrize(
+    "names", [10**18 + np.arange(1500), ["x" * 200 + str(n) for n in range(1500)]]
+)
+def test_entities_with_long_names_stay_apart(names):
+    options = {"epsilon": 20, "entity": "who", "max_rows_per_entity": 1}
+    model = xpc.PrivateCircuit(**options).fit(pl.DataFrame({"who": names, "x": "a"}))
+    assert len(model.synthesize()) == pytest.approx(1500, abs=30)
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_odd_cell_causes_an_error_or_a_warning():
+    odd = [[1], b"\xff", 10**5000, Decimal("1.5"), Decimal("sNaN"), "\ud800", np.arange(2), None]
+    cells = np.fromiter(["a"] * 1500 + odd, object)
+    far = np.append(np.zeros(1500, np.int64), 2**30)
+    times = pa.table(
+        {
+            "day": pa.array(far.astype(np.int32)).cast(pa.date32()),
+            "zoned": pa.array(far * 10**6).cast(pa.timestamp("ms", "Europe/Paris")),
+            "clock": pa.array(far + 1000).cast(pa.time64("ns")),
+            "list": [[1]] * len(far),
+        }
+    )
+    for table in (
+        pd.DataFrame({"x": cells}, dtype=object),
+        np.array([["a"]] * 1500 + [["\ud800"]], object),
+        np.append(np.ones(1500), np.finfo(np.longdouble).max)[:, None],
+        times,
+        pl.from_arrow(times),
+        times.to_pandas(types_mapper=pd.ArrowDtype),
+    ):
+        xpc.PrivateCircuit(epsilon=20).fit(table)
+
+
+@pytest.mark.parametrize("dtype", [object, "string[python]", "string[pyarrow]"])
+def test_a_cell_with_a_nul_does_not_rename_others(dtype):
+    cells = Cells.of(pd.Series(["a\0b", "a", None], dtype=dtype))
+    assert [cells.labels()[at] for at in cells.places] == ["ab", "a", None]
 
 
 def test_what_would_void_the_guarantee_is_refused(model):

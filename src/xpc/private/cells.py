@@ -23,21 +23,26 @@ class Cells(NamedTuple):
     numbers: np.ndarray  # NaN where it is none
     seconds: np.ndarray  # of a date, since 1970 in UTC
     texts: np.ndarray  # None where it is a number, a date or missing
+    written: Any  # the values as they came, without the missing one
 
     @classmethod
     def of(cls, column: pd.Series) -> "Cells":
-        kind = column.dtype.kind
-        if kind == "O" and column.dtype == object:
-            column = column.map(str, na_action="ignore")
-        index, distinct = column.factorize()
+        cells = column.array
+        if _may_hold_anything(column.dtype):
+            cells = np.asarray(cells) if column.dtype == object else cells
+            cells = np.array([_text(cells, at) for at in range(len(cells))], object)
+        with np.errstate(over="ignore"):  # a long double may exceed any float
+            index, distinct = pd.factorize(cells)
         numbers, seconds = np.full((2, len(distinct) + 1), np.nan)
         texts = np.full(len(numbers), None)
-        if kind in "iuf":
-            numbers[:-1] = distinct.to_numpy(float)
+        if column.dtype.kind in "iuf":
+            with np.errstate(over="ignore"):
+                numbers[:-1] = np.asarray(distinct, float)
         else:
-            for at, text in enumerate(map(str, distinct)):
-                numbers[at], seconds[at], texts[at] = _read(text.strip())
-        return cls(index, np.where(np.isfinite(numbers), numbers + 0.0, np.nan), seconds, texts)
+            for at in range(len(distinct)):
+                numbers[at], seconds[at], texts[at] = _read(_text(distinct, at))
+        numbers = np.where(np.isfinite(numbers), numbers + 0.0, np.nan)
+        return cls(index, numbers, seconds, texts, distinct)
 
     @classmethod
     def of_values(cls, values: Iterable[Any]) -> "Cells":
@@ -52,6 +57,32 @@ class Cells(NamedTuple):
             found[at] = str(np.datetime64(int(self.seconds[at]), "s")).removesuffix("T00:00:00")
         return list(found)
 
+    def names(self) -> list[str | None]:
+        """As `labels`, but neither rounded nor cut, which would make one entity of several."""
+        return [
+            _text(self.written, at)
+            if abs(number) >= 2**53 or len(label or "") >= _LONGEST
+            else label
+            for at, (label, number) in enumerate(zip(self.labels(), self.numbers, strict=True))
+        ]
+
+
+def _may_hold_anything(dtype: Any) -> bool:
+    """Such as lists, or Python's strings, which pandas compares only up to a NUL."""
+    if isinstance(dtype, pd.StringDtype):
+        return bool(dtype.storage == "python")
+    return dtype.kind == "O" and not isinstance(dtype, pd.CategoricalDtype)
+
+
+def _text(cells: Any, at: int) -> str:
+    """Empty if the cell is missing or has no text, since an error would tell of its row."""
+    try:
+        cell = cells[at]
+        text = "" if not isinstance(cell, str) and pd.isna(cell) is True else str(cell)
+    except Exception:
+        return ""
+    return text.replace("\0", "").encode(errors="replace").decode().strip()
+
 
 def _read(text: str) -> tuple[float, float, str | None]:
     if text in MISSING or text.lower().lstrip("+-") in ("inf", "infinity"):
@@ -61,12 +92,7 @@ def _read(text: str) -> tuple[float, float, str | None]:
     with suppress(ValueError, OverflowError):
         if _DATE(text):
             time = dt.datetime.fromisoformat(text)
-            return (
-                np.nan,
-                (
-                    time.replace(tzinfo=None) - _EPOCH - (time.utcoffset() or dt.timedelta())
-                ).total_seconds(),
-                None,
-            )
+            since = time.replace(tzinfo=None) - _EPOCH - (time.utcoffset() or dt.timedelta())
+            return np.nan, since.total_seconds(), None
     text = text.capitalize() if text.lower() in ("true", "false") else text
-    return np.nan, np.nan, text[:_LONGEST].replace("\0", "").encode(errors="replace").decode()
+    return np.nan, np.nan, text[:_LONGEST]

@@ -13,16 +13,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from xpc._runtime.parallel import Workers
 from xpc.io.frames import is_sparse
 from xpc.io.partitioned import Chunk, Partitioned
 from xpc.private.budget import Budget
 from xpc.private.cells import Cells
+from xpc.private.junction import Columns
 
 # Gives each distinct value of a column a code. It may depend only on earlier releases.
 Coder = Callable[[Cells], np.ndarray]
-Columns = tuple[int, ...]
 _CAPS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64])
 _CAP_SHARE, _UNCUT = 0.03, 0.8  # of the budget; of the entities that are to keep all their rows
 _KEPT_CELLS = 1 << 30  # codes that stay in memory; more are read again for each count
@@ -49,25 +50,21 @@ class Curator:
         is_kept = self._is_kept
 
         def run(chunk: Chunk) -> Any:
-            data = chunk.data.toarray() if is_sparse(chunk.data) else chunk.data
-            frame = data.to_pandas() if hasattr(data, "to_pandas") else pd.DataFrame(data)
+            frame = _as_frame(chunk.data)
             return step(frame if is_kept is None else frame[is_kept[chunk.start]], chunk.start)
 
         if self._is_empty:
             return step(pd.DataFrame(columns=range(self._table.width)), 0)
-        return self._table.fold(
-            run, combine, Workers(self._workers.threads, False, self._workers.cluster), ""
-        )
+        silent = Workers(self._workers.threads, False, self._workers.cluster)
+        return self._table.fold(run, combine, silent, "")
 
     def _cap_entities(self, entity: int, cap: int | None) -> None:
         """Keep each entity's first rows by a hash of their own. Rows without an entity go."""
 
         def hashes(frame: pd.DataFrame, start: int) -> list[Any]:
             cells = (Cells.of(column) for _, column in frame.items())
-            labels = pd.DataFrame(
-                {at: np.array(c.labels(), object)[c.places] for at, c in enumerate(cells)},
-                dtype=object,
-            )
+            names = {at: np.array(c.names(), object)[c.places] for at, c in enumerate(cells)}
+            labels = pd.DataFrame(names, dtype=object)
             ids, rows = (
                 pd.util.hash_pandas_object(some.fillna(""), index=False)
                 for some in (labels[entity], labels)
@@ -109,12 +106,10 @@ class Curator:
             found = [Counter[str]() for _ in shares]
             for at, counter in zip(shares, found, strict=True):
                 cells = Cells.of(frame.iloc[:, at])
-                for label, rows in zip(
-                    cells.labels(),
-                    np.bincount(cells.places[cells.places >= 0]).tolist(),
-                    strict=False,
-                ):
-                    counter.update({} if label is None else {label: rows})
+                sizes = np.bincount(cells.places[cells.places >= 0]).tolist()
+                for label, rows in zip(cells.labels(), sizes, strict=False):
+                    if label is not None:
+                        counter[label] += rows
             return found
 
         exact = zip(shares, self._fold(count, _add_each) if shares else (), strict=True)
@@ -125,21 +120,14 @@ class Curator:
 
     def set_codes(self, coders: Mapping[int, tuple[Coder, int]]) -> None:
         """The codes that `marginal` and `worst` count. Their columns are numbered in this order."""
-        self._coders, self._sizes, self._codes = (
-            dict(coders),
-            [size for _, size in coders.values()],
-            None,
-        )
+        self._encode, self._codes = _encoder(coders), None
+        self._sizes = [size for _, size in coders.values()]
         if self._table.measure() * len(coders) <= _KEPT_CELLS:
-            encode = _encoder(self._coders)
+            encode = self._encode
             self._codes = self._fold(lambda frame, _: [encode(frame)], operator.add)
 
     def _counts(self, sets: Sequence[Columns]) -> list[np.ndarray]:
-        new, sizes, encode = (
-            [s for s in sets if s not in self._exact],
-            self._sizes,
-            _encoder(self._coders),
-        )
+        new, sizes, encode = [s for s in sets if s not in self._exact], self._sizes, self._encode
 
         def count(codes: np.ndarray) -> list[np.ndarray]:
             return [tabulate(codes, sizes, columns) for columns in new]
@@ -164,6 +152,21 @@ class Curator:
             float(np.abs(exact - table).sum() - handicap) for exact, (table, handicap) in pairs
         ]
         return list(expected)[self.budget.noisy_best(scores, self.cap, share, "choosing")]
+
+
+def _as_frame(data: Any) -> pd.DataFrame:
+    """With no conversion that one cell could break, or change for the others."""
+    if hasattr(data, "to_pandas"):
+        return data.to_pandas(types_mapper=_unconverted)
+    if isinstance(data, pd.DataFrame):
+        return data
+    data = data.toarray() if is_sparse(data) else data
+    return pd.DataFrame(data, dtype=object if data.dtype.kind in "OU" else None)
+
+
+def _unconverted(kind: pa.DataType) -> pd.ArrowDtype | None:
+    is_kept = pa.types.is_integer(kind) or pa.types.is_temporal(kind) or pa.types.is_nested(kind)
+    return pd.ArrowDtype(kind) if is_kept else None
 
 
 def _coded(frame: pd.DataFrame, at: int, coder: Coder) -> np.ndarray:

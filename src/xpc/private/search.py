@@ -8,8 +8,8 @@ import scipy
 
 from xpc._runtime.parallel import Workers
 from xpc.private.columns import PrivateColumn
-from xpc.private.curator import Columns, Curator, tabulate
-from xpc.private.junction import JunctionTree, marginal
+from xpc.private.curator import Curator, tabulate
+from xpc.private.junction import Columns, JunctionTree, marginal
 
 MAX_CELLS = 150_000  # of the junction tree
 # Measurements for each column, at this number of rows times the root of rho; and the power of that.
