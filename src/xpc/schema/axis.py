@@ -63,6 +63,10 @@ class Axis:
             values = values.astype(object) - self.origin
         return self.grid.steps(np.clip(values.astype(float), -FARTHEST, FARTHEST))
 
+    def rounded(self, positions: np.ndarray) -> np.ndarray:
+        """The nearest positions that values can have."""
+        return np.rint(positions) if self.whole else positions
+
     def _from_clock(self, times: np.ndarray) -> np.ndarray:
         return as_times(times, None, "M", self.zone) if self.local else times
 

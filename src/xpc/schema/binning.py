@@ -106,22 +106,17 @@ def find_bins(
     low, high = x[0] - margin, x[-1] + margin
     wanted, has_code = int(np.ceil(2 * counts.sum() ** (1 / 3))), _heavy(counts, max_bins // 2)
     has_code &= is_shared | (len(x) == 1)
-    has_code = _largest(
-        counts + np.where(is_sentinel, counts.sum(), 0), has_code | is_sentinel, max_bins // 2
-    )
+    priorities = counts + np.where(is_sentinel, counts.sum(), 0)
+    has_code = _largest(priorities, has_code | is_sentinel, max_bins // 2)
     is_wild = (_find_wild(x, is_sentinel) | is_sentinel) & ~has_code
     is_usual = ~(is_wild | is_sentinel)
     far_points, sentinels = x[~is_usual], x[is_sentinel]
     usual = x[is_usual][[0, -1]] + [-margin, margin]
-    limits = _find_bounds(
-        x[is_usual], counts[is_usual] * np.broadcast_to(is_shared, len(x))[is_usual], margin
-    )
+    limits = _find_bounds(x[is_usual], (counts * is_shared)[is_usual], margin)
     low = min(low, limits[0]) if limits[0] > -FARTHEST else low
     # A round figure that repeats is a spike too, which lets it depend on the other columns.
-    is_light = (
-        (find_spikes(x, counts, GridWeights(whole, calendar=weights.calendar)) & is_shared)
-        | is_wild
-    )[~has_code]
+    is_spike = find_spikes(x, counts, GridWeights(whole, calendar=weights.calendar)) & is_shared
+    is_light = (is_spike | is_wild)[~has_code]
     heavy, x, counts = x[has_code], x[~has_code], counts[~has_code]
     most = max_bins - len(heavy)
     voids = _find_voids(weights.below(x.clip(*usual)), (most - 1) // 2)
@@ -184,10 +179,10 @@ def find_sentinels(
     Nearer ones count too if they are negative among amounts, or all nines.
     """
     found = np.zeros(len(x), bool)
+    if len(x) <= 2 * _MOST_SENTINELS + 2:
+        return found
     may_be = (counts >= _ENOUGH_ROWS) & is_shared
-    for side in (
-        (np.arange(len(x)), np.arange(len(x))[::-1]) if len(x) > 2 * _MOST_SENTINELS + 2 else ()
-    ):
+    for side in np.arange(len(x)), np.arange(len(x))[::-1]:
         side = side[~found[side]]
         for count in range(_MOST_SENTINELS, 0, -1):
             outer, inner = side[:count], side[count:]
@@ -327,10 +322,8 @@ def _bin_cuts(x: np.ndarray, counts: np.ndarray, n_bins: int) -> np.ndarray:
 
 def _thinned(count: int) -> np.ndarray:
     """Some of so many places: evenly spread, and all of those near the ends."""
-    ends, every = (
-        np.arange(_MOST_CUTS // 4),
-        np.arange(0, count, 1 + 2 * count // _MOST_CUTS),
-    )
+    ends = np.arange(_MOST_CUTS // 4)
+    every = np.arange(0, count, 1 + 2 * count // _MOST_CUTS)
     return np.unique(np.concatenate([ends, every, count - 1 - ends]))
 
 

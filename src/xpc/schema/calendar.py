@@ -160,12 +160,9 @@ def _cycle(classes: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> tuple[
     """The nats beyond chance that a cycle gains, and its weights, which average 1."""
     tally, expected = np.bincount(classes, counts, len(sizes)), sizes / sizes.sum() * counts.sum()
     is_possible, is_empty = expected > 0, (expected > 0) & (tally == 0)
-    nats = scipy.special.xlogy(tally, tally / expected.clip(1e-300)).sum() - np.count_nonzero(
-        is_possible
-    )
+    nats = scipy.special.xlogy(tally, tally / expected.clip(1e-300)).sum() - is_possible.sum()
     weights = np.where(is_possible, tally / expected.clip(1e-9), 1.0)
     # Classes that were not seen are together about as likely as those that were seen once.
-    weights[is_empty] = np.count_nonzero((tally > 0) & (tally <= 1)) / expected[
-        is_empty
-    ].sum().clip(1)
+    seen_once = np.count_nonzero((tally > 0) & (tally <= 1))
+    weights[is_empty] = seen_once / expected[is_empty].sum().clip(1)
     return float(nats), weights.clip(max=1e5)

@@ -128,6 +128,9 @@ class CategoricalColumn(Column):
     def categories(self) -> np.ndarray:
         return as_objects(self.values, self.zone) if self.zone else self.values.copy()
 
+    def categories_at(self, positions: np.ndarray) -> np.ndarray:
+        return np.fmax(positions, -1).astype(np.intp)
+
     def expand(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities[:, self.codes] * self.shares
 
@@ -243,7 +246,7 @@ class Subset(Selection):
         return not self.chosen.any()
 
     def contains(self, positions: np.ndarray) -> np.ndarray:
-        return np.append(self.chosen, False)[np.fmax(positions, -1).astype(np.intp)]
+        return np.append(self.chosen, False)[self.column.categories_at(positions)]
 
     def shares(self, density: bool = False) -> np.ndarray:
         return np.bincount(self.column.codes, self.column.shares * self.chosen)

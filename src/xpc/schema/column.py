@@ -118,6 +118,10 @@ class Column(ABC):
     def categories(self) -> np.ndarray:
         """All the values in order, or a pandas Interval for each bin."""
 
+    def categories_at(self, positions: np.ndarray) -> np.ndarray:
+        """The place of each position among `categories()`; -1 for NaN."""
+        return self.codes_at(positions)
+
     @abstractmethod
     def expand(self, probabilities: np.ndarray) -> np.ndarray:
         """From (n, cardinality) probabilities of codes to those of `categories()`."""

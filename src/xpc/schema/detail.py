@@ -46,14 +46,8 @@ def _gains_from_others(
 ) -> np.ndarray:
     """The nats that the other numbers tell of each, linearly in normal scores."""
     some = slice(None, None, 1 + codes.shape[1] // _ROWS_TO_RELATE)
-    scores = np.array(
-        [
-            np.append(0, scipy.special.ndtri((np.cumsum(tally) - tally / 2) / tally.sum()))[
-                column[some]
-            ]
-            for column, tally in zip(codes, tallies, strict=True)
-        ]
-    )
+    levels = [scipy.special.ndtri((np.cumsum(t) - t / 2) / t.sum()) for t in tallies]
+    scores = np.array([np.append(0, z)[c[some]] for z, c in zip(levels, codes, strict=True)])
     shares = np.ones(scores.shape[1]) if weights is None else weights[some]
     moments = (scores * shares) @ scores.T / max(shares.sum(), 1e-300) + 1e-3 * np.eye(len(scores))
     return np.log(np.diag(moments) * np.diag(np.linalg.inv(moments))) / 2

@@ -8,14 +8,7 @@ import numpy as np
 import pandas as pd
 
 from xpc.errors import InputError
-from xpc.io.values import (
-    Factorised,
-    as_numbers,
-    as_times,
-    is_whole,
-    narrow,
-    require_finite,
-)
+from xpc.io.values import Factorised, as_numbers, as_times, is_whole, narrow, require_finite
 from xpc.schema.categorical import CategoricalColumn
 from xpc.schema.column import Column, Label
 from xpc.schema.disclosure import Disclosure, find_disclosure
@@ -70,10 +63,8 @@ class ColumnFitter:
         elif not declared and is_few and (kind in "iu" or (kind == "f" and is_whole(values))):
             column = CategoricalColumn.fit(name, values, counts, known, self.max_bins)
         else:
-            shared, states = (
-                holders if entities else None,
-                np.isin(values, sentinels) if len(sentinels) else slice(0),
-            )
+            shared = holders if entities else None
+            states = np.isin(values, sentinels) if len(sentinels) else slice(0)
             column = NumericColumn.fit(
                 name, values, evidence, known.zone, self.max_bins, shared, states
             )

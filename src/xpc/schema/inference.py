@@ -12,11 +12,7 @@ from xpc.errors import InputError, warn
 from xpc.io.containers import Table
 from xpc.io.frames import as_table
 from xpc.io.names import Names
-from xpc.io.values import (
-    Factorised,
-    about_column,
-    listing,
-)
+from xpc.io.values import Factorised, about_column, listing
 from xpc.kernels.circuit.graph import MAX_COLUMNS
 from xpc.kernels.rows.packing import MISSING, Rows, pack_codes
 from xpc.schema.categorical import MAX_CATEGORIES, CategoricalColumn
@@ -66,11 +62,8 @@ def infer_schema(
         total = max(census.weight, float(census.rows))
     elif positions and "numeric" not in types.values():
         rows = table.pack_binary(positions, workers)
-        rows = (
-            None
-            if rows is None or (table.container != "numpy" and _has_empty(rows, weights))
-            else rows
-        )
+        if rows is not None and table.container != "numpy" and _has_empty(rows, weights):
+            rows = None
     identifiers, entity_columns = list[int](), tuple[int, ...]()
     if rows is None or unmodelled:
         identifiers, entity_columns = find_identifiers(table, types, weights, sampled)
@@ -171,9 +164,8 @@ def declared_types(table: Table, column_types: Any) -> dict[int, str]:
             )
     names = Names(table.labels)
     types = {names.position(column): kind for column, kind in column_types.items()}
-    if (
-        count := table.shape[1] - sum(kind in _UNMODELLED for kind in types.values())
-    ) > MAX_COLUMNS:
+    count = table.shape[1] - sum(kind in _UNMODELLED for kind in types.values())
+    if count > MAX_COLUMNS:
         raise InputError(f"X has {count:,} columns; a model has at most {MAX_COLUMNS:,}.")
     return types
 

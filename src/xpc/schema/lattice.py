@@ -125,9 +125,8 @@ class _Marginal:
         below = np.interp(
             self.weights.below(x), self.weights.below(edges), np.append(0, np.cumsum(kept[:count]))
         )
-        passed = np.searchsorted(spikes, x) + (np.diff(x, prepend=-np.inf) == 0) * np.isin(
-            x, spikes
-        )
+        is_repeat = np.diff(x, prepend=-np.inf) == 0
+        passed = np.searchsorted(spikes, x) + is_repeat * np.isin(x, spikes)
         return x, below + jumps[passed]
 
     def cut(self, fineness: int) -> tuple[np.ndarray, np.ndarray]:
@@ -183,10 +182,8 @@ def find_lattice(
         marginal = _Marginal(bins, weights, code_rows)
         edges, rows = marginal.without_lumps(fineness, ratio)
         if len(rows) >= _FEWEST_STEPS and (cost := _cost(rows, code_rows.sum(), gain)) < least:
-            least, best = (
-                cost - _TOLERATED / 4,
-                (edges, np.sort(marginal.middles[marginal.is_atom])),
-            )
+            least = cost - _TOLERATED / 4
+            best = edges, np.sort(marginal.middles[marginal.is_atom])
         if least < _TOLERATED / 4:
             break
     return best and _padded(*best, bins, weights.whole)
@@ -213,10 +210,8 @@ def _cost(rows: np.ndarray, total: float, gain: float) -> float:
 
 def _padded(edges: np.ndarray, atoms: np.ndarray, bins: Bins, whole: bool) -> Lattice | None:
     """With spare steps on both sides, as wide as the outer ones."""
-    spare, near = (
-        np.arange(1, min(_MOST_SPARE_STEPS, 1.5 * len(edges) + 8)),
-        max(1, len(edges) // 32),
-    )
+    spare = np.arange(1, min(_MOST_SPARE_STEPS, 1.5 * len(edges) + 8))
+    near = max(1, len(edges) // 32)
     widths = np.array([edges[near] - edges[0], edges[-1] - edges[-1 - near]]) / near
     widths = np.maximum(widths, 1e-6 * bins.scales.clip(max=np.ptp(bins.usual)))
     widths = np.rint(widths).clip(1) if whole else _shortened(widths, widths)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from xpc.io.values import Factorised, as_objects, require_finite
 from xpc.schema import stored
@@ -64,9 +65,8 @@ class NumericColumn(Column):
         is_shared = holders is None or np.bincount(index, holders) >= LEAST_HOLDERS
         counts = np.bincount(index, counts)
         numbers = np.abs(x) + 0.5 if axis.unit else axis.grid.numbers(x)  # times have no odd digits
-        is_sentinel = find_sentinels(x, counts, numbers, is_shared) | np.isin(
-            x, axis.positions(values[sentinels])
-        )
+        is_sentinel = find_sentinels(x, counts, numbers, is_shared)
+        is_sentinel |= np.isin(x, axis.positions(values[sentinels]))
         weights = GridWeights.find(axis, x[~is_sentinel], counts[~is_sentinel])
         if len(weights.periods) > 1:  # spikes tell round figures better, if they all repeat
             hours = GridWeights(True, calendar=weights.calendar)
@@ -156,8 +156,6 @@ class NumericColumn(Column):
 
     def categories(self) -> np.ndarray:
         """The range of each code. A bin does not hold the spikes that lie within its range."""
-        import pandas as pd
-
         bins, inset = self.bins, 0.5 * self.axis.whole
         least, most = self.axis.positions(self.axis.extent)
         ends = np.empty((2, self.cardinality))
@@ -213,7 +211,7 @@ class NumericColumn(Column):
         ordinary = (1 - chances.sum(axis=1)).clip(1e-12)
         means = expectations[:, 0] / ordinary + self._middle
         if is_computed:  # which may lie beyond the range seen
-            means = np.rint(means) if self.axis.whole else means
+            means = self.axis.rounded(means)
         else:
             means = self.nearest(means.clip(*self._ordinary))
         states = np.column_stack([ordinary, chances]).argmax(axis=1)
@@ -221,7 +219,7 @@ class NumericColumn(Column):
 
     def nearest(self, x: np.ndarray) -> np.ndarray:
         """The positions nearest to these that are on the grid, and like those that were seen."""
-        x = self.within_observed(np.rint(x) if self.axis.whole else x)
+        x = self.within_observed(self.axis.rounded(x))
         usual = self.weights.usual_near(x.clip(*self._ordinary), *self._ordinary)
         return np.where(np.isin(x, self.bins.far_points), x, usual)
 
@@ -304,11 +302,8 @@ class NumericColumn(Column):
         bins = self.bins
         x = (bins.edges[:-1] + bins.edges[1:]) / 2
         x = np.where(np.isin(x, bins.spikes), (x + bins.edges[1:]) / 2, x)
-        x = (
-            x
-            if self.weights.is_even
-            else self.weights.place(bins.edges[:-1], bins.edges[1:], _MIDDLE)
-        )
+        if not self.weights.is_even:
+            x = self.weights.place(bins.edges[:-1], bins.edges[1:], _MIDDLE)
         if self.axis.whole:
             x = np.concatenate([np.rint(x), bins.edges[[0, -1]] + [-0.5, 0.5]])
             owners, logs = self._locate(x)
@@ -472,14 +467,12 @@ class FineNumbers(NumericColumn):
     def entropies(self) -> np.ndarray:
         # A step of a tail is narrow enough to count as even, and the rest has next to no mass.
         parts = self.parts(None)
-        x = parts.means(False)
-        logs = self.encode(np.rint(x) if self.axis.whole else x)[1]
+        logs = self.encode(self.axis.rounded(parts.means(False)))[1]
         return np.bincount(parts.owners, -parts.masses * logs, self.cardinality)
 
     def modes(self) -> tuple[np.ndarray, np.ndarray]:
         parts = self.parts(None)
         x, is_inner = parts.means(self.axis.whole), parts.reach == 0
         x[is_inner] = self.weights.place(parts.near[is_inner], parts.far[is_inner], _MIDDLE)
-        x = x[greatest(parts.owners, parts.masses)]
-        x = np.rint(x) if self.axis.whole else x
+        x = self.axis.rounded(x[greatest(parts.owners, parts.masses)])
         return x, self.encode(x)[1]

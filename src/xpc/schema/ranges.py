@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from xpc.schema.column import Selection
 
@@ -35,12 +36,10 @@ class Parts(NamedTuple):
 
 def _rounding_shift(parts: Parts) -> np.ndarray:
     """How much further out the mean of a stretch of tail lies once its values are rounded."""
-    from scipy.special import zeta
-
     # The shift falls as 1 / reach, so beyond a million it is lost in the error of the sums.
     near = np.clip(np.abs(parts.reach), 1, 1e6)
     far = near + np.minimum(np.abs(parts.far - parts.near), 1e12).clip(1)
-    sums = zeta(2, near) - zeta(2, far) - (1 / near - 1 / far)
+    sums = scipy.special.zeta(2, near) - scipy.special.zeta(2, far) - (1 / near - 1 / far)
     shift = near**2 * sums / (1 - (near / far) ** 2) - 0.5
     return np.where(np.abs(parts.reach) < 1e4, shift, 0.0)
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xpc._runtime import checks
 from xpc._runtime.parallel import SERIAL, Workers
 from xpc.errors import InputError, warn
 from xpc.io.containers import Storage, Table, Values
@@ -179,7 +180,7 @@ class Schema:
         """The codes of X. Modelled column `hide` is unobserved, whatever X holds there."""
         table = as_table(X)
         sources = self.sources(table, hide)
-        _check_handling(handle_unknown)
+        check_handling(handle_unknown)
         if self.is_binary and (sources is self.positions or min(sources) >= 0):
             rows = table.pack_binary(sources, workers)
             if rows is not None:
@@ -190,18 +191,14 @@ class Schema:
     def read(self, X: Any, handle_unknown: str, hide: int | None = None) -> LocatedCells:
         """As `encode`, but the positions of the cells."""
         table = as_table(X)
-        _check_handling(handle_unknown)
+        check_handling(handle_unknown)
+        offsets = np.zeros(table.shape[0])
         if self.is_binary:
             encoded = self.encode(table, handle_unknown, hide=hide)
-            codes, offsets = encoded.rows.codes().T, encoded.log_offsets
-            return LocatedCells(
-                np.where(codes < 0, np.nan, codes),
-                np.zeros(table.shape[0]) if offsets is None else offsets,
-            )
-        positions, offsets = (
-            np.full((len(self.names), table.shape[0]), np.nan),
-            np.zeros(table.shape[0]),
-        )
+            codes = encoded.rows.codes().T
+            offsets = offsets if encoded.log_offsets is None else encoded.log_offsets
+            return LocatedCells(np.where(codes < 0, np.nan, codes), offsets)
+        positions = np.full((len(self.names), table.shape[0]), np.nan)
         for j, distinct, index in self._columns(table, handle_unknown, hide, offsets):
             positions[j] = np.append(distinct, np.nan)[index]
         return LocatedCells(positions, offsets)
@@ -330,11 +327,8 @@ class Schema:
     def fill_bits(self, X: Any, rows: np.ndarray, codes: np.ndarray) -> Any:
         """As `fill`, for the (rows, columns) codes of a binary table."""
         data = as_table(X).data
-        if (
-            isinstance(data, np.ndarray)
-            and data.dtype.kind == "f"
-            and data.shape[1] == codes.shape[1]
-        ):
+        is_floats = isinstance(data, np.ndarray) and data.dtype.kind == "f"
+        if is_floats and data.shape[1] == codes.shape[1]:
             return _fill_bits(data, rows, codes)
         return self.fill(X, rows, dict(enumerate(codes.T)))
 
@@ -391,9 +385,8 @@ class Schema:
             stored.require(is_valid, "dtype")
             schema.left_out[at] = column
         for entry in stored.field(record, "disclosures", list):
-            stored.require(
-                0 <= (j := stored.field(entry, "column", int)) < len(positions), "column"
-            )
+            j = stored.field(entry, "column", int)
+            stored.require(0 <= j < len(positions), "column")
             schema.disclosures[j] = Disclosure.from_json(entry, schema.column(j))
         return schema
 
@@ -422,10 +415,8 @@ def _hide_bit(rows: Rows, j: int) -> Rows:
     return Rows(frozen(rows.bits & ~bit), frozen(missing | bit), rows.cardinalities)
 
 
-def _check_handling(handle_unknown: str) -> None:
-    if handle_unknown not in ("rare", "missing", "error"):
-        choices = '"rare", "missing" or "error"'
-        raise InputError(f"handle_unknown must be {choices}, not {handle_unknown!r}.")
+def check_handling(handle_unknown: str) -> None:
+    checks.choice("handle_unknown", handle_unknown, ("rare", "missing", "error"))
 
 
 def _report_unknown(unknown: dict[Label, list[Any]], handle_unknown: str) -> None:

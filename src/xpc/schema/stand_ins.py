@@ -276,10 +276,8 @@ def pattern_from_json(record: Any) -> Pattern:
         stored.require(0 <= (width := stored.field(record, "width", int)) <= _MOST_DIGITS, "key")
         stored.require(isinstance(suffix, str), "'suffix'")
         return Serial(prefix, suffix, width, vacancies)
-    alphabets, longest = (
-        stored.field(record, "alphabets", list),
-        stored.field(record, "longest", int),
-    )
+    alphabets = stored.field(record, "alphabets", list)
+    longest = stored.field(record, "longest", int)
     stored.require(0 < len(alphabets) <= MAX_LENGTH and 0 <= longest < 2**20 and low >= 0, "key")
     for letters in alphabets:
         stored.require(type(letters) is str and 0 < len({*letters} - {"\0"}) == len(letters), "key")
