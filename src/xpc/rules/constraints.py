@@ -38,20 +38,17 @@ class Order:
 
     def nearest_allowed(self, j: int, cells: Cells, scales: list[Scale]) -> np.ndarray:
         """The position of one end that lies next to the other."""
-        other, scale = scales[sum(self.variables) - j], scales[j]
-        numbers = other.numbers(cells[sum(self.variables) - j]) * other.seconds / scale.seconds
+        at, is_higher = sum(self.variables) - j, j == self.variables[1]
+        other, scale = scales[at], scales[j]
+        numbers = other.numbers(cells[at]) * other.seconds / scale.seconds
         if not scale.is_on_grid:
-            return scale.positions(
-                numbers + (1 if j == self.variables[1] else -1) * 2 * scale.error
-            )
+            return scale.positions(numbers + (1 if is_higher else -1) * 2 * scale.error)
         steps = (numbers / scale.step).round(6)
-        if j == self.variables[1]:
-            return scale.positions(
-                scale.step * (np.floor(steps) + 1 if self.is_strict else np.ceil(steps))
-            )
-        return scale.positions(
-            scale.step * (np.ceil(steps) - 1 if self.is_strict else np.floor(steps))
-        )
+        if is_higher:
+            steps = np.floor(steps) + 1 if self.is_strict else np.ceil(steps)
+        else:
+            steps = np.ceil(steps) - 1 if self.is_strict else np.floor(steps)
+        return scale.positions(scale.step * steps)
 
     def to_json(self) -> dict[str, Any]:
         return vars(self)
@@ -122,11 +119,7 @@ class NotApplicable:
     def from_json(cls, record: Any, scales: list[Scale]) -> "NotApplicable":
         variables = stored_variables(record, "variables", scales, 2)
         stored.require(len(variables) == 2 and not scales[variables[1]].axis, "'variables'")
-        labels, known = (
-            stored.array_field(record, "labels", float),
-            scales[variables[1]].column.values,
-        )
-        stored.require(
-            0 < len(labels) < len(known) and np.isin(labels, range(len(known))).all(), "'labels'"
-        )
+        labels = stored.array_field(record, "labels", float)
+        known = range(len(scales[variables[1]].column.values))
+        stored.require(0 < len(labels) < len(known) and np.isin(labels, known).all(), "'labels'")
         return cls(variables, labels, stored_number(record, "exceptions", 1e-100, 1))

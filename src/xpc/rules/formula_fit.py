@@ -13,11 +13,13 @@ from xpc.schema.categorical import CategoricalColumn
 from xpc.schema.disclosure import Disclosure
 
 _LARGEST_LEAST_COEFFICIENT, _MOST_ROUNDED_DIGITS = 12, 4
-_LOOSEST = 0.1  # rounding that is larger, relative to a term's spread, is a mere correlation
+LOOSEST = 0.1  # rounding that is larger, relative to a term's spread, is a mere correlation
 _NEEDED_ROWS = 3  # in which each term must matter, beyond the exceptions
 _SPARSE = 0.05  # a term that is 0 in all but this share of the rows may have been missed
 _MOST_TIES = 0.3  # the share of rows that may lie halfway between two steps
 _MOST_TARGETS, _MOST_VALUES = 4, 256
+
+_Option = tuple[Any, int, tuple[int, ...], dict[str, Any]]  # a kind, target, inputs and fields
 
 
 def add_formula(
@@ -45,31 +47,25 @@ def add_formula(
         draft = kind(target=target, inputs=inputs, exceptions=0, marginal=np.empty(0), **fields)
         cells = {j: evidence.positions(j)[is_counted] for j in columns}
         is_wrong = draft.breaks(cells, scales)
-        if (
-            is_wrong.any()
-            and not is_product
-            and (missed := _missed_term(evidence, draft, is_counted))
-        ):
+        may_lack_term = is_wrong.any() and not is_product
+        if may_lack_term and (missed := _missed_term(evidence, draft, is_counted)):
             signed = dict(zip(draft.variables, (-1, *draft.coefficients), strict=True)) | missed
-            if (
-                found := add_formula(evidence, [*signed], np.array([*signed.values()]), False)
-            ) is not None:
+            found = add_formula(evidence, [*signed], np.array([*signed.values()]), False)
+            if found is not None:
                 return found
-        if _is_borne_out(
-            draft, cells, scales, evidence.failures(np.flatnonzero(is_counted)[is_wrong])
-        ):
+        failures = evidence.failures(np.flatnonzero(is_counted)[is_wrong])
+        if _is_borne_out(draft, cells, scales, failures):
             _widen(evidence, draft)
             evidence.add(kind, target, inputs, is_wrong.sum(), len(is_wrong), **fields)
             return target
     return None
 
 
-def _cost(option: tuple[Any, int, tuple[int, ...], dict[str, Any]]) -> tuple[bool, int]:
+def _cost(option: _Option) -> tuple[bool, int]:
     """An exact formula is best. A rate was most likely the one with fewer digits."""
     _, _, inputs, fields = option
-    digits = f"{fields['coefficients'][0]:.12g}{fields['constant']:.12g}".replace(".", "").strip(
-        "-0"
-    )
+    text = f"{fields['coefficients'][0]:.12g}{fields['constant']:.12g}"
+    digits = text.replace(".", "").strip("-0")
     return fields["noise"] > 0, len(digits) * (len(inputs) == 1)
 
 
@@ -91,21 +87,17 @@ def _is_borne_out(
 
 def _sums(
     evidence: RuleEvidence, columns: list[int], weights: np.ndarray, numbers: np.ndarray
-) -> Iterator[tuple[Any, int, tuple[int, ...], dict[str, Any]]]:
+) -> Iterator[_Option]:
     """The ways to write the relation as a sum, with the best column to compute first."""
     if numbers.shape[1] < 2 * len(columns):
         return
-    scales, centred = (
-        [evidence.scales[j] for j in columns],
-        numbers - np.median(numbers, axis=1)[:, None],
-    )
+    scales = [evidence.scales[j] for j in columns]
+    centred = numbers - np.median(numbers, axis=1)[:, None]
     off = np.abs((totals := weights @ centred) - np.median(totals))
     is_near = off <= 10 * np.quantile(off, 0.9) + 1e-9 * np.abs(weights * centred.T).sum(axis=1)
     centred = centred[:, is_near] - centred[:, is_near].mean(axis=1)[:, None]
-    spreads, steps = (
-        np.abs(weights) * centred.std(axis=1),
-        np.abs(weights) * [s.step for s in scales],
-    )
+    spreads = np.abs(weights) * centred.std(axis=1)
+    steps = np.abs(weights) * [s.step for s in scales]
     if not spreads.all():
         return
     # Computing the widest term distorts least. Of two, the coarser is a function of the finer.
@@ -113,16 +105,15 @@ def _sums(
     coarseness = np.log(steps).round(2) * (len(columns) == 2)
     is_total = [np.sum(weights * weight > 0) == 1 for weight in weights]
     ranked = np.lexsort((columns, is_total, width, coarseness))[::-1].tolist()
-    for at in [
-        at for at in ranked if evidence.may_compute(columns[at], {*columns} - {columns[at]})
-    ][:_MOST_TARGETS]:
+    free = [at for at in ranked if evidence.may_compute(columns[at], {*columns} - {columns[at]})]
+    for at in free[:_MOST_TARGETS]:
         others = [i for i in np.lexsort((-spreads, np.log(steps).round(2))).tolist() if i != at]
         sizes = np.linalg.norm(centred[others], axis=1)
         exact = np.linalg.lstsq((centred[others] / sizes[:, None]).T, centred[at])[0] / sizes
         # A whole number is no rounded figure, unless it counts minutes or days.
         has_time = any(scale.is_time for scale in scales)
         rounding = [scales[i].step * (scales[i].step < 1 or has_time) for i in others]
-        loosest, found = 3 * _LOOSEST * spreads.min() / abs(weights[at]), list[dict[str, Any]]()
+        loosest, found = 3 * LOOSEST * spreads.min() / abs(weights[at]), list[dict[str, Any]]()
         for coefficients, is_short in _rounded(exact):
             residuals, sizes = numbers[at] - coefficients @ numbers[others], np.abs(coefficients)
             slack = 2 * (scales[at].error + sizes @ [scales[i].error for i in others])
@@ -163,10 +154,8 @@ def _constant_and_noise(
             continue
         is_near = np.abs(residuals - (low + high) / 2) <= half + noise + (high - low) / 2
         middle = float(residuals[is_near].min() / 2 + residuals[is_near].max() / 2)
-        guesses = [
-            0.0,
-            *(float(f"{m:.{n}g}") for n in range(1, 18) for m in (middle, (low + high) / 2)),
-        ]
+        middles = middle, (low + high) / 2
+        guesses = [0.0, *(float(f"{m:.{n}g}") for n in range(1, 18) for m in middles)]
         wrong = [np.count_nonzero(np.abs(residuals - guess) > half + noise) for guess in guesses]
         off = np.abs(residuals - (constant := guesses[int(np.argmin(wrong))]))
         # Where the target's rounding leaves a few rows just out, the inputs were rounded too.
@@ -190,7 +179,7 @@ def _constant_and_noise(
 
 def _products(
     evidence: RuleEvidence, columns: list[int], powers: np.ndarray, numbers: np.ndarray
-) -> Iterator[tuple[Any, int, tuple[int, ...], dict[str, Any]]]:
+) -> Iterator[_Option]:
     """The ways to write the relation as a product. Only its result is rounded."""
     scales = [evidence.scales[j] for j in columns]
     is_positive = (numbers > 0).all(axis=0)
@@ -256,12 +245,11 @@ def _widen(evidence: RuleEvidence, draft: Any) -> None:
     )
     if len(values) > _MOST_VALUES:
         return
-    latent = evidence.disclosures.get(draft.target, Disclosure(np.empty(0)))
-    shown = np.delete(observed, latent.rare.astype(int))
+    earlier = evidence.disclosures.get(draft.target, Disclosure(np.empty(0)))
+    shown = np.delete(observed, earlier.rare.astype(int))
     rare = np.flatnonzero(~np.isin(values, shown)).astype(float)
-    disclosure = (
-        None if evidence.is_public(draft.target) else Disclosure(rare, None, latent.rare_share)
-    )
+    disclosure = Disclosure(rare, None, earlier.rare_share)
+    column = CategoricalColumn.plain(scale.column.name, values)
     evidence.set_column(
-        draft.target, CategoricalColumn.plain(scale.column.name, values), disclosure
+        draft.target, column, None if evidence.is_public(draft.target) else disclosure
     )

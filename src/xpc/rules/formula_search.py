@@ -12,14 +12,13 @@ import scipy
 
 from xpc.rules.equations import MAX_INPUTS
 from xpc.rules.evidence import RuleEvidence
-from xpc.rules.formula_fit import add_formula
+from xpc.rules.formula_fit import LOOSEST, add_formula
 
 MAX_WINDOW = 256  # columns that are searched together
 _SPARE_ROWS, _FITTED_ROWS = 12, 300  # beyond one for each column: the least, and the most
 _SMALL_SETS, _SMALL_SPARE_ROWS = 4, 25
 _MOST_TRIALS = 200
 _RIDGE, _EXACT = 1e-11, 1e-6  # relative to a column's spread
-_LOOSEST = 0.1  # rounding that is larger, relative to a term's spread, is a mere correlation
 _STANDARD_ERRORS = 5
 
 
@@ -54,21 +53,17 @@ def _search(
             cells = np.array([numbers[j][rows] for j in window])
             cells -= cells.mean(axis=1)[:, None]
             norms, is_stale = np.linalg.norm(cells, axis=1), True
+            varies = norms > 1e-9 * np.array([steps[j] for j in window])
             while is_stale and len(tried) < _MOST_TRIALS:
-                kept = [
-                    at
-                    for at, j in enumerate(window)
-                    if j not in spent and norms[at] > 1e-9 * steps[j]
-                ]
+                kept = [at for at, j in enumerate(window) if j not in spent and varies[at]]
                 is_stale, columns = False, np.array(window)[kept]
                 rounding = np.array([steps[j] for j in columns]) / norms[kept]
                 for last, weights, is_exact in _dependent(
                     cells[kept] / norms[kept, None], rounding
                 ):
                     terms = np.flatnonzero(weights)
-                    if (names := tuple(columns[terms].tolist())) in tried or len(
-                        tried
-                    ) >= _MOST_TRIALS:
+                    names = tuple(columns[terms].tolist())
+                    if names in tried or len(tried) >= _MOST_TRIALS:
                         continue
                     tried.add(names)
                     weights = (weights / norms[kept])[terms]
@@ -109,7 +104,7 @@ def _dependent(cells: np.ndarray, steps: np.ndarray) -> Iterator[tuple[int, np.n
     inverse, left = scipy.linalg.lapack.dtrtri(upper)[0], np.abs(np.diag(upper))
     weights, noise = inverse * np.diag(upper), left / np.sqrt(rows - 1 - np.arange(count))
     rounding = np.sqrt(((weights * steps[:, None]) ** 2).sum(axis=0)) / 2
-    for last in np.flatnonzero((left < _LOOSEST) & ((noise < rounding) | (left < _EXACT))).tolist():
+    for last in np.flatnonzero((left < LOOSEST) & ((noise < rounding) | (left < _EXACT))).tolist():
         errors = noise[last] * np.linalg.norm(inverse[:last, :last], axis=1)
         sizes = np.abs(weights[:last, last])
         terms = np.flatnonzero(sizes > _STANDARD_ERRORS * errors + _EXACT / 100)

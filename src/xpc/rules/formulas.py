@@ -81,10 +81,8 @@ class Formula(Equation):
 
     def solve(self, cells: dict[int, np.ndarray], scales: list[Scale]) -> np.ndarray:
         scale, numbers = scales[self.target], self._numbers(cells, scales)
-        is_unknown, target = (
-            np.isnan([cells[j] for j in self.inputs]),
-            scale.numbers(cells[self.target]),
-        )
+        is_unknown = np.isnan([cells[j] for j in self.inputs])
+        target = scale.numbers(cells[self.target])
         logs, is_lone = np.full(len(target), np.nan), is_unknown.sum(axis=0) == 1
         for at in np.flatnonzero((is_unknown & is_lone).any(axis=1)).tolist():
             rows, j = np.flatnonzero(is_unknown[at] & is_lone), self.inputs[at]
@@ -142,10 +140,8 @@ class SumFormula(Formula):
 
     def texts(self, scales: list[Scale]) -> list[str]:
         factors = np.array([-1, *self.coefficients])
-        multiples = [
-            *range(1, _LARGEST_DIVISOR + 1),
-            *_UNITS * any(scales[j].is_time for j in self.variables),
-        ]
+        units = _UNITS if any(scales[j].is_time for j in self.variables) else ()
+        multiples = [*range(1, _LARGEST_DIVISOR + 1), *units]
         multiple = next((m for m in multiples if _are_whole(m * factors)), 1)
         terms = dict(zip(self.variables, (multiple * factors).tolist(), strict=True))
         signs = np.sign(list(terms.values()))

@@ -202,8 +202,8 @@ class _Checker:
         if not (result := _implied(indexes := list(map(self.index, columns)), _EXCEPTIONS)):
             return None
         (groups, implied, exceptions), target = result, indexes[-1]
-        agrees = (groups >= 0) & (target >= 0) & (target == implied[groups])
         is_asked = (groups >= 0) & (target >= 0)
+        agrees = is_asked & (target == implied[groups])
         if self.evidence.failures(is_asked & ~agrees) > 2 * may_fail_in(agrees.sum(), _EXCEPTIONS):
             return None
         if is_asked.sum() < _WITH_SOURCES * np.sum(target >= 0):
@@ -222,9 +222,8 @@ class _Checker:
         surprise = min(_surprise(rival, implied, counts) for rival in rivals)
         if surprise < NATS * (len(columns) - 1) + _NATS_PER_EXCEPTION * exceptions:
             return None
-        return _Found(
-            rows, groups, exceptions, len(np.unique(implied[implied >= 0])) == len(implied)
-        )
+        is_mutual = len(np.unique(implied[implied >= 0])) == len(implied)
+        return _Found(rows, groups, exceptions, is_mutual)
 
 
 def _implied(indexes: list[np.ndarray], share: float) -> tuple[np.ndarray, np.ndarray, int] | None:
@@ -256,7 +255,6 @@ def _surprise(rival: np.ndarray, implied: np.ndarray, counts: np.ndarray) -> flo
     """The nats against each group's repeats agreeing, if the target depended on `rival` alone."""
     rival, implied, counts = rival[counts > 0], implied[counts > 0], counts[counts > 0]
     cells = pd.factorize(rival * (implied.max() + 1) + implied)[0]
-    shares = (np.bincount(cells, counts)[cells] - 1) / (np.bincount(rival, counts)[rival] - 1).clip(
-        1
-    )
+    others = (np.bincount(rival, counts)[rival] - 1).clip(1)
+    shares = (np.bincount(cells, counts)[cells] - 1) / others
     return float(-(counts - 1) @ np.log(shares.clip(1e-300)))

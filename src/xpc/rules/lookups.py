@@ -23,10 +23,8 @@ class Lookup(Equation):
     def texts(self, scales: list[Scale]) -> list[str]:
         names, target = [scales[j].name for j in sorted(self.inputs)], scales[self.target].name
         is_mutual = len(np.unique(self.values)) == len(self.values)
-        return [
-            f"{', '.join(names)} -> {target}",
-            *(f"{target} -> {n}" for n in names if is_mutual),
-        ]
+        reverse = [f"{target} -> {name}" for name in names if is_mutual]
+        return [f"{', '.join(names)} -> {target}", *reverse]
 
     def entries(self, cells: Cells, scales: list[Scale]) -> np.ndarray:
         """The entry of each row; -1 if it has none."""

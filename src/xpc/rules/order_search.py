@@ -119,9 +119,8 @@ def _add_duration(evidence: RuleEvidence, order: Order) -> None:
     begins = start.numbers(evidence.positions(base)) * rate + shift
     lengths = sign * (evidence.numbers(target) - end.numbers(end.positions(begins)))
     lengths = lengths.round(end.axis.grid.decimals) if end.is_on_grid else lengths
-    lengths[order.breaks({j: evidence.positions(j) for j in (a, b)}, scales) | (lengths < 0)] = (
-        np.nan
-    )
+    is_broken = order.breaks({j: evidence.positions(j) for j in (a, b)}, scales)
+    lengths[is_broken | (lengths < 0)] = np.nan
     if np.isnan(lengths).all():
         return
     marks = (np.nanmax(lengths) + end.step) * 1000 * np.arange(1, len(end.column.sentinels) + 1)

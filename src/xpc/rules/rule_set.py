@@ -70,10 +70,8 @@ class RuleSet:
         if not self.equations:
             return self.schema
         columns, width = tuple(self.columns[j] for j in self.learned), len(self.learned)
-        names, is_frame = (
-            tuple(column.name for column in columns),
-            self.schema.container == "pandas",
-        )
+        names = tuple(column.name for column in columns)
+        is_frame = self.schema.container == "pandas"
         storages = tuple(
             self.schema.storage(j) if is_frame and j < len(self.schema.names) else Storage("object")
             for j in self.learned
@@ -164,9 +162,8 @@ class RuleSet:
             for equation, settled in zip(self.equations[::-1], is_settled[::-1], strict=True):
                 rows = np.flatnonzero(~settled & ~np.isnan(cells[equation.target]))
                 if len(rows):
-                    found = _settle(
-                        equation, some := {j: cells[j, rows] for j in equation.variables}, scales
-                    )
+                    some = {j: cells[j, rows] for j in equation.variables}
+                    found = _settle(equation, some, scales)
                     for j in equation.inputs:
                         cells[j, rows] = some[j]
                     settled[rows], logs[rows] = ~np.isnan(found), logs[rows] + np.nan_to_num(found)
@@ -175,10 +172,8 @@ class RuleSet:
                 rows = np.flatnonzero(~settled & is_ready & np.isnan(cells[equation.target]))
                 if len(rows):
                     some = {j: cells[j, rows] for j in equation.inputs}
-                    cells[equation.target, rows], settled[rows] = (
-                        equation.compute(some, scales),
-                        True,
-                    )
+                    cells[equation.target, rows] = equation.compute(some, scales)
+                    settled[rows] = True
         return logs
 
     def compute(self, cells: np.ndarray, rng: np.random.Generator | None = None) -> None:
@@ -224,9 +219,8 @@ class RuleSet:
         found = {rule: rule.breaks(cells, self.scales) for rule in rules}
         for rule in self.equations:  # a duration that would be negative stays unknown
             if isinstance(rule, Duration):
-                found[rule] = np.isnan(cells[rule.inputs[1]]) & ~np.isnan(
-                    cells[rule.target] + cells[rule.inputs[0]]
-                )
+                has_ends = ~np.isnan(cells[rule.target] + cells[rule.inputs[0]])
+                found[rule] = has_ends & np.isnan(cells[rule.inputs[1]])
         return found | {rule: rule.breaks(positions, self.scales) for rule in self.absences}
 
     def tested_on(self, positions: np.ndarray, earlier_rows: float) -> "RuleSet":
@@ -234,20 +228,15 @@ class RuleSet:
         broken, rows = self.broken_rules(positions), positions.shape[1] + earlier_rows
 
         def tested(rules: tuple[Any, ...]) -> tuple[Any, ...]:
-            chances = (
-                exception_chance(broken[r].sum() + r.exceptions * earlier_rows, rows) for r in rules
-            )
-            found = (
-                replace(r, exceptions=chance) for r, chance in zip(rules, chances, strict=True)
-            )
-            return tuple(
-                r for r in found if isinstance(r, Equation) or r.exceptions <= 2 * TOLERATED
-            )
+            kept = []
+            for rule in rules:
+                chance = exception_chance(broken[rule].sum() + rule.exceptions * earlier_rows, rows)
+                if isinstance(rule, Equation) or chance <= 2 * TOLERATED:
+                    kept.append(replace(rule, exceptions=chance))
+            return tuple(kept)
 
-        parts: Any = {
-            name: tested(getattr(self, name)) for name in ("equations", "orders", "absences")
-        }
-        return replace(self, **parts)
+        equations, orders, absences = map(tested, (self.equations, self.orders, self.absences))
+        return replace(self, equations=equations, orders=orders, absences=absences)
 
     def to_json(self) -> dict[str, Any]:
         disclosures, width = self.schema.disclosures, len(self.schema.names)
@@ -286,29 +275,15 @@ class RuleSet:
                 known >= {*equation.inputs} and equation.target not in known, "equations"
             )
             known.add(equation.target)
-        order = (
-            None
-            if record.get("learned") is None
-            else stored.array_field(record, "learned", np.int64)
-        )
-        stored.require(
-            order is None or (equations and sorted(order) == sorted(learned)), "'learned'"
-        )
+        order = None
+        if record.get("learned") is not None:
+            order = tuple(stored.array_field(record, "learned", np.int64).tolist())
+            stored.require(equations and sorted(order) == sorted(learned), "'learned'")
         stored.require(learned and (equations or not latent), "'latent'")
         orders = tuple(Order.from_json(entry, scales) for entry in lists[1])
         absences = tuple(NotApplicable.from_json(entry, scales) for entry in lists[2])
-        stored.require(
-            all(max(rule.variables) < width for rules in (orders, absences) for rule in rules),
-            "rule",
-        )
-        return cls(
-            schema,
-            tuple(latent),
-            equations,
-            orders,
-            absences,
-            None if order is None else (*order.tolist(),),
-        )
+        stored.require(all(max(rule.variables) < width for rule in orders + absences), "rule")
+        return cls(schema, tuple(latent), equations, orders, absences, order)
 
 
 def _settle(equation: Equation, cells: dict[int, np.ndarray], scales: list[Scale]) -> np.ndarray:

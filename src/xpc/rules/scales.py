@@ -88,7 +88,7 @@ class Scale:
     def numbers(self, positions: np.ndarray) -> np.ndarray:
         """The quantity at each position; NaN for a sentinel, which is none."""
         if not self.axis:
-            return np.append(self.column.values, np.nan)[np.fmax(positions, -1).astype(np.intp)]
+            return np.append(self.column.values, np.nan)[self.column.categories_at(positions)]
         if len(self.column.sentinels):
             positions = np.where(np.isin(positions, self.column.sentinels), np.nan, positions)
         return days_of_digits(positions) if self._spells_days else self.axis.grid.numbers(positions)

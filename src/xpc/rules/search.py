@@ -28,11 +28,8 @@ def find_rules(schema: Schema, table: Table, rows: Rows, fitter: ColumnFitter) -
     """The rules of a table with these codes. A binary table has only groups of indicators."""
     if len(rows) < _FEWEST_ROWS or len(schema.names) < 2:
         return RuleSet(schema)
-    evidence, orders, absences = (
-        RuleEvidence(schema, table, fitter),
-        list[Order](),
-        list[NotApplicable](),
-    )
+    evidence = RuleEvidence(schema, table, fitter)
+    orders, absences = list[Order](), list[NotApplicable]()
     binary = [j for j, scale in enumerate(evidence.scales) if scale.column.kind == "binary"]
     if len(binary) > 1:
         used = np.flatnonzero(evidence.is_used)
