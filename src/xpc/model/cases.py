@@ -90,14 +90,8 @@ def open_rows(
     is_settled = np.zeros((len(rules.equations), cells.shape[1]), bool)
     logs = rules.deduce(cells, is_settled)
     every = Cases(np.arange(cells.shape[1]), cells, logs, is_settled)
-    opener = _Opener(
-        model,
-        {*wanted} | rules.concerned(constraints),
-        [*constraints, *masks],
-        is_given,
-        count,
-        rng,
-    )
+    known = {*wanted} | rules.concerned(constraints)
+    opener = _Opener(model, known, [*constraints, *masks], is_given, count, rng)
     is_open = opener.needs(every).any(axis=0)
     if only_closed or not is_open.all():
         yield opener.judged(every.take(np.flatnonzero(~is_open)) if is_open.any() else every)
@@ -189,16 +183,11 @@ class _Opener:
             owners, labels = np.nonzero(masses * is_listed[:, None])
             counts = np.maximum(1, self.count // siblings[block]) * ~is_listed
             others = np.arange(len(counts)).repeat(counts)
-            levels = (
-                np.arange(len(others))
-                - (np.cumsum(counts) - counts)[others]
-                + shifts[block][others]
-            )
-            positions = ladder.positions(np.cumsum(masses, axis=1), others, levels / counts[others])
+            places = np.arange(len(others)) - (np.cumsum(counts) - counts)[others]
+            levels = (places + shifts[block][others]) / counts[others]
+            positions = ladder.positions(np.cumsum(masses, axis=1), others, levels)
             if scale.axis:
-                positions = scale.column.within_observed(
-                    np.rint(positions) if scale.axis.whole else positions
-                )
+                positions = scale.column.within_observed(scale.axis.rounded(positions))
             weights = np.append(masses[owners, labels], masses.sum(axis=1)[others] / counts[others])
             return [block.start + np.append(owners, others), np.append(labels, positions), weights]
 
@@ -209,11 +198,8 @@ class _Opener:
         children.cells[j] = positions
         before = children.cells.copy()
         with np.errstate(divide="ignore"):
-            logs = (
-                children.logs
-                + np.log(weights)
-                + self.rules.deduce(children.cells, children.is_settled)
-            )
+            logs = children.logs + np.log(weights)
+            logs += self.rules.deduce(children.cells, children.is_settled)
         return children._replace(logs=logs + log_gain(model, before, children.cells))
 
     def _allowed(self, j: int, ladder: Ladder, cases: Cases) -> Any:

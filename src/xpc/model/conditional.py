@@ -88,9 +88,8 @@ class Conditional:
             stored.require(table.min() >= 0 and table.max() <= len(_EDGES), "'groups'")
             tables.append(table.reshape(groups, -1))
             groups = int(table.max()) + 1
-        stored.require(
-            0 < (count := stored.field(record, "outcomes", int)) <= most_outcomes, "size"
-        )
+        count = stored.field(record, "outcomes", int)
+        stored.require(0 < count <= most_outcomes, "size")
         shares = stored.array_field(record, "shares", float, groups * count).reshape(groups, -1)
         stored.require(((shares >= 0) & (shares <= 1)).all(), "'shares'")
         stored.require(np.allclose(shares.sum(axis=1), 1, atol=1e-3), "'shares'")

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpc.circuit.evaluate import fill_codes, random_keys
 from xpc.circuit.leaves.functions import Functions
 from xpc.inference import weighing
 from xpc.inference.boxes import Box
@@ -61,19 +60,15 @@ class Condition:
         rules, selections = model.rules, dict(box.selections)
         if not rules:
             return cls(model, box, box, {}, ())
-        for source, labels in (
-            rules.applies[j] for j in rules.applies.keys() & {*selections, *present}
-        ):
+        for j in rules.applies.keys() & {*selections, *present}:
+            source, labels = rules.applies[j]
             selections[source] = selections.get(source, labels) & labels
         whole, rest = Box(dict(selections), box.pinned), {}
         for equation in reversed(rules.equations):
             if (selection := selections.pop(equation.target, None)) is None:
                 continue
-            mapped = (
-                None
-                if equation.target in box.pinned
-                else _mapped_back(equation, selection, rules.scales)
-            )
+            is_pinned = equation.target in box.pinned
+            mapped = None if is_pinned else _mapped_back(equation, selection, rules.scales)
             if mapped is None:
                 rest[equation.target] = selection
             else:
@@ -154,9 +149,7 @@ class Condition:
         if scale.axis:
             levels = (np.arange(DRAWS) + 0.5) / DRAWS
             positions, masses = ladder.positions(below, np.zeros(DRAWS, np.intp), levels), levels**0
-            positions = column.within_observed(
-                np.rint(positions) if scale.axis.whole else positions
-            )
+            positions = column.within_observed(scale.axis.rounded(positions))
         else:
             positions, masses = ladder.ends[0], np.diff(below[0], prepend=0).clip(0)
         cells = model.unknown(len(positions))
@@ -197,11 +190,7 @@ class Condition:
         for j in (j for j in sources if at[j] in self.box.selections):
             if not rules.scales[j].axis or is_single_values(self.box.selections[at[j]]):
                 aims[j] = self.box.selections[at[j]]
-        others = {
-            c: chosen
-            for c, chosen in self.box.selections.items()
-            if rules.learned[c] not in sources
-        }
+        others = {c: s for c, s in self.box.selections.items() if rules.learned[c] not in sources}
         box, cells = Box(others, frozenset(self.box.pinned & others.keys())), model.unknown(count)
         variables = [rules.learned[c] for c in others]
         cells[variables] = model.draw(box, count, rng)[variables]
@@ -209,24 +198,15 @@ class Condition:
         for j, selection in aims.items():
             if not (shares := selection.shares(j in self.whole.pinned)).any():
                 return Weighted.of(model.unknown(0), np.empty(0))
-            column, shares = rules.columns[j], shares / shares.sum()
-            cells[j] = column.draw(rng.choice(len(shares), count, p=shares), rng, selection)
-            logs += (
-                np.log(selection.shares(j in self.whole.pinned).sum()) - column.encode(cells[j])[1]
-            )
+            column, total = rules.columns[j], shares.sum()
+            cells[j] = column.draw(rng.choice(len(shares), count, p=shares / total), rng, selection)
+            logs += np.log(total) - column.encode(cells[j])[1]
         parts = list(open_rows(model, cells, count=1, rng=rng))
         logs += log_gain(model, before, cells) - np.log(count * model.kept_share)
         logs = np.concatenate([logs[cases.rows] + cases.logs for cases in parts])
         cells = np.hstack([cases.cells for cases in parts])[:, logs > -np.inf]
         if cells.size:
-            codes = fill_codes(
-                model.circuit,
-                model.pack(cells).rows,
-                random_keys(rng, cells.shape[1]),
-                model.workers,
-            )[0]
-            known = cells[rules.learned]
-            cells[rules.learned] = np.where(np.isnan(known), model.learned.draw(codes, rng), known)
+            cells[rules.learned] = model.draw_learned(cells, rng)
             rules.compute(cells, rng)
         is_kept = self.holds(cells) & self._keeps(cells)
         is_kept &= ~np.any([rule.breaks(cells, rules.scales) for rule in rules.equations], axis=0)
@@ -259,14 +239,9 @@ def _mapped_back(equation: Equation, selection: Selection, scales: list[Scale]) 
     elif (cuts := _cuts(equation, selection, scales)) is None:
         return None
     else:
-        inner = np.concatenate(
-            [
-                cuts[:1] - 1 - abs(cuts[:1]),
-                cuts[:-1] / 2 + cuts[1:] / 2,
-                cuts[-1:] + 1 + abs(cuts[-1:]),
-            ]
-        )
-        between = is_selected(np.rint(inner) if scale.axis.whole else inner)
+        below, above = cuts[:1] - 1 - abs(cuts[:1]), cuts[-1:] + 1 + abs(cuts[-1:])
+        inner = np.concatenate([below, cuts[:-1] / 2 + cuts[1:] / 2, above])
+        between = is_selected(scale.axis.rounded(inner))
         at = between[1:] if scale.axis.whole else is_selected(cuts)
         is_kept = (between[:-1] != between[1:]) | (at != between[1:])
         ranges = Ranges(scale.column, cuts[is_kept], at[is_kept], between[np.append(True, is_kept)])

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from xpc._runtime import checks
-from xpc.circuit.evaluate import fill_codes, random_keys
 from xpc.errors import InputError
 from xpc.inference import weighing
 from xpc.inference.boxes import EVERYTHING, Box
@@ -38,7 +37,7 @@ class Drawer:
         if boxes == [EVERYTHING]:
             self.conditions, self.chances = [Condition.of(model, EVERYTHING)], np.ones(1)
         else:
-            self.conditions, self.chances = likely_conditions(model, boxes)
+            self.conditions, self.chances, _ = likely_conditions(model, boxes)
 
     def draw(self, count: int, protect: Protector | None = None) -> np.ndarray:
         """The cells of so many rows, without those that do not apply."""
@@ -59,12 +58,10 @@ class Drawer:
         while count:
             tried, kept = self.tried[condition], self.kept[condition]
             size = count if kept == tried else int(1.2 * count * tried / (kept + 1)) + 50
-            size = min(
-                size, max(count, _BATCH_CELLS // len(self.model.unknown(0))), _PATIENCE + count
-            )
-            cells = self._propose(
-                condition, size, tried >= _ROWS_TO_TELL and kept < _LOW_YIELD * tried
-            )
+            most = max(count, _BATCH_CELLS // len(self.model.unknown(0)))
+            size = min(size, most, _PATIENCE + count)
+            is_hard = tried >= _ROWS_TO_TELL and kept < _LOW_YIELD * tried
+            cells = self._propose(condition, size, is_hard)
             faults = {"the condition": ~condition.holds(cells, condition.rest)}
             if protect:
                 faults["values that too few entities hold"] = protect(cells, condition)
@@ -104,12 +101,8 @@ class Drawer:
 
 def redrawn(model: TableModel, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The rows with their unknown learned cells drawn, and all the others computed anew."""
-    learned, keys = model.rules.learned, random_keys(rng, cells.shape[1])
-    codes = fill_codes(model.circuit, model.pack(cells).rows, keys, model.workers.quiet())[0]
     found = model.unknown(cells.shape[1])
-    found[learned] = np.where(
-        np.isnan(cells[learned]), model.learned.draw(codes, rng), cells[learned]
-    )
+    found[model.rules.learned] = model.draw_learned(cells, rng)
     model.rules.compute(found, rng)
     return found
 
@@ -120,12 +113,8 @@ def sample(model: TableModel, n_samples: int, given: Any, random_state: Any) -> 
     count = checks.whole_number("n_samples", n_samples, 1, MAX_SAMPLED_CELLS // len(schema.names))
     boxes = model.given(given)
     is_array = schema.container == "numpy" and schema.names is schema.input_names
-    if (
-        model.is_bits
-        and is_array
-        and len(boxes) == 1
-        and np.dtype(schema.storages[0].name).kind in "biuf"
-    ):
+    is_bits = model.is_bits and is_array and np.dtype(schema.storages[0].name).kind in "biuf"
+    if is_bits and len(boxes) == 1:
         if given is not None:
             likely_conditions(model, boxes)
         codes = weighing.draw_within(model.circuit, boxes[0], count, rng, model.workers)

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,11 +19,21 @@ from xpc.model.table_model import DRAWS, TableModel
 from xpc.rules.formulas import Formula
 from xpc.schema.categorical import CategoricalColumn
 from xpc.schema.column import Selection
-from xpc.schema.numeric import NumericColumn
 from xpc.schema.ranges import Ranges
 
 MAX_GROUPS = 2000
 _SPARSE = 0.1  # a piece with under this share of its bin's density is as good as empty
+
+
+class Likely(NamedTuple):
+    """The possible boxes of a condition."""
+
+    conditions: list[Condition]
+    chances: np.ndarray  # of each, given the condition
+    log_mass: float
+
+    def average(self, answer: Callable[[Condition], Any]) -> Any:
+        return self.chances @ np.array(list(map(answer, self.conditions)))
 
 
 def _log_masses(model: TableModel, conditions: list[Condition]) -> np.ndarray:
@@ -37,15 +47,14 @@ def _log_mass(model: TableModel, boxes: list[Box], present: Iterable[int] = ()) 
     return float(scipy.special.logsumexp(_log_masses(model, conditions))) if boxes else -np.inf
 
 
-def likely_conditions(
-    model: TableModel, boxes: list[Box], present: Iterable[int] = ()
-) -> tuple[list[Condition], np.ndarray]:
-    """The possible boxes of a condition, and the probability of each given the condition."""
+def likely_conditions(model: TableModel, boxes: list[Box], present: Iterable[int] = ()) -> Likely:
+    """Refuses a condition that is impossible where the columns `present` apply."""
     conditions = [Condition.of(model, box, present) for box in boxes]
     masses = _log_masses(model, conditions)
-    weighing.require_possible(masses.max(initial=-np.inf))
+    weighing.require_possible(log_mass := scipy.special.logsumexp(masses) if boxes else -np.inf)
     possible = np.flatnonzero(masses > -np.inf)
-    return [conditions[at] for at in possible], scipy.special.softmax(masses[possible])
+    chances = scipy.special.softmax(masses[possible])
+    return Likely([conditions[at] for at in possible], chances, log_mass)
 
 
 def support(model: TableModel, given: Any) -> float:
@@ -77,27 +86,38 @@ def _with_its_bins(selection: Selection) -> Selection:
     widths, owners = np.diff(bins.edges), bins.owners[1:-1]
     is_void = np.pad(bins.shares[1:-1] < _SPARSE * widths / np.bincount(owners, widths)[owners], 1)
     voids = Ranges(column, bins.edges, is_void[1:] & whole, is_void)
-    return ~(~(widened & voids) & ~selection) if (selection & ~voids).is_empty else widened
+    return (widened & voids) | selection if (selection & ~voids).is_empty else widened
 
 
-def _supported(model: TableModel, given: Any) -> tuple[list[Box], float]:
-    """The boxes of a condition and their log-mass, with a warning if no row is near."""
-    boxes = model.given(given)
-    weighing.require_possible(log_mass := 0.0 if given is None else _log_mass(model, boxes))
+def _check_support(model: TableModel, boxes: list[Box], log_mass: float | None, level: int) -> None:
     if model.rows and (rows := _rows_near(model, boxes, log_mass)) < 1:
-        warn(f"about {rows:.1g} training rows meet the condition, so the answer is a guess", 4)
-    return boxes, log_mass
+        warn(f"about {rows:.1g} training rows meet the condition, so the answer is a guess", level)
+
+
+def _supported(model: TableModel, given: Any, present: Sequence[int]) -> tuple[list[Box], Likely]:
+    """A condition's boxes, and those possible with `present`. Warns if no row is near."""
+    boxes, rules = model.given(given), model.rules
+    likely = likely_conditions(model, boxes, present)
+    if given is not None:
+        # Support is that of the condition alone, which the rules of a column may narrow.
+        is_alone = {*rules.applies, *rules.concerned(rules.orders)}.isdisjoint(present)
+        _check_support(model, boxes, likely.log_mass if is_alone else None, 5)
+    return boxes, likely
 
 
 def log_probability(model: TableModel, event: Any, given: Any = None) -> float:
     boxes = boxes_of(event, model.schema, model.rules.applies)
-    condition, below = _supported(model, given)
+    condition, below = model.given(given), 0.0
+    if given is not None:
+        weighing.require_possible(below := _log_mass(model, condition))
+        _check_support(model, condition, below, 4)
     return min(0.0, _log_mass(model, overlaps(condition, boxes)) - below)
 
 
 def expectation(model: TableModel, column: Any, given: Any = None, by: Any = None) -> Any:
     """The mean of a column where it applies; with `by`, a series."""
-    j, boxes = model.schema.index(column), _supported(model, given)[0]
+    j = model.schema.index(column)
+    boxes, likely = _supported(model, given, [j])
     fine: Any = model.schema.fine.column(j)
     means = fine.means()  # which refuses text
 
@@ -111,21 +131,23 @@ def expectation(model: TableModel, column: Any, given: Any = None, by: Any = Non
         return np.average(fine.numbers_at(cells[j, is_known]), weights=weights[is_known])
 
     if by is None:
-        return fine.from_mean(float(_average(model, boxes, j, mean)))
+        return fine.from_mean(float(likely.average(mean)))
     groups, index = _groups(model, boxes, j, by)
-    found = [fine.from_mean(float(_average(model, group, j, mean))) for group in groups]
+    found = [fine.from_mean(float(group.average(mean))) for group in groups]
     return pd.Series(found, index, name=fine.name)
 
 
 def distribution(model: TableModel, column: Any, given: Any = None, by: Any = None) -> Any:
     """The probability of each of a column's values or bins where it applies; with `by`, a frame."""
-    j, boxes = model.schema.index(column), _supported(model, given)[0]
+    j = model.schema.index(column)
+    boxes, likely = _supported(model, given, [j])
     fine, index = model.schema.fine.column(j), _index(model, j)
 
     def shares(condition: Condition) -> np.ndarray:
         if not condition.is_exact or (at := model.rules.circuit_column.get(j)) is None:
             cells, weights, _ = condition.weighted([j])
-            found = np.bincount(_categories(model, j, cells) + 1, weights, len(index) + 1)[1:]
+            places = model.schema.column(j).categories_at(cells[j])
+            found = np.bincount(places + 1, weights, len(index) + 1)[1:]
             return found / found.sum()
         nesting = model.circuit.nesting(at)
         asked = Functions.of_codes(nesting) if nesting.steps else Functions(nesting)
@@ -137,23 +159,9 @@ def distribution(model: TableModel, column: Any, given: Any = None, by: Any = No
         return within * (found / np.maximum(np.bincount(fine.codes, within), 1e-300))[fine.codes]
 
     if by is None:
-        return pd.Series(_average(model, boxes, j, shares), index, name="probability")
+        return pd.Series(likely.average(shares), index, name="probability")
     groups, labels = _groups(model, boxes, j, by)
-    return pd.DataFrame([_average(model, group, j, shares) for group in groups], labels, index)
-
-
-def _categories(model: TableModel, j: int, cells: np.ndarray) -> np.ndarray:
-    """The place of each cell among its column's values or bins; -1 if it is unknown."""
-    if isinstance(column := model.schema.column(j), NumericColumn):
-        return column.codes_at(cells[j])
-    return np.fmax(cells[j], -1).astype(np.intp)
-
-
-def _average(
-    model: TableModel, boxes: list[Box], j: int, answer: Callable[[Condition], Any]
-) -> Any:
-    conditions, weights = likely_conditions(model, boxes, [j])
-    return weights @ np.array(list(map(answer, conditions)))
+    return pd.DataFrame([group.average(shares) for group in groups], labels, index)
 
 
 def _index(model: TableModel, j: int) -> pd.Index:
@@ -163,13 +171,12 @@ def _index(model: TableModel, j: int) -> pd.Index:
 
 def _groups(
     model: TableModel, boxes: list[Box], j: int, by: Any
-) -> tuple[list[list[Box]], pd.Index]:
-    """The boxes of each group that is possible, and the groups' labels."""
+) -> tuple[Iterator[Likely], pd.Index]:
+    """Each group that is possible, and the groups' labels."""
     chosen = [model.schema.index(name) for name in (by if isinstance(by, list | tuple) else [by])]
     indexes = [_index(model, at) for at in chosen]
     if not 0 < len(set(chosen)) == len(chosen) or math.prod(map(len, indexes)) > MAX_GROUPS:
         raise InputError(f"by must name different columns that make 1 to {MAX_GROUPS:,} groups")
-    likely_conditions(model, boxes, [j])
     selections = (
         [(at, model.schema.column(at).select_category(value)) for value in range(len(index))]
         for at, index in zip(chosen, indexes, strict=True)
@@ -179,12 +186,9 @@ def _groups(
     kept = [at for at, mass in enumerate(masses) if mass > -np.inf]
     guesses = sum(_rows_near(model, groups[at], masses[at]) < 1 for at in kept if model.rows)
     if guesses:
-        warn(
-            f"under one training row lies in {guesses:,} of the groups: those are guesses",
-            4,
-        )
+        warn(f"under one training row lies in {guesses:,} of the groups: those are guesses", 4)
     index = indexes[0] if len(indexes) == 1 else pd.MultiIndex.from_product(indexes)
-    return [groups[at] for at in kept], index[kept]
+    return (likely_conditions(model, groups[at], [j]) for at in kept), index[kept]
 
 
 def mutual_information(model: TableModel, a: Any, b: Any, given: Any = None) -> float:
@@ -192,14 +196,15 @@ def mutual_information(model: TableModel, a: Any, b: Any, given: Any = None) -> 
     pair, at = (model.schema.index(a), model.schema.index(b)), model.rules.circuit_column
     if pair[0] == pair[1]:
         raise InputError(f"mutual_information needs two different columns; both are {a!r}")
-    conditions, chances = likely_conditions(model, _supported(model, given)[0], pair)
+    conditions, chances, _ = _supported(model, given, pair)[1]
     if all(condition.is_exact for condition in conditions) and at.keys() >= {*pair}:
         boxes = [condition.box for condition in conditions]
         return weighing.mutual_information(model.circuit, boxes, *(at[j] for j in pair))
     joint = np.zeros([len(_index(model, j)) + 1 for j in pair])
     for condition, chance in zip(conditions, chances, strict=True):
         cells, weights, _ = condition.weighted(pair)
-        np.add.at(joint, tuple(_categories(model, j, cells) for j in pair), chance * weights)
+        places = tuple(model.schema.column(j).categories_at(cells[j]) for j in pair)
+        np.add.at(joint, places, chance * weights)
     entropies = [scipy.special.entr(p).sum() for p in (joint.sum(axis=0), joint.sum(axis=1), joint)]
     return max(0.0, float(entropies[0] + entropies[1] - entropies[2]))
 

@@ -1,6 +1,7 @@
 """Filling the missing cells of rows."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from xpc.inference.posterior import map_posteriors
 from xpc.inference.quantiles import Ladder
 from xpc.io.frames import as_table
 from xpc.io.values import listing
-from xpc.kernels.rows.packing import Rows, frozen
+from xpc.kernels.rows.packing import frozen
 from xpc.model.cases import Cases, open_rows
 from xpc.model.predictions import Question, ask_circuit
 from xpc.model.scores import score_cells
@@ -64,10 +65,8 @@ def with_fills(
     everywhere: bool,
 ) -> Any:
     """A copy of X in which these rows, whose cells were `given`, have the `filled` ones."""
-    shown, names = (
-        filled if everywhere else model.rules.shown(filled, ~np.isnan(given)),
-        model.schema.names,
-    )
+    shown = filled if everywhere else model.rules.shown(filled, ~np.isnan(given))
+    names = model.schema.names
     is_present = np.greater_equal(model.schema.sources(as_table(X)), 0)
     counts = (np.isnan(shown) & ~np.isnan(filled)).sum(axis=1)[: len(names)] * is_present
     if counts.any():
@@ -106,13 +105,9 @@ def fill_cells(
         rules.compute(chosen, rng)
         filled[:, pending] = chosen
         is_broken = rules.breaches(chosen) & ~rules.breaches(fixed)
-        broken = (
-            rule for rule, mask in zip(rules.constraints, is_broken, strict=True) if mask.any()
-        )
-        constraints, pending = (
-            list(dict.fromkeys([*constraints, *broken])),
-            pending[is_broken.any(axis=0)],
-        )
+        broken = compress(rules.constraints, is_broken.any(axis=1))
+        constraints = list(dict.fromkeys([*constraints, *broken]))
+        pending = pending[is_broken.any(axis=0)]
         for j in rules.computing:  # such as the distance of a route that was never flown
             filled[j, np.isnan(filled[j])] = rules.usual_position(j)
     for order in rules.orders:  # beyond the range seen, the posterior has nothing to offer
@@ -188,17 +183,13 @@ def _fill(column: Column, strategy: str) -> Question:
     return Question(None, column.best)
 
 
-def _incomplete_bits(model: TableModel, X: Any) -> tuple[Rows, np.ndarray]:
-    bits = model.encode(X).rows
-    rows = np.flatnonzero(bits.incomplete())
-    return bits.take(rows), rows
-
-
 def _fill_bits(
     model: TableModel, X: Any, rng: np.random.Generator | None, is_joint: bool = False
 ) -> Any:
     """Each bit's likelier value, a draw, or the jointly likeliest bits."""
-    bits, rows = _incomplete_bits(model, X)
+    bits = model.encode(X).rows
+    rows = np.flatnonzero(bits.incomplete())
+    bits = bits.take(rows)
     if not len(rows):
         return model.schema.fill(X, rows, {})
     if rng or is_joint:
@@ -274,12 +265,8 @@ def _maximised(
     approximate: bool,
     rows: np.ndarray,
 ) -> np.ndarray:
-    schema, circuit, learned, packed = (
-        model.learned,
-        model.circuit,
-        model.rules.learned,
-        model.pack(cells).rows,
-    )
+    schema, circuit, learned = model.learned, model.circuit, model.rules.learned
+    packed = model.pack(cells).rows
     filled = [at for at in packed.incomplete_columns() if chosen is None or learned[at] in chosen]
     if not filled:
         return cells.copy()

@@ -32,7 +32,7 @@ from xpc.schema.detail import with_detail
 from xpc.schema.entities import Entities
 from xpc.schema.fitting import ColumnFitter
 from xpc.schema.inference import infer_schema
-from xpc.schema.schema import Schema
+from xpc.schema.schema import Schema, check_handling
 
 MAX_TARGETS = 16  # more would each get too little of the work
 _OPEN_ROW_STEPS, _CASES_TO_LEARN_FROM = 3, 4
@@ -58,7 +58,7 @@ def learn_model(
     workers: Workers,
 ) -> TableModel:
     """A table too large for memory gives its structure through a sample, then all counts."""
-    checks.choice("handle_unknown", options.handle_unknown, ("rare", "missing", "error"))
+    check_handling(options.handle_unknown)
     table = as_partitioned(X, sample_weight)
     sample, weights, census = survey(
         table, options.column_types, True, options.random_state, workers
@@ -88,13 +88,10 @@ def learn_model(
             rules = rules.with_learned(with_detail(rules.learned_schema, rows, weights))
         if rules.schema.has_detail:
             if census is None and len(rows) > SAMPLE_ROWS:  # leaves would not use more
-                kept = np.flatnonzero(
-                    np.random.default_rng(0).random(len(rows)) < SAMPLE_ROWS / len(rows)
-                )
-                sample, weights = (
-                    take_rows(sample.data, kept),
-                    None if weights is None else weights[kept],
-                )
+                draws = np.random.default_rng(0).random(len(rows))
+                kept = np.flatnonzero(draws < SAMPLE_ROWS / len(rows))
+                sample = take_rows(sample.data, kept)
+                weights = None if weights is None else weights[kept]
                 entities = Entities.of(group.index[kept] for group in entities.groupings)
             rows = rules.encode(sample, "missing", workers).rows
     has_open_rows = rules.equations and rows.missing is not None and census is None
@@ -109,14 +106,11 @@ def learn_model(
         circuit = circuit.rescaled(1 / scale)  # so that later weights add up with these
     del rows, training
     settings: Any = {"handle_unknown": options.handle_unknown, "workers": workers}
-    model = TableModel(rules, circuit, missingness, max(1, round(count)), **settings).with_circuit(
-        circuit
-    )
-    return (
-        model
-        if census is None
-        else model.with_circuit(circuit.with_counts(count_edges(model, table)))
-    )
+    model = TableModel(rules, circuit, missingness, max(1, round(count)), **settings)
+    model = model.with_circuit(circuit)
+    if census is None:
+        return model
+    return model.with_circuit(circuit.with_counts(count_edges(model, table)))
 
 
 def _positions(rules: RuleSet, X: Any) -> np.ndarray:
@@ -144,11 +138,9 @@ def training_of(
     columns = schema.all_columns if schema.has_detail else ()
     owners = entities.groupings[0].numbers if entities else None
     training = Training(rows, weights, ordered_columns(schema), columns, entities=owners)
-    return (
-        training
-        if weights is None or weights.all()
-        else training.take(weights > 0, weights[weights > 0])
-    )
+    if weights is None or weights.all():
+        return training
+    return training.take(weights > 0, weights[weights > 0])
 
 
 def target_columns(rules: RuleSet, targets: Any) -> list[int]:
@@ -175,9 +167,8 @@ def training_rows(model: TableModel, X: Any, sample_weight: Any = None) -> Train
 
 def validation_rows(rules: RuleSet, X_val: Any, handle_unknown: str, workers: Workers) -> Training:
     try:
-        rows = rules.encode(
-            sample_rows(as_partitioned(X_val), workers), handle_unknown, workers
-        ).rows
+        sample = sample_rows(as_partitioned(X_val), workers)
+        rows = rules.encode(sample, handle_unknown, workers).rows
     except InputError as error:
         raise InputError(f"in the validation rows: {error}") from error
     return training_of(rules.learned_schema, rows, None)

@@ -81,15 +81,8 @@ def learn_from_states(
         # As many rows with the cell missing as observed, so that rare missing values show.
         sides = np.flatnonzero(is_missing), np.flatnonzero(~is_missing)
         searched = np.concatenate([side[:: 1 + len(side) // half] for side in sides])
-        return j, Conditional.learn(
-            is_missing.astype(np.intp),
-            is_missing * 1.0,
-            weights,
-            states,
-            sizes,
-            candidates,
-            searched,
-        )
+        outcomes, scores = is_missing.astype(np.intp), is_missing * 1.0
+        return j, Conditional.learn(outcomes, scores, weights, states, sizes, candidates, searched)
 
     shares = weights / weights.sum()
     for j in _unrelated(states, incomplete) if incomplete and sizes.max() <= 3 else ():
@@ -121,8 +114,7 @@ def _unrelated(states: np.ndarray, incomplete: list[int]) -> list[int]:
     with one_blas_thread():
         correlations = np.abs(marks[incomplete] @ marks.T)
     # A column's missing values are related to its own cells.
-    correlations[
-        np.arange(len(incomplete))[:, None], np.add.outer(incomplete, [0, len(states)])
-    ] = 0
+    own = np.add.outer(incomplete, [0, len(states)])
+    np.put_along_axis(correlations, own, 0, axis=1)
     is_plain = correlations.max(axis=1) * np.sqrt(some.shape[1]) < _STANDARD_ERRORS
     return np.array(incomplete)[is_plain & (counts >= _LEAST_MISSING)].tolist()

@@ -57,9 +57,8 @@ def _expectations(
             scores[rows] += np.maximum.reduceat(possible, cases.starts)
         for j in columns:
             by_case = _answer_of_known(model, j, cases.cells[j], answers.get(j), are_means)
-            found.setdefault(j, np.empty((len(scores), by_case.shape[1])))[rows] = cases.means(
-                by_case
-            )
+            by_row = found.setdefault(j, np.empty((len(scores), by_case.shape[1])))
+            by_row[rows] = cases.means(by_case)
     return found, scores
 
 
@@ -68,11 +67,9 @@ def _question(model: TableModel, j: int, is_mean: bool) -> Question:
     if is_mean:
         return Question(column.fill_functions)
     nesting = model.circuit.nesting(model.rules.circuit_column[j])
-    return (
-        Question(Functions.of_codes(nesting).values)
-        if nesting.steps
-        else Question(None, column.expand)
-    )
+    if nesting.steps:
+        return Question(Functions.of_codes(nesting).values)
+    return Question(None, column.expand)
 
 
 def _answer_of_known(
@@ -82,22 +79,16 @@ def _answer_of_known(
     column: Any = model.rules.columns[j]
     rows, equation = np.flatnonzero(~np.isnan(positions)), model.rules.computing.get(j)
     if equation:
-        usual = (
-            equation.marginal @ column.fill_functions
-            if is_mean
-            else column.expand(equation.marginal[None])[0]
-        )
+        marginal = equation.marginal
+        usual = marginal @ column.fill_functions if is_mean else column.expand(marginal[None])[0]
         answers = np.tile(usual, (len(positions), 1))
     assert answers is not None
     if is_mean:
         answers[rows] = column.fill_terms(positions[rows])
         return answers
     exceptions = equation.exceptions if equation else 0
-    is_binned = isinstance(column, NumericColumn)
     answers[rows] *= exceptions
-    answers[
-        rows, column.codes_at(positions[rows]) if is_binned else positions[rows].astype(int)
-    ] += 1 - exceptions
+    answers[rows, column.categories_at(positions[rows])] += 1 - exceptions
     return answers
 
 
@@ -128,28 +119,29 @@ def probabilities(model: TableModel, X: Any, j: int) -> np.ndarray:
     return found[j]
 
 
+def _summary(model: TableModel, X: Any, j: int) -> np.ndarray:
+    """For each row, the mean `fill_terms` of a numeric column, or the posterior of labels."""
+    is_numeric = isinstance(model.schema.column(j), NumericColumn)
+    found, scores = _expectations(model, model.read(X, j).positions, [j], is_numeric)
+    require_possible_rows(scores)
+    return found[j]
+
+
 def means(model: TableModel, X: Any, j: int) -> np.ndarray:
     """The mean of a column of numbers given each row, whatever X holds there."""
     column: Any = model.schema.column(j)
-    is_numeric = isinstance(column, NumericColumn)
-    found, scores = _expectations(model, model.read(X, j).positions, [j], is_numeric)
-    require_possible_rows(scores)
-    if not is_numeric:
-        return found[j] @ column.values
-    return column.numbers_at(column.mean_of(found[j]))
+    found = _summary(model, X, j)
+    if isinstance(column, NumericColumn):
+        return column.numbers_at(column.mean_of(found))
+    return found @ column.values
 
 
 def predict(model: TableModel, X: Any, j: int) -> tuple[np.ndarray, np.ndarray | None]:
     """A column's fill; for labels, the likeliest with its probability."""
-    column = model.schema.column(j)
-    is_numeric = isinstance(column, NumericColumn)
-    found, scores = _expectations(model, model.read(X, j).positions, [j], is_numeric)
-    require_possible_rows(scores)
+    column, found = model.schema.column(j), _summary(model, X, j)
     if isinstance(column, NumericColumn):
-        return _values(
-            model, j, column.likeliest_or_mean(found[j], j in model.rules.computing)
-        ), None
-    return column.categories()[found[j].argmax(axis=1)], found[j].max(axis=1).round(6)
+        return _values(model, j, column.likeliest_or_mean(found, j in model.rules.computing)), None
+    return column.categories()[found.argmax(axis=1)], found.max(axis=1).round(6)
 
 
 def quantiles(model: TableModel, X: Any, j: int, levels: Any) -> np.ndarray:

@@ -57,11 +57,8 @@ class Protection:
         """Rare entries that are too many to leave out get other numbers of the same bins."""
         if not isinstance(rule, Lookup) or rule.rare_shares.sum() <= _REDRAWN_SHARE:
             return rule
-        column, is_rare, values = (
-            model.rules.columns[rule.target],
-            rule.rare_shares > 0,
-            rule.values.copy(),
-        )
+        column = model.rules.columns[rule.target]
+        is_rare, values = rule.rare_shares > 0, rule.values.copy()
         if isinstance(column, NumericColumn):
             drawn = column.draw(column.codes_at(values[is_rare]), self.rng)
             values[is_rare] = self.schema.disclosures[rule.target].moved(column, drawn, self.rng)

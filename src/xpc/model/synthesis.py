@@ -147,15 +147,13 @@ class _Synthesis:
             at: widened(left_out[at].greatest(total), shared or left_out[at].dtype) for at in makers
         }
         size = int(np.clip(CHUNK_CELLS // len(schema.names), 1, _MOST_CHUNK_ROWS))
-        for start in self.model.workers.track(
-            starts := range(0, total, size), len(starts), "Synthesizing"
-        ):
+        starts = range(0, total, size)
+        for start in self.model.workers.track(starts, len(starts), "Synthesizing"):
             rows = np.arange(start, min(start + size, total))
-            cells = (
-                self.propose(len(rows))
-                if selector is None
-                else selector.choose(self.propose, len(rows), self.rng)
-            )
+            if selector is None:
+                cells = self.propose(len(rows))
+            else:
+                cells = selector.choose(self.propose, len(rows), self.rng)
             columns = table_columns(schema, cells, self.boxes)
             for j, at in enumerate(schema.positions):
                 columns[at] = self.protection.relabelled(j, cells[j], *columns[at])

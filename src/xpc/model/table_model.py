@@ -10,7 +10,7 @@ import numpy as np
 
 from xpc._runtime.parallel import SERIAL, Workers
 from xpc.circuit.circuit import Circuit
-from xpc.circuit.evaluate import log_likelihoods
+from xpc.circuit.evaluate import fill_codes, log_likelihoods, random_keys
 from xpc.circuit.structure import all_assignments
 from xpc.errors import InputError
 from xpc.inference import weighing
@@ -147,6 +147,12 @@ class TableModel:
         cells[self.rules.learned] = self.learned.draw(codes, rng, box.selections)
         self.rules.compute(cells, rng)
         return cells
+
+    def draw_learned(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The learned cells of some rows, with those that are unknown drawn."""
+        known, keys = cells[self.rules.learned], random_keys(rng, cells.shape[1])
+        codes = fill_codes(self.circuit, self.pack(cells).rows, keys, self.workers.quiet())[0]
+        return np.where(np.isnan(known), self.learned.draw(codes, rng), known)
 
     def assignments(
         self, variables: Iterable[int], most: int = MOST_ASSIGNMENTS
