@@ -82,8 +82,8 @@ def test_a_broken_relation_shows_in_its_pair_and_in_no_column():
     [
         ("aaab", "abbb", 0.5, "a: 75.0% -> 25.0%"),
         ([1, 2, 3, 4], [1, 1, 4, 4], 0.5, "2 to 3: 50.0% -> 0.0%"),
-        ([1, 2, 3, 4], [1, 2, 3, None], 0.25, "(gaps): 0.0% -> 25.0%"),
-        ([1.5, np.inf], [None, None], 1, "(gaps): 0.0% -> 100.0%"),
+        ([1, 2, 3, 4], [1, 2, 3, None], 0.25, "(missing): 0.0% -> 25.0%"),
+        ([1.5, np.inf], [None, None], 1, "(missing): 0.0% -> 100.0%"),
         ([1, 2], ["1", "2.0"], 0, ""),
         ([b"\xff"], [b"\xfe", b"\xff"], 0.5, "\\udcff: 100.0% -> 50.0%"),
         (pd.to_datetime(["2024-01-31"]), ["2024-01-31"], 0, ""),
@@ -113,7 +113,7 @@ def test_a_rare_new_label_or_gap_is_found_below_the_chance_of_its_column():
     columns = compare(reference, other).columns
     assert columns["changed"].all()
     assert (columns["distance"] < columns["chance"]).all()
-    assert set(columns["difference"]) == {"(gaps): 0.0% -> 1.0%", "Bern: 0.0% -> 1.0%"}
+    assert set(columns["difference"]) == {"(missing): 0.0% -> 1.0%", "Bern: 0.0% -> 1.0%"}
 
 
 def test_many_columns_of_any_shape_raise_no_false_alarm():

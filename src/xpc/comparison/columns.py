@@ -107,7 +107,7 @@ def _movement(column: Pooled) -> str:
 def _name(column: Pooled, cells: np.ndarray, start: int, end: int) -> str:
     values = column.distinct[(cells >= start) & (cells < end)]
     if not len(values) or not column.is_informative:
-        return "(filled)" if len(values) else "(gaps)"
+        return "(filled)" if len(values) else "(missing)"
     if len(values) == 1:
         return column.spell(values[0])
     if column.is_ordered:

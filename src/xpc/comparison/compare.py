@@ -66,9 +66,8 @@ def compare(
         raise InputError("order needs entity, the column that says whose each row is")
     for name, table in given.items() if entity is not None else ():
         with in_file(name):
-            given[name] = by_entity(
-                as_table(all_rows(as_partitioned(table), workers)), entity, order
-            )
+            whole = as_table(all_rows(as_partitioned(table), workers))
+            given[name] = by_entity(whole, entity, order)
         column_types = {given[name].columns[0]: "identifier"} | (column_types or {})
     sides = {name: _sampled(name, table, rng, workers) for name, table in given.items()}
     first, second = sides["reference"].sample, sides["other"].sample

@@ -44,9 +44,8 @@ class Features:
         scores = np.zeros((len(self.numbers), cells.shape[1]))
         for line, j, quantiles in zip(scores, self.numbers, self.quantiles, strict=True):
             values, first, counts = np.unique(quantiles, return_index=True, return_counts=True)
-            line[:] = np.interp(
-                cells[j], values, scipy.special.ndtri((first + counts / 2) / _QUANTILES)
-            )
+            normal = scipy.special.ndtri((first + counts / 2) / _QUANTILES)
+            line[:] = np.interp(cells[j], values, normal)
         return np.nan_to_num(scores)
 
     def _raw(self, cells: np.ndarray) -> list[np.ndarray]:

@@ -73,10 +73,8 @@ def measure_closeness(
     def nearer_to_train(rows: np.ndarray) -> np.ndarray:
         distances = scipy.spatial.distance.cdist(rows[:, is_ordered], numbers, "cityblock")
         if labels.size:
-            distances += (
-                scipy.spatial.distance.cdist(rows[:, ~is_ordered], labels, "hamming")
-                * labels.shape[1]
-            )
+            unequal = scipy.spatial.distance.cdist(rows[:, ~is_ordered], labels, "hamming")
+            distances += unequal * labels.shape[1]
         is_nearest = distances <= distances.min(axis=1, keepdims=True) + 1e-12
         return is_nearest[:, :n_train].sum(axis=1) / is_nearest.sum(axis=1)
 

@@ -47,15 +47,10 @@ def _text(text: Any, most: int = 500) -> str:
 
 def _columns(report: Any) -> str:
     rows = list(report.columns.dropna(subset="distance").itertuples())
-    figures = [
-        _figure(
-            row.Index,
-            wording.difference(row),
-            pictures.distribution(report.profiles[row.Index]),
-            row,
-        )
-        for row in rows[:_PICTURED_COLUMNS]
-    ]
+    figures = []
+    for row in rows[:_PICTURED_COLUMNS]:
+        picture = pictures.distribution(report.profiles[row.Index])
+        figures.append(_figure(row.Index, wording.difference(row), picture, row))
     cells = [
         [row.Index, wording.difference(row), row.reason, wording.missing_shares(row)]
         for row in rows

@@ -62,15 +62,8 @@ class ClassifierSelector(Selector):
         is_real, seed = np.arange(len(rows)) < real.shape[1], int(rng.integers(2**31))
         weights = np.append(self.weights, np.ones(drawn.shape[1]))
         leaves = int(np.clip(real.shape[1] // _ROWS_PER_LEAF, *_LEAVES))
-        self.classifier = fit_classifier(
-            rows,
-            is_real,
-            self.features.is_label,
-            seed,
-            weights,
-            max_leaf_nodes=leaves,
-            **_CLASSIFIER,
-        )
+        is_label, options = self.features.is_label, _CLASSIFIER | {"max_leaf_nodes": leaves}
+        self.classifier = fit_classifier(rows, is_real, is_label, seed, weights, **options)
         scores = self.classifier.validation_score_
         return bool(scores[-1] > scores[0])  # or all that it found is noise
 
@@ -79,21 +72,14 @@ class ClassifierSelector(Selector):
         rules, real, ties = self.model.rules, self.real, dict[tuple[int, int], float]()
         bound = {*rules.computing, *rules.sources(rules.computing)}
         for b, a in combinations(self.features.numbers, 2):
-            share, by_chance, in_draws = (
-                np.mean((one == other) & (one != 0))
-                for one, other in (
-                    (real[a], real[b]),
-                    (real[a], np.roll(real[b], 1)),
-                    drawn[[a, b]],
-                )
-            )
+            pairs = (real[a], real[b]), (real[a], np.roll(real[b], 1)), drawn[[a, b]]
+            share, by_chance, in_draws = (np.mean((x == y) & (x != 0)) for x, y in pairs)
             if a in bound or share - in_draws < max(_TIED_SHARE, _TIED_TIMES * by_chance):
                 continue
             some = real[a, real[a] == real[b]]
             if np.array_equal(rules.columns[a].values_at(some), rules.columns[b].values_at(some)):
-                ties[a, b] = float(
-                    np.quantile(_distances(drawn[a], drawn[b]), share, method="lower")
-                )
+                distances = _distances(drawn[a], drawn[b])
+                ties[a, b] = float(np.quantile(distances, share, method="lower"))
         return ties
 
     def adjust(self, cells: np.ndarray, condition: Condition) -> None:

@@ -64,10 +64,11 @@ def headlines(report: Any) -> list[Headline]:
 def notes(report: Any) -> list[str]:
     """What was not compared in full."""
     kinds, differences = report.columns["kind"], report.columns["difference"]
+    is_identifier = kinds.isin(["key", "text"])
     groups = {
         "Only in reference": differences == "only in reference",
         "Only in other": differences == "only in other",
-        "Identifiers and free text, compared by their gaps alone": kinds.isin(["key", "text"]),
+        "Identifiers and free text, compared by their missing values alone": is_identifier,
     }
     found = []
     for title, is_among in groups.items():
