@@ -92,12 +92,13 @@ class Cleaner:
             self._learn_model(guess, types, None if trusted else row_numbers[judged])
             verdicts = self._verdicts(written, row_numbers[judged], with_repairs=False)
             self._learn_rates(verdicts.evidence, written, 1 if trusted else _MOST_SLIPS)
+            if trusted:
+                continue
             chances = kind_shares(verdicts.evidence, self.rates)[..., Kind.RULE :].sum(axis=2)
-            for at, is_wrong in (
-                () if trusted else zip(self.sources, chances > _SET_ASIDE, strict=True)
-            ):
+            for j, at in enumerate(self.sources):
+                is_wrong = chances[j] > _SET_ASIDE
                 if at in self.spellers:  # a wrong spelling is mended already
-                    is_wrong &= verdicts.evidence[self.sources.index(at), :, Kind.SWAP] > -np.inf
+                    is_wrong &= verdicts.evidence[j, :, Kind.SWAP] > -np.inf
                 guess[at] = replace(known[at], index=np.where(is_wrong, -1, known[at].index))
 
     def _judge_spellings(self, rows: int) -> None:
@@ -188,25 +189,20 @@ class Cleaner:
 
         def judge(rows: np.ndarray) -> Verdicts:
             model = replace(self.folds[folds[rows[0]]], workers=Workers(1))
-            return RowJudge(model, readings, index[:, rows], self.rates, self.usual).verdicts(
-                with_repairs
-            )
+            row_judge = RowJudge(model, readings, index[:, rows], self.rates, self.usual)
+            return row_judge.verdicts(with_repairs)
 
         parts = np.split(order, np.flatnonzero(np.diff(folds[order])) + 1)
         found = self.workers.quiet().spread(judge, parts, "")
-        back = np.argsort(order)
-        return Verdicts(
-            *(np.concatenate(part, axis=1)[:, back] for part in zip(*found, strict=True))
-        )
+        back, fields = np.argsort(order), zip(*found, strict=True)
+        return Verdicts(*(np.concatenate(field, axis=1)[:, back] for field in fields))
 
     def changes(self, X: Any, start: int, confidence: float) -> list[Change]:
         """The changes to rows that are numbered from `start`, by column."""
         table, found = as_table(X), list[Change]()
         written = {at: table.factorised(at) for at in self.sources}
-        size = len(self.folds) * max(64, _BLOCK_CELLS // len(written))
-        for block in self.workers.track(
-            parts := blocks(table.shape[0], size), len(parts), "Cleaning"
-        ):
+        parts = blocks(table.shape[0], len(self.folds) * max(64, _BLOCK_CELLS // len(written)))
+        for block in self.workers.track(parts, len(parts), "Cleaning"):
             rows = np.arange(block.start, block.stop)
             some = {at: cells.take(rows) for at, cells in written.items()}
             verdicts = self._verdicts(some, start + rows, with_repairs=True)
@@ -215,9 +211,8 @@ class Cleaner:
                 chances, kinds, repairs, sure = (part[j, wrong] for part in verdicts[1:])
                 is_known = sure >= confidence
                 values = self.model.schema.values(j, repairs, is_known)
-                found.append(
-                    Change(at, rows[wrong], values, np.where(is_known, sure, chances), kinds)
-                )
+                chances = np.where(is_known, sure, chances)
+                found.append(Change(at, rows[wrong], values, chances, kinds))
         return found
 
 

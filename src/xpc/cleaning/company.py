@@ -17,10 +17,8 @@ class Company:
         self.positions = np.array(list(columns)[:_MOST_COLUMNS])
         groups = np.array([_groups(columns[at]) for at in self.positions.tolist()]).T
         sizes = groups.max(axis=0) + 1
-        self.groups, self.owners = (
-            groups + np.cumsum(sizes) - sizes,
-            np.arange(len(sizes)).repeat(sizes),
-        )
+        self.groups = groups + np.cumsum(sizes) - sizes
+        self.owners = np.arange(len(sizes)).repeat(sizes)
         self.shares = np.bincount(self.groups.ravel()) / len(groups)
 
     def profile(self, rows: np.ndarray) -> np.ndarray:
@@ -34,17 +32,11 @@ class Company:
         """The nats against some rows being like each profile, in the columns other than `at`."""
         held, counts = np.unique(self.groups[rows], return_counts=True)
         prior = _CONCENTRATION * self.shares[held]
-        terms = (
-            scipy.special.gammaln(prior + counts)
-            - scipy.special.gammaln(prior)
-            - counts * np.array([p[held] for p in profiles])
-        )
-        logs = np.add.reduceat(
-            terms, np.flatnonzero(np.diff(self.owners[held], prepend=-1)), axis=1
-        )
-        logs += scipy.special.gammaln(_CONCENTRATION) - scipy.special.gammaln(
-            _CONCENTRATION + len(rows)
-        )
+        log_gamma, log_shares = scipy.special.gammaln, np.array([p[held] for p in profiles])
+        terms = log_gamma(prior + counts) - log_gamma(prior) - counts * log_shares
+        starts = np.flatnonzero(np.diff(self.owners[held], prepend=-1))
+        logs = np.add.reduceat(terms, starts, axis=1)
+        logs += log_gamma(_CONCENTRATION) - log_gamma(_CONCENTRATION + len(rows))
         logs = np.logaddexp(np.log(1 - _OWN_COLUMNS), np.log(_OWN_COLUMNS) + logs)
         return logs[:, self.positions != at].sum(axis=1)
 

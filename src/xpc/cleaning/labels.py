@@ -22,10 +22,8 @@ from xpc.schema.column import Column
 _MOST_PARENTS = 2000  # the commonest labels, of which others may be typos
 _UNSEEN_PARENT = 0.5  # the rows of a label that is only known from its typo
 _LEAST_REPEATS = 0.005  # the share of a label's rows that one typo of it is expected to strike
-_SURE_LETTERS, _RECASED = (
-    3,
-    30.0,
-)  # so many letters in another case are one label, by these log odds
+# So many letters in another case are one label, by these log odds.
+_SURE_LETTERS, _RECASED = 3, 30.0
 _FIRST_VARIANTS = 0.1  # of the real labels, those that are expected to lie near another
 _VARIANT_NATS = 2.0  # by which a variant, such as another digit, is likelier than such a typo
 _CASE_NATS = 5.0  # against two real labels that differ only in case
@@ -71,15 +69,12 @@ class LabelSlips:
         """For each text, the labels that it may be a slip for."""
         found, labels = [], [self.texts[at] for at in self.parents]
         for first in range(0, len(texts), _MOST_PARENTS):
-            for text, logs in zip(
-                some := texts[first : first + _MOST_PARENTS], typo_logs(some, labels), strict=True
-            ):
+            some = texts[first : first + _MOST_PARENTS]
+            for text, logs in zip(some, typo_logs(some, labels), strict=True):
                 top = np.argsort(-logs - np.log(self.counts[self.parents]))[: CANDIDATES + 1]
-                order = [at for at in top if logs[at] > -np.inf and labels[at] != text]
-                letters = [new_letters(text, labels[at]) for at in order[:CANDIDATES]]
-                found.append(
-                    _Near(self.parents[order[:CANDIDATES]], logs[order[:CANDIDATES]], letters)
-                )
+                order = [at for at in top if logs[at] > -np.inf and labels[at] != text][:CANDIDATES]
+                letters = [new_letters(text, labels[at]) for at in order]
+                found.append(_Near(self.parents[order], logs[order], letters))
         return found
 
     def judge(self, typos: Typos) -> None:
@@ -151,11 +146,10 @@ class LabelSlips:
         for at, text in enumerate(texts):
             close = self.near[known[text]] if text in known else near_new[text]
             near, logs = close.labels, close.logs(self.typos)
-            doubt = (
-                self.doubts[known[text]]
-                if text in known
-                else _chance(self._odds(text, 1, near, logs))
-            )
+            if text in known:
+                doubt = self.doubts[known[text]]
+            else:
+                doubt = _chance(self._odds(text, 1, near, logs))
             if doubt <= 0.5:
                 found.positions[at] = positions.get(text, np.nan)
                 continue

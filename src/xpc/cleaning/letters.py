@@ -85,12 +85,10 @@ class LetterModel:
     def log_chances(self, label: str, others: Sequence[str]) -> np.ndarray:
         """Of a label and of some others, as if the label had not been counted."""
         self._add(label, -self.weights.get(label, 0))
-        found = [
-            np.log(
-                [self._chance(*gram) / (1 + 9 * (gram[1] == "0")) for gram in _grams(text)]
-            ).sum()
-            for text in (label, *others)
-        ]
+        found = []
+        for text in (label, *others):
+            chances = [self._chance(*gram) / (1 + 9 * (gram[1] == "0")) for gram in _grams(text)]
+            found.append(np.log(chances).sum())
         self._add(label, self.weights.get(label, 0))
         return np.array(found)
 

@@ -88,10 +88,8 @@ def learn_cleaner(
             table = _stacked(_sampled(reference, rng, workers)[0], table)
     columns = _readable(table.remembering(np.inf))
     undeclared = (at for at in columns if types.get(at, "numeric") == "numeric")
-    numeric = {
-        *columns_with_words(table, undeclared),
-        *(at for at in types if types[at] == "numeric"),
-    }
+    numeric = {at for at in types if types[at] == "numeric"}
+    numeric.update(columns_with_words(table, undeclared))
     columns |= {at: split_words(columns[at])[0] for at in numeric & columns.keys()}
     for at in find_identifiers(table, types).positions:
         has_repeats = at in columns and columns[at].counts(None).mean() >= _ROWS_OF_A_KEY

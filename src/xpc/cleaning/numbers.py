@@ -46,9 +46,8 @@ def first_guess(at: int, cells: Factorised, company: Company) -> Factorised:
             rows = np.flatnonzero(cells.index == k)
             around = counts[np.abs(x - x[k]) <= abs(x[k]) * (_NEARBY - 1)].sum() - counts[k]
             is_ordinary = abs(x[k]) < 100 and (2 * around >= counts[k] or low < x[k] < high)
-            evidence = company.evidence(
-                at, rows, [company.profile(np.flatnonzero(cells.index != k))]
-            )[0]
+            others = company.profile(np.flatnonzero(cells.index != k))
+            evidence = company.evidence(at, rows, [others])[0]
             is_suspect[k] = evidence < _CODE_NATS and not is_ordinary
     is_suspect &= counts <= max(1, _CODE_SHARE * counts.sum())
     return replace(cells, index=np.where(cells.spread(is_suspect, False), -1, cells.index))
@@ -127,10 +126,8 @@ def _add_slips(found: Readings, scale: Scale, numbers: np.ndarray) -> None:
     is_near[:, _FACTORS < 0] &= scale.numbers(scale.ends)[0] * scale.numbers(scale.ends)[1] >= 0
     found.candidates[:, :count] = np.where(is_near & (numbers != 0)[:, None], positions, np.nan)
     stretch = np.abs(_FACTORS) if scale.axis and not scale.axis.whole else 1
-    found.logs[:, :count], found.kinds[:, :count] = (
-        np.log(_SHARES / stretch) + log_width(scale),
-        _KINDS,
-    )
+    found.logs[:, :count] = np.log(_SHARES / stretch) + log_width(scale)
+    found.kinds[:, :count] = _KINDS
     is_sentinel = np.isin(numbers, _SENTINELS) & (is_outside | (np.abs(numbers) > 100))
     found.blind_logs[is_sentinel, Kind.SENTINEL] = np.log(_SENTINEL_SHARE)
     found.positions[is_sentinel & is_outside] = np.nan  # which saves judging its row twice
@@ -144,9 +141,7 @@ def _add_word(found: Any, word: str, scale: Scale) -> None:
         return
     digits = ["", *map(str, range(10))]
     numbers = [parse(parts[1] + digit + parts[3]) for digit in digits]
-    positions = _positions(
-        scale, np.array([n if type(n) in (int, float) else np.nan for n in numbers])
-    )
-    found.candidates[0], found.kinds[:] = positions, Kind.TYPO
+    known = np.array([n if type(n) in (int, float) else np.nan for n in numbers])
+    found.candidates[0], found.kinds[:] = _positions(scale, known), Kind.TYPO
     is_alike = [_LOOKS_LIKE.get(parts[2]) == digit for digit in digits]
     found.logs[0] = np.where(is_alike, -1, -6) + log_width(scale)

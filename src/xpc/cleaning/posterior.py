@@ -128,9 +128,8 @@ class RowJudge:
         shares = np.exp(terms - total[:, None]) * (positions != written.positions[:, None])
         shares = ((positions[:, :, None] == positions[:, None]) * shares[:, None]).sum(axis=2)
         verdicts.repairs[js, rows] = positions[every, shares.argmax(axis=1)]
-        verdicts.repair_chances[js, rows] = verdicts.chances[js, rows] * shares.max(axis=1).clip(
-            max=1
-        )
+        best = shares.max(axis=1).clip(max=1)
+        verdicts.repair_chances[js, rows] = verdicts.chances[js, rows] * best
 
 
 def _log_sum(terms: np.ndarray) -> np.ndarray:

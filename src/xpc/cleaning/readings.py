@@ -29,10 +29,9 @@ class Kind(IntEnum):
 
 def log_width(scale: Scale) -> float:
     """What turns the model's density of a value into the probability of writing just that."""
-    is_float = scale.axis and not scale.axis.whole
-    return (
-        float(np.log(_FLOAT_WIDTH * np.ptp(scale.ends) + 1e-300)) if is_float else scale.log_width
-    )
+    if scale.axis and not scale.axis.whole:
+        return float(np.log(_FLOAT_WIDTH * np.ptp(scale.ends) + 1e-300))
+    return scale.log_width
 
 
 class Readings(NamedTuple):
@@ -52,9 +51,8 @@ class Readings(NamedTuple):
         count, shape = count + 1, (count + 1, CANDIDATES)
         blind, logs = np.full((count, len(Kind)), -np.inf), np.zeros(shape)
         candidates, kinds = np.full(shape, np.nan), np.zeros(shape, np.int8)
-        return cls(
-            np.full(count, np.nan), np.zeros(count), blind, candidates, logs, kinds, logs[:, 0] * 0
-        )
+        positions, log_widths = np.full(count, np.nan), np.zeros(count)
+        return cls(positions, log_widths, blind, candidates, logs, kinds, np.zeros(count))
 
     def take(self, which: np.ndarray | slice) -> "Readings":
         return Readings(*(part[which] for part in self))

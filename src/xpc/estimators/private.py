@@ -73,10 +73,8 @@ class PrivateCircuit(CircuitModel):
         """Learn from `X`, of which only the column names are public."""
         from xpc.private.learning import Public, learn_private  # OpenDP is an extra
 
-        epsilon, delta = (
-            checks.number("epsilon", self.epsilon, *EPSILONS),
-            checks.number("delta", self.delta, *DELTAS),
-        )
+        epsilon = checks.number("epsilon", self.epsilon, *EPSILONS)
+        delta = checks.number("delta", self.delta, *DELTAS)
         if sample_weight is not None:
             raise InputError(
                 "a private model takes no weights, since one row could then outweigh the noise"
@@ -134,10 +132,9 @@ class PrivateCircuit(CircuitModel):
     def _restore_learned(self, record: dict[str, Any]) -> None:
         self.privacy_ = Privacy.from_json(stored.field(record, "privacy", dict))
         pairs = stored.field(record, "domain", list, type(None)) or []
-        stored.require(
-            all(type(p) is list and len(p) == 2 and type(p[0]) in (str, int) for p in pairs),
-            "'domain'",
-        )
+        for pair in pairs:
+            is_pair = type(pair) is list and len(pair) == 2
+            stored.require(is_pair and type(pair[0]) in (str, int), "'domain'")
         self.domain = dict(pairs) or None
 
 
@@ -155,18 +152,12 @@ def _names_and_container(table: Any) -> tuple[Any, str]:
 def _plain(domain: Any) -> Any:
     def plain(value: Any) -> Any:
         value = value.item() if isinstance(value, np.number | np.bool_) else value
-        return (
-            None
-            if pd.isna(value)
-            else value
-            if isinstance(value, str | int | float)
-            else str(value)
-        )
+        if pd.isna(value):
+            return None
+        return value if isinstance(value, str | int | float) else str(value)
 
     if isinstance(domain, tuple):
         domain = dict(zip(("min", "max"), domain, strict=True))
-    return (
-        {end: plain(domain[end]) for end in domain}
-        if isinstance(domain, Mapping)
-        else list(map(plain, domain))
-    )
+    if isinstance(domain, Mapping):
+        return {end: plain(domain[end]) for end in domain}
+    return list(map(plain, domain))

@@ -40,10 +40,8 @@ class Queries:
         """The model, set to work as the options say."""
         if not hasattr(self, "_model"):
             raise NotFittedError.of(self)
-        workers, partial = (
-            checks.workers(self.n_jobs, self.verbose),
-            checks.switch("partial", partial),
-        )
+        workers = checks.workers(self.n_jobs, self.verbose)
+        partial = checks.switch("partial", partial)
         return replace(
             self._model, handle_unknown=self.handle_unknown, workers=workers, is_partial=partial
         )
@@ -60,11 +58,8 @@ class Queries:
 
     def score_samples(self, X: Any, *, partial: bool = False) -> np.ndarray:
         """Each row's natural log-probability, or log-density. Missing cells are summed out."""
-        lone = (
-            scores.score_lone_row(self._model, X)
-            if partial is False and hasattr(self, "_model")
-            else None
-        )
+        is_plain = partial is False and hasattr(self, "_model")
+        lone = scores.score_lone_row(self._model, X) if is_plain else None
         return scores.score_samples(self._fitted(partial), X) if lone is None else lone
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

@@ -85,9 +85,10 @@ class RelatedTables(BaseEstimator):
             for name, columns in _by_table("keys", self.keys, given).items()
         }
         types = _by_table("column_types", self.column_types, given)
-        declared, rng = Declared(list(dict.fromkeys(links)), order, keys, types), self.random_state
+        declared = Declared(list(dict.fromkeys(links)), order, keys, types)
         workers = checks.workers(self.n_jobs, self.verbose)
-        return self._adopt(learn_family(given, declared, checks.generator(rng), workers))
+        family = learn_family(given, declared, checks.generator(self.random_state), workers)
+        return self._adopt(family)
 
     def _fit_entities(self, X: Any, entity: Any, order: Any, column_types: Any) -> Self:
         """Learn one table, in which the column `entity` says whose each row is."""
@@ -99,10 +100,8 @@ class RelatedTables(BaseEstimator):
 
     def _draw_rows(self, count: int | None, are_rows: bool, random_state: Any) -> Any:
         """After `_fit_entities`: so many entities, or so many rows, which may cut the last one."""
-        real, rng = (
-            self._family.members[ROWS if are_rows else ENTITIES].rows,
-            checks.generator(random_state),
-        )
+        real = self._family.members[ROWS if are_rows else ENTITIES].rows
+        rng = checks.generator(random_state)
         count = real if count is None else checks.whole_number("n_samples", count, 1)
         if not are_rows:
             return self.synthesize(count / real, rng)[ROWS]
@@ -154,10 +153,8 @@ class RelatedTables(BaseEstimator):
         found, options = cls(), stored.field(bundle.header, "options", dict)
         stored.require(options.keys() == found.get_params().keys(), "options")
         try:
-            options |= {
-                key: options[key] and dict(options[key])
-                for key in ("order", "keys", "column_types")
-            }
+            for key in ("order", "keys", "column_types"):
+                options[key] = options[key] and dict(options[key])
             types = options["column_types"]
             options["column_types"] = types and {name: t and dict(t) for name, t in types.items()}
         except (TypeError, ValueError) as error:
@@ -165,10 +162,8 @@ class RelatedTables(BaseEstimator):
         if bundle.header.get("statements") is not None:
             found._statements = list(map(str, stored.field(bundle.header, "statements", list)))
         found.set_params(**options)._adopt(from_bundle(bundle))
-        found._is_single = bundle.header.get("is_single") is True and {*found._family.members} == {
-            ROWS,
-            ENTITIES,
-        }
+        is_single = bundle.header.get("is_single") is True
+        found._is_single = is_single and {*found._family.members} == {ROWS, ENTITIES}
         return found
 
 

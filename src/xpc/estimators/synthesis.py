@@ -63,11 +63,10 @@ def by_entity(X: Any, column_types: Any, **options: Any) -> Any:
     if source.width > MAX_COLUMNS or source.measure() * source.width > _MOST_CELLS:
         return None
     table = as_table(sample_rows(source, workers)).remembering()
-    if (
-        not table.shape[0]
-        or (entity := repeating_identifier(table, column_types, table.shape[0] / source.measure()))
-        is None
-    ):
+    if not table.shape[0]:
+        return None
+    entity = repeating_identifier(table, column_types, table.shape[0] / source.measure())
+    if entity is None:
         return None
     order = likely_order(table, entity)
     warn(

@@ -64,9 +64,8 @@ class ChowLiuTree(CircuitModel):
         self._keep(locals())
 
     def _learn(self, training: Training, rules: RuleSet, workers: Workers) -> Circuit:
-        return learn_tree(training, checks.smoothing(self.alpha)).circuit(
-            training.rows.cardinalities
-        )
+        tree = learn_tree(training, checks.smoothing(self.alpha))
+        return tree.circuit(training.rows.cardinalities)
 
 
 class _RegionLearner(CircuitModel):
@@ -184,9 +183,8 @@ class XPC(_RegionLearner):
     def _grow(self, training: Training, recipe: XPCOptions, workers: Workers) -> Circuit:
         rng = checks.generator(self.random_state)
         (fragment,), self._skeleton = learn_xpcs(training, recipe, 1, rng, workers)
-        fragment = (
-            mix([fragment], np.array([training.total_weight])) if fragment.leaves else fragment
-        )
+        if fragment.leaves:
+            fragment = mix([fragment], np.array([training.total_weight]))
         return fragment.circuit(training.rows.cardinalities)
 
 
@@ -279,10 +277,8 @@ def _recipe(options: Any, rules: RuleSet) -> XPCOptions:
 
 def _ordering(ordering: Any, structured: bool, rules: RuleSet) -> str | list[int]:
     if isinstance(ordering, str) or not np.iterable(ordering):
-        if (
-            checks.choice("ordering, if not a list,", ordering, ("auto", "greedy", "random"))
-            != "auto"
-        ):
+        checks.choice("ordering, if not a list,", ordering, ("auto", "greedy", "random"))
+        if ordering != "auto":
             return str(ordering)
         return "greedy" if structured else "random"
     columns = [rules.schema.index(column) for column in ordering]

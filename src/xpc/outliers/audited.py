@@ -128,9 +128,8 @@ def _blamed_cells(model: TableModel, cells: np.ndarray) -> Iterator[tuple[int, n
             fit += score_cells(replace(model, binding=()), others) - _log_range(rules.scales[j])
             fit -= _BROKEN_RULE * rules.breaches(others).sum(axis=0)
         fits[0] += np.inf if isinstance(rule, NotApplicable) else _TARGET_NATS * is_equation
-        nats = (_BROKEN_ORDER if isinstance(rule, Order) else _BROKEN_RULE) - np.log(
-            rule.exceptions
-        )
+        nats = _BROKEN_ORDER if isinstance(rule, Order) else _BROKEN_RULE
+        nats -= np.log(rule.exceptions)
         for at, j in enumerate(variables):
             yield j, rows[np.nan_to_num(fits, nan=np.inf).argmax(axis=0) == at], nats
 
@@ -156,9 +155,8 @@ def _points(model: TableModel, cells: np.ndarray, new_numbers: dict[int, np.ndar
     cells[:, rows] = fill_cells(model, cells[:, rows], "best", None, rows)
     for j, (size, scale) in enumerate(zip(axes(model.rules), model.rules.scales, strict=False)):
         if size:
-            found += list(
-                scale.column.codes_at(cells[j]) % _MOST_LABELS == np.arange(size)[:, None]
-            )
+            codes = scale.column.codes_at(cells[j]) % _MOST_LABELS
+            found += list(codes == np.arange(size)[:, None])
         elif scale.axis or not scale.quantity:
             found.append(cells[j])
         else:

@@ -33,9 +33,8 @@ def explain(
     is_listed = surprises >= STRANGE_NATS
     needs_one = is_outlier[rows] & ~is_listed.any(axis=1)
     ranks = np.argsort(np.argsort(-surprises, axis=1, kind="stable"), axis=1)
-    at, columns = np.nonzero(
-        is_listed | (needs_one[:, None] & (ranks < _RUNNERS_UP) & (surprises > 0))
-    )
+    is_listed |= needs_one[:, None] & (ranks < _RUNNERS_UP) & (surprises > 0)
+    at, columns = np.nonzero(is_listed)
     order = np.lexsort([-surprises[at, columns], at])
     at, columns = at[order], columns[order]
     is_faulty = (audited.faults > 0) | audited.is_new
@@ -45,9 +44,7 @@ def explain(
         some = columns == j
         chosen = as_table(take_rows(table.data, rows[at[some]]))
         cells = chosen.factorised(sources[j])
-        values[0, some] = np.append(as_objects(cells.distinct, cells.zone), np.array([None]))[
-            cells.index
-        ]
+        values[0, some] = cells.spread(as_objects(cells.distinct, cells.zone), None)
         hidden = is_hidden[at[some]]
         # What is computed from a cell would only give it back, unless the two disagree.
         for k in (k for k in model.rules.computing if k < len(sources)):
@@ -61,9 +58,8 @@ def explain(
         | dict(zip(["expected", "low", "high"], values[1:], strict=True))
     )
     frame = frame[pd.notna(values[0]) & (values[0] != values[1])]
-    return frame[(frame["surprise"] >= STRANGE_NATS) | ~frame["row"].duplicated()].reset_index(
-        drop=True
-    )
+    is_shown = (frame["surprise"] >= STRANGE_NATS) | ~frame["row"].duplicated()
+    return frame[is_shown].reset_index(drop=True)
 
 
 def _without(table: Table, model: TableModel, is_hidden: np.ndarray) -> pd.DataFrame:
@@ -71,9 +67,8 @@ def _without(table: Table, model: TableModel, is_hidden: np.ndarray) -> pd.DataF
     columns = {}
     for j, at in enumerate(model.schema.sources(table)):
         cells = table.factorised(at)
-        columns[model.schema.names[j]] = replace(
-            cells, index=np.where(is_hidden[:, j], -1, cells.index)
-        )
+        index = np.where(is_hidden[:, j], -1, cells.index)
+        columns[model.schema.names[j]] = replace(cells, index=index)
     return frame_of(columns)
 
 

@@ -61,13 +61,10 @@ class DetectorLearner:
         circuit = apart = learn_independent(training).circuit(rows.cardinalities)
         halves = np.array_split(self.order, 2)
         for held_out, other in (halves, halves[::-1]) if len(rows) >= _ROWS_TO_HALVE else ():
-            circuit = learn_auto(
-                training.take(other, None), None, _FIRST_LOOK, self.rng, self.workers
-            )[0]
-            scores = (
-                log_likelihoods(c, rows.take(held_out), self.workers) for c in (apart, circuit)
-            )
-            found[held_out] = np.subtract(*scores)
+            half, some = training.take(other, None), rows.take(held_out)
+            circuit = learn_auto(half, None, _FIRST_LOOK, self.rng, self.workers)[0]
+            alone, together = (log_likelihoods(c, some, self.workers) for c in (apart, circuit))
+            found[held_out] = alone - together
         return found, circuit
 
     def detector(self, model: TableModel) -> Detector:

@@ -59,9 +59,8 @@ class Remoteness:
             first = scores[_drawn_sets(len(scores), _SMALL, rng)]
             logs = np.log(_nearest(first, scores).mean(axis=0))
             median, upper = np.quantile(logs, [0.5, 0.75])
-            is_usual = logs <= max(
-                median + _APART * (upper - median), np.quantile(logs, _LEAST_KEPT)
-            )
+            limit = max(median + _APART * (upper - median), np.quantile(logs, _LEAST_KEPT))
+            is_usual = logs <= limit
             small = _centres(scores[is_usual], _SMALL, rng)
             large = _centres(_standardised(points[is_usual], standard, 2), _LARGE, rng)
             whitening = _whitening(scores[is_usual])
@@ -87,9 +86,8 @@ class Remoteness:
     def require_width(self, width: int) -> None:
         """Check arrays that come from a file."""
         for sets in (self.small_sets, self.large_sets, self.white_sets):
-            stored.require(
-                sets.ndim == 3 and sets.shape[::2] in ((SETS, width), (FEW_SETS, width)), "detector"
-            )
+            fits = sets.ndim == 3 and sets.shape[::2] in ((SETS, width), (FEW_SETS, width))
+            stored.require(fits, "detector")
         stored.require((self.standard.shape, self.units.shape) == ((3, width), (3,)), "detector")
         stored.require(self.whitening.ndim == 3 and self.whitening.shape[::2] == (2, width), "axes")
         stored.require(min(self.standard[1:].min(), self.units.min()) > 0, "detector")

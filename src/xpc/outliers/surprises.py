@@ -124,9 +124,8 @@ def _gains(model: TableModel, rows: Rows) -> np.ndarray:
     is_masked = np.eye(width + 1, width, dtype=bool)  # each column in turn, then none
     for block in blocks(len(rows), max(1, _CELLS_AT_ONCE // width**2)):
         batch = rows.take(block)
-        scores = log_likelihoods(
-            model.circuit, with_masked(batch, is_masked), model.workers.quiet()
-        )
+        masked = with_masked(batch, is_masked)
+        scores = log_likelihoods(model.circuit, masked, model.workers.quiet())
         scores = scores.clip(-1e4).reshape(width + 1, -1)
         gains[block] = (scores[:-1] - scores[-1]).T - _within(model, batch)
     return gains

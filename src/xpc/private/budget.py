@@ -1,7 +1,7 @@
 """All noise and all accounting, by OpenDP. Budgets are in zero-concentrated privacy (rho)."""
 
 from collections import defaultdict
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -91,11 +91,8 @@ class Budget:
             return d * rows, float(d * rows), float(d * rows)
 
         threshold = int(rows - scale * scipy.special.ndtri(delta / rows))
-        while (
-            dp.m.make_gaussian_threshold(*space, scale, threshold).map(distance(1))[1] * _SLACK
-            > delta
-        ):
+        noise = partial(dp.m.make_gaussian_threshold, *space, scale)
+        while noise(threshold).map(distance(1))[1] * _SLACK > delta:
             threshold += 1 + int(scale / 50)
-        noise = dp.m.then_gaussian_threshold(scale, threshold)
         # Sorted, since the order in which the keys were met is no part of the release.
-        return dict(sorted(self._release(counts, space, distance, noise, use).items()))
+        return dict(sorted(self._release(counts, space, distance, noise(threshold), use).items()))

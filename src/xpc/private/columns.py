@@ -50,12 +50,10 @@ def private_column(
     else:
         column, codes = _numbers(name, domain, counts[:-1], deviation)
     has_missing = counts[-1] > _HAS_MISSING * deviation
-    states = np.append(
-        codes, column.cardinality if has_missing else codes[counts[:-1].argmax()]
-    ).astype(np.intp)
-    return PrivateColumn(
-        column, domain, states, np.bincount(states, counts), np.bincount(states) * deviation**2
-    )
+    missing = column.cardinality if has_missing else codes[counts[:-1].argmax()]
+    states = np.append(codes, missing).astype(np.intp)
+    variances = np.bincount(states) * deviation**2
+    return PrivateColumn(column, domain, states, np.bincount(states, counts), variances)
 
 
 def _labels(
@@ -91,19 +89,13 @@ def _numbers(
         kept = kept.clip(min(low, mode), max(len(counts) - 1 - high, mode))
     edges, whole = domain.edges[kept[0] : kept[-1] + 2], bool(domain.step)
     counts, kept = np.bincount(kept - kept[0], counts), kept - kept[0]
-    if (
-        domain.is_found
-        and domain.step == 1
-        and not domain.is_date
-        and edges[-1] - edges[0] == len(counts) <= _FEW_NUMBERS
-    ):
+    is_few = edges[-1] - edges[0] == len(counts) <= _FEW_NUMBERS
+    if is_few and domain.is_found and domain.step == 1 and not domain.is_date:
         column, codes = _labels(name, (edges[:-1] + 0.5).astype(np.int64), counts, deviation)
         return column, codes[kept]
-    target, codes, held = (
-        max(counts.sum() / _MOST_BINS, _BIN_ROWS * deviation),
-        np.zeros(len(counts), np.intp),
-        counts[0],
-    )
+    target = max(counts.sum() / _MOST_BINS, _BIN_ROWS * deviation)
+    codes = np.zeros(len(counts), np.intp)
+    held = counts[0]
     for at in range(1, len(counts)):
         is_new = held >= target or (counts[at] >= target and held > 2 * deviation)
         is_new &= counts[at:].sum() > 4 * deviation and codes[at - 1] < _MOST_CODES

@@ -38,14 +38,12 @@ class Labels:
     @cached_property
     def _codes(self) -> dict[str | None, int]:
         cells = Cells.of_values(self.values)
-        return {label: at for at, label in enumerate(np.array(cells.labels())[cells.places])} | {
-            None: len(self.values)
-        }
+        labels = np.array(cells.labels())[cells.places]
+        return {label: at for at, label in enumerate(labels)} | {None: len(self.values)}
 
     def __call__(self, cells: Cells) -> np.ndarray:
-        return np.array(
-            [self._codes.get(label, len(self.values) - self.is_open) for label in cells.labels()]
-        )
+        other = len(self.values) - self.is_open
+        return np.array([self._codes.get(label, other) for label in cells.labels()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,20 +60,16 @@ class Numbers:
         cls, low: float, high: float, step: float | None, is_date: bool, is_found: bool
     ) -> "Numbers":
         """Cells of one width, and finer ones towards 0, which has its own."""
-        low, high = (
-            (np.ceil(round(low / step, 6)), np.floor(round(high / step, 6)))
-            if step
-            else (low, high)
-        )
+        if step:
+            low, high = np.ceil(round(low / step, 6)), np.floor(round(high / step, 6))
         halves = np.sqrt(2) ** np.arange(-40, 102)
         halves = halves[halves > (high - low) / 2**14] * (not is_date)
         cuts = np.concatenate([np.linspace(low, high, _EVEN_CELLS + 1), halves, -halves])
         if step:
-            cuts = (
-                np.arange(low, high + 1)
-                if high - low < _EACH_VALUE
-                else np.append(np.ceil(cuts), [0, 1][: 2 * (not is_date)])
-            )
+            if high - low < _EACH_VALUE:
+                cuts = np.arange(low, high + 1)
+            else:
+                cuts = np.append(np.ceil(cuts), [] if is_date else [0, 1])
             cuts, low, high = cuts - 0.5, low - 0.5, high + 0.5
         elif not is_date:
             cuts = np.append(cuts, [0, (high - low) * 1e-12])
@@ -126,13 +120,10 @@ class _Range(NamedTuple):
 
 def _kinds(cells: Cells) -> np.ndarray:
     """Missing, text, then each signed power of two, then each year."""
-    sizes, years = (
-        _SIZES[1:-1].searchsorted(cells.numbers, "right"),
-        _YEARS[1:-1].searchsorted(cells.seconds, "right"),
-    )
-    others = np.where(
-        np.isnan(cells.seconds), np.not_equal(cells.texts, np.array(None)), len(_SIZES) + 1 + years
-    )
+    sizes = _SIZES[1:-1].searchsorted(cells.numbers, "right")
+    years = _YEARS[1:-1].searchsorted(cells.seconds, "right")
+    is_text = np.not_equal(cells.texts, np.array(None))
+    others = np.where(np.isnan(cells.seconds), is_text, len(_SIZES) + 1 + years)
     return np.where(np.isnan(cells.numbers), others, 2 + sizes)
 
 
@@ -140,25 +131,21 @@ def _steps(is_date: bool, cells: Cells) -> np.ndarray:
     """The decimals that each number needs; for a date, 1 if it has a time of day."""
     if is_date:
         return (np.nan_to_num(cells.seconds) % DAY != 0).astype(int)
-    scaled = np.outer(
-        10.0 ** np.arange(_DECIMALS + 1), np.nan_to_num(cells.numbers).clip(-1e200, 1e200)
-    )
+    numbers = np.nan_to_num(cells.numbers).clip(-1e200, 1e200)
+    scaled = np.outer(10.0 ** np.arange(_DECIMALS + 1), numbers)
     return np.sum(np.abs(scaled - np.rint(scaled)) > 1e-7 * np.abs(scaled).clip(max=1e5), axis=0)
 
 
 def find_domains(curator: Curator, columns: list[int], width: int) -> dict[int, Domain]:
     """Of some of so many columns. One in which nothing is common enough gets none."""
     share, size = _KINDS_SHARE / width, len(_SIZES) + len(_YEARS)
-    kinds, deviation = (
-        curator.histograms(dict.fromkeys(columns, (_kinds, size)), share, "kinds"),
-        curator.budget.deviation(curator.cap, share),
-    )
+    kinds = curator.histograms(dict.fromkeys(columns, (_kinds, size)), share, "kinds")
+    deviation = curator.budget.deviation(curator.cap, share)
     ranges, texts = dict[int, _Range](), dict[int, float]()
     narrow = dict[int, float]()  # the rows of the columns that may be worth a closer look
     for at, counts in kinds.items():
-        _, (text,), sizes, years = np.split(
-            counts * (counts > _SURE * deviation), [1, 2, len(_SIZES) + 1]
-        )
+        sure = counts * (counts > _SURE * deviation)
+        _, (text,), sizes, years = np.split(sure, [1, 2, len(_SIZES) + 1])
         is_date = bool(years.sum() > sizes.sum())
         counts, edges = (years, _YEARS) if is_date else (sizes, _SIZES.clip(-(2.0**50), 2.0**50))
         if text > _TEXT * counts.sum():
@@ -166,10 +153,8 @@ def find_domains(curator: Curator, columns: list[int], width: int) -> dict[int, 
         elif len(held := np.flatnonzero(counts)):
             # The next stretch on each side takes a tail that is too thin to show, but not past 0.
             low, high = edges[max(held[0] - 1, 0)], edges[min(held[-1] + 2, len(counts))]
-            low, high = (
-                (0 if edges[held[0]] >= 0 > low else low),
-                (0 if high > 0 >= edges[held[-1] + 1] else high),
-            )
+            low = 0 if edges[held[0]] >= 0 > low else low
+            high = 0 if high > 0 >= edges[held[-1] + 1] else high
             ranges[at] = _Range(low, high if high > low + 1e-300 else 1, is_date)
             if np.ptp(held) <= 1 and low * high != 0:
                 narrow[at] = counts.sum()
@@ -216,9 +201,8 @@ def _zoom(
 def _find_labels(curator: Curator, rows: dict[int, float], width: int) -> dict[int, Domain]:
     """A second look goes to the columns with most rows in labels that the first did not find."""
     delta_share, part = 0.5 / max(1, len(rows)), min(1, 1.5 * len(rows) / width)
-    labels = curator.common_labels(
-        dict.fromkeys(rows, _LABELS_SHARE * part * 2 * delta_share), delta_share
-    )
+    shares = dict.fromkeys(rows, _LABELS_SHARE * part * 2 * delta_share)
+    labels = curator.common_labels(shares, delta_share)
     lacking = {
         at: max(0, rows[at] - sum(found.values())) ** 2 for at, found in labels.items() if found
     }

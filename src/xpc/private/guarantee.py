@@ -1,6 +1,6 @@
 """The record of what a private model promises."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from xpc.schema import stored
@@ -27,14 +27,8 @@ class Privacy:
 
     @classmethod
     def from_json(cls, record: Any) -> "Privacy":
-        kinds = {
-            "epsilon": float,
-            "delta": float,
-            "unit": str,
-            "public": list,
-            "rho": float,
-            "spent": dict,
-        }
-        found = cls(*(stored.field(record, name, kind) for name, kind in kinds.items()))
+        kinds = float, float, str, list, float, dict
+        pairs = zip(fields(cls), kinds, strict=True)
+        found = cls(*(stored.field(record, field.name, kind) for field, kind in pairs))
         stored.require(set(map(type, found.spent.values())) <= {float}, "'spent'")
         return found

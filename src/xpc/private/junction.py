@@ -28,14 +28,14 @@ class JunctionTree:
         for columns in sets:
             joined |= {j: joined[j].union(columns) for j in columns}
         while joined:
-            j = (
-                min(joined, key=lambda j: self.cells(joined[j]))
-                if order is None
-                else order[len(self.order)]
-            )
+            if order is None:
+                j = min(joined, key=lambda j: self.cells(joined[j]))
+            else:
+                j = order[len(self.order)]
             clique = joined.pop(j)
             joined |= {k: (joined[k] | clique) - {j} for k in clique - {j}}
-            self.cliques[j], self.order = tuple(sorted(clique)), [*self.order, j]
+            self.cliques[j] = tuple(sorted(clique))
+            self.order.append(j)
         self.rank = {j: at for at, j in enumerate(self.order)}
         self.given = {j: tuple(k for k in clique if k != j) for j, clique in self.cliques.items()}
         self.size = sum(map(self.cells, self.cliques.values()))
@@ -95,18 +95,14 @@ class JunctionTree:
         """(columns, rows) codes. Rows that agree so far share their values out evenly."""
         codes = np.zeros((len(self.sizes), count), np.uint8)
         for j in reversed(self.order):
-            table, line, order = (
-                self._rows(beliefs, j) + 1e-300,
-                self._line(codes, j, count),
-                rng.permutation(count),
-            )
-            order = order[
-                np.argsort(line[order].astype(np.min_scalar_type(len(table))), kind="stable")
-            ]
+            table = self._rows(beliefs, j) + 1e-300
+            line = self._line(codes, j, count)
+            order = rng.permutation(count)
+            small = line[order].astype(np.min_scalar_type(len(table)))
+            order = order[np.argsort(small, kind="stable")]
             rows, line = np.bincount(line, minlength=len(table)), line[order]
-            levels = (
-                np.arange(count) - (np.cumsum(rows) - rows)[line] + rng.random(len(rows))[line]
-            ) / rows[line]
+            places = np.arange(count) - (np.cumsum(rows) - rows)[line]
+            levels = (places + rng.random(len(rows))[line]) / rows[line]
             found = np.cumsum(table / table.sum(axis=1, keepdims=True)).searchsorted(line + levels)
             codes[j, order] = (found - line * self.sizes[j]).clip(0, self.sizes[j] - 1)
         return codes
@@ -124,9 +120,8 @@ class JunctionTree:
             nodes = np.tile([kind, 1 if children is None else children.shape[1]], (count, 1))
             slots = independent_slots(np.full(count * (children is None), j))
             listed = np.empty(0, np.int64) if children is None else children.ravel()
-            parts.append(
-                Fragment(nodes, listed, slots, rows * counts.ravel(), 1e-9 * (counts.ravel() > 0))
-            )
+            counts = counts.ravel()
+            parts.append(Fragment(nodes, listed, slots, rows * counts, 1e-9 * (counts > 0)))
             made += count
             return made - count
 
@@ -139,17 +134,10 @@ class JunctionTree:
                 first[j] = add(TREE, None, table @ shown, j)
                 continue
             axes = [*self.given[j], j]
-            codes = dict(
-                zip(
-                    axes,
-                    np.indices([self.sizes[k] for k in axes]).reshape(len(axes), -1),
-                    strict=True,
-                )
-            )
-            factors = [
-                add(TREE, None, shown, j) + codes[j],
-                *(first[k] + self._line(codes, k, table.size) for k in below),
-            ]
+            grid = np.indices([self.sizes[k] for k in axes]).reshape(len(axes), -1)
+            codes = dict(zip(axes, grid, strict=True))
+            factors = [add(TREE, None, shown, j) + codes[j]]
+            factors += [first[k] + self._line(codes, k, table.size) for k in below]
             products = add(PRODUCT, np.transpose(factors), np.empty(0)) + np.arange(table.size)
             first[j] = add(SUM, products.reshape(table.shape), table)
         if len(roots := [first[j] for j in self.order if not self.given[j]]) > 1:

@@ -52,19 +52,15 @@ def learn_private(
     for name, values in public.domain.items():
         with about_column(name):
             domains[find(name)] = given_domain(values)
-    given, unknown = (
-        [names[at] for at in columns if at in domains],
-        [at for at in columns if at not in domains],
-    )
+    given = [names[at] for at in columns if at in domains]
+    unknown = [at for at in columns if at not in domains]
     budget = Budget(epsilon, delta, bool(unknown))
     curator = Curator(table, entity, public.cap, budget, workers)
     domains |= find_domains(curator, unknown, len(columns))
     coders = {at: (domains[at], domains[at].size) for at in columns if at in domains}
     counts = curator.histograms(coders, share := _SINGLES_SHARE / len(columns), "single columns")
-    deviation, precisions = (
-        budget.deviation(curator.cap, share),
-        [1 / len(c) for c in counts.values()],
-    )
+    deviation = budget.deviation(curator.cap, share)
+    precisions = [1 / len(c) for c in counts.values()]
     rows = np.average([c.sum() for c in counts.values()], weights=precisions) if counts else 0
     if rows < _FEWEST_ROWS * deviation:
         raise InputError(
@@ -83,9 +79,9 @@ def learn_private(
     with one_blas_thread():
         search = Search(curator, list(found.values()), float(rows))
         search.run(1 - sum(budget.spent.values()), workers)
-    unit = (
-        "row" if entity is None else f"entity of {names[entity]!r}, with at most {curator.cap} rows"
-    )
+    unit = "row"
+    if entity is not None:
+        unit = f"entity of {names[entity]!r}, with at most {curator.cap} rows"
     record = {"epsilon": epsilon, "delta": delta, "unit": unit, "public": given, "rho": budget.rho}
     record["spent"] = {use: round(part, 4) for use, part in budget.spent.items()}
     return _model(search, found, public, entity), record
@@ -97,50 +93,33 @@ def _model(
     columns = tuple(each.column for each in found.values())
     sizes, tree = np.array([column.cardinality for column in columns]), search.tree
     # Dtypes follow from the released values, and not from the table's.
-    examples = pd.DataFrame(
-        {str(j): column.values_at(np.full(1, np.nan)) for j, column in enumerate(columns)}
-    )
-    examples = examples.astype(
-        {
-            str(j): "Int64"
-            for j, each in enumerate(found.values())
-            if each.has_missing and examples[str(j)].dtype.kind == "i"
-        }
-    )
+    examples = pd.DataFrame()
+    for j, each in enumerate(found.values()):
+        value = pd.Series(each.column.values_at(np.full(1, np.nan)))
+        is_nullable = each.has_missing and value.dtype.kind == "i"
+        examples[str(j)] = value.astype("Int64") if is_nullable else value
     example = as_table(_in_container(examples, public.container))
     left_out = {at: LeftOut(None, False) for at in range(len(public.names)) if at not in found}
     if entity is not None:
         left_out[entity] = LeftOut(None, True, Serial(None, "", 0, Vacancies(1, 1)))
     positions = tuple(found) if left_out else range(len(found))
-    storages = example.storages(range(len(found)))
+    storages, rows = example.storages(range(len(found))), search.rows
     schema = Schema(
-        public.names,
-        positions,
-        columns,
-        example.container,
-        storages,
-        search.rows,
-        left_out=left_out,
+        public.names, positions, columns, example.container, storages, rows, left_out=left_out
     )
     missingness = {}
     if any(each.has_missing for each in found.values()):
-        states = (tree.draw(search.beliefs, _DRAWS, search.rng).astype(np.int64) + 1) % (
-            sizes[:, None] + 1
-        )
+        drawn = tree.draw(search.beliefs, _DRAWS, search.rng).astype(np.int64)
+        states = (drawn + 1) % (sizes[:, None] + 1)
         missingness = learn_from_states(states, sizes + 1, np.ones(_DRAWS))
-    return TableModel(
-        RuleSet(schema),
-        tree.circuit(search.beliefs, sizes.tolist(), search.rows),
-        missingness,
-        round(search.rows),
-    )
+    circuit = tree.circuit(search.beliefs, sizes.tolist(), rows)
+    return TableModel(RuleSet(schema), circuit, missingness, round(rows))
 
 
 def _in_container(frame: pd.DataFrame, container: str) -> Any:
     if container == "numpy":
-        return frame.to_numpy(
-            float if all(dtype.kind in "iuf" for dtype in frame.dtypes) else object
-        )
+        is_numeric = all(dtype.kind in "iuf" for dtype in frame.dtypes)
+        return frame.to_numpy(float if is_numeric else object)
     if container == "polars":
         import polars  # which made the table
 

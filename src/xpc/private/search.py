@@ -31,14 +31,10 @@ class Search:
     def __init__(self, curator: Curator, columns: list[PrivateColumn], rows: float) -> None:
         self.curator, self.rows, self.rng = curator, rows, np.random.default_rng(0)
         self.sizes = [len(column.counts) for column in columns]
-        self.measured: dict[Columns, _Measured] = {
-            (j,): _Measured(
-                column.counts,
-                float(column.variances.mean()),
-                column.counts.clip(np.sqrt(column.variances)),
-            )
-            for j, column in enumerate(columns)
-        }
+        self.measured = dict[Columns, _Measured]()
+        for j, column in enumerate(columns):
+            expected = column.counts.clip(np.sqrt(column.variances))
+            self.measured[j,] = _Measured(column.counts, float(column.variances.mean()), expected)
         self.weights = {key: np.log(found.expected) for key, found in self.measured.items()}
         self.start, self.tree = dict(self.weights), JunctionTree(self.sizes, [])
         self._fit(_STEPS)
@@ -64,12 +60,8 @@ class Search:
                 if not expected:
                     break
                 columns = self.curator.worst(expected, choosing)
-                self._add(
-                    columns,
-                    self.curator.marginal(columns, measuring),
-                    deviation**2,
-                    expected[columns][0],
-                )
+                counts = self.curator.marginal(columns, measuring)
+                self._add(columns, counts, deviation**2, expected[columns][0])
                 # The others of a batch would be chosen for the same error.
                 expected = {c: e for c, e in expected.items() if len({*c} & {*columns}) < 2}
             self._fit(_STEPS)
@@ -77,21 +69,15 @@ class Search:
 
     def _handicap(self, table: np.ndarray, deviation: float) -> float:
         """The error that a measurement would leave, and that which the draws add."""
-        return float(
-            np.minimum(_NOISE * np.sqrt(deviation**2 + table * self.rows / _DRAWS), table).sum()
-        )
+        errors = _NOISE * np.sqrt(deviation**2 + table * self.rows / _DRAWS)
+        return float(np.minimum(errors, table).sum())
 
     def _candidates(self, room: float) -> list[Columns]:
         """Pairs, and triples with two measured pairs, that keep the tree small."""
         pairs = {pair for columns in self.measured for pair in combinations(columns, 2)}
-        triples = sorted(
-            {tuple(sorted({*a, *b})) for a, b in combinations(pairs, 2) if {*a} & {*b}},
-            key=self.tree.cells,
-        )
-        every = [
-            *combinations(range(len(self.sizes)), min(2, len(self.sizes))),
-            *triples[:_MOST_TRIPLES],
-        ]
+        triples = {tuple(sorted({*a, *b})) for a, b in combinations(pairs, 2) if {*a} & {*b}}
+        every = list(combinations(range(len(self.sizes)), min(2, len(self.sizes))))
+        every += sorted(triples, key=self.tree.cells)[:_MOST_TRIPLES]
         return [columns for columns in every if self.tree.size_with(columns) <= room]
 
     def _add(
@@ -101,9 +87,8 @@ class Search:
             self.measured[columns] = _Measured(counts, variance, expected)
             self.weights[columns] = np.zeros(counts.shape)
         else:
-            earlier.counts += (counts - earlier.counts) * (
-                share := earlier.variance / (earlier.variance + variance)
-            )
+            share = earlier.variance / (earlier.variance + variance)
+            earlier.counts += (counts - earlier.counts) * share
             earlier.variance = variance * share
         trees = (
             JunctionTree(self.sizes, self.measured, order) for order in (None, self.tree.order)
@@ -112,15 +97,12 @@ class Search:
 
     def _consistent(self) -> dict[Columns, np.ndarray]:
         """The tables after least squares has made them agree wherever they overlap."""
-        tables, holders = (
-            {key: m.counts.copy() for key, m in self.measured.items()},
-            dict[Columns, list[Columns]](),
-        )
+        tables = {key: m.counts.copy() for key, m in self.measured.items()}
+        holders = dict[Columns, list[Columns]]()
         for key in tables:
-            for part in (
-                part for size in range(min(len(key), 2) + 1) for part in combinations(key, size)
-            ):
-                holders.setdefault(part, []).append(key)
+            for size in range(min(len(key), 2) + 1):
+                for part in combinations(key, size):
+                    holders.setdefault(part, []).append(key)
         for part in sorted(holders, key=len):
             sums = [marginal(tables[key], key, part) for key in holders[part]]
             precisions = [
@@ -136,10 +118,8 @@ class Search:
     def _fit(self, steps: int) -> None:
         """Maximum likelihood by L-BFGS, with a ridge for the cells that noise swamps."""
         tables, keys = self._consistent(), list(self.measured)
-        counts, ends = (
-            np.concatenate(list(tables.values()), None),
-            np.cumsum([t.size for t in tables.values()]),
-        )
+        counts = np.concatenate(list(tables.values()), None)
+        ends = np.cumsum([t.size for t in tables.values()])
         ridge = np.concatenate(
             [_RIDGE * m.variance / m.expected.clip(1) for m in self.measured.values()], None
         )
@@ -152,16 +132,11 @@ class Search:
                 key: part.reshape(tables[key].shape) for key, part in zip(keys, parts, strict=True)
             }
             log_total, self.beliefs = self.tree.calibrated(self.weights)
-            fitted, pull = (
-                np.concatenate([self.tree.marginal(self.beliefs, key) for key in keys], None),
-                ridge * (weights - centre),
-            )
+            fitted = np.concatenate([self.tree.marginal(self.beliefs, key) for key in keys], None)
+            pull = ridge * (weights - centre)
             value = self.rows * log_total - counts @ weights + pull @ (weights - centre) / 2
             return value, (self.rows * fitted - counts + pull) * scale
 
         start = np.concatenate([self.weights[key] for key in keys], None) / scale
-        loss(
-            scipy.optimize.minimize(
-                loss, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "ftol": 0}
-            ).x
-        )
+        options = {"maxiter": steps, "ftol": 0}
+        loss(scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)

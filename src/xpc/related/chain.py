@@ -32,9 +32,7 @@ _FLAG = Scale(CategoricalColumn.plain("is missing", np.array([False, True])))
 class Sequences(NamedTuple):
     """Rows that stand by parent, in order."""
 
-    inherited: (
-        np.ndarray
-    )  # (lines, parents and one more) the cells of each parent and its ancestors
+    inherited: np.ndarray  # (lines, parents + 1) the cells of each parent and its ancestors
     parents: np.ndarray  # by row; -1 for none
     positions: np.ndarray  # by row, among its siblings
     remaining: np.ndarray
@@ -82,15 +80,14 @@ def plan_steps(model: TableModel, cells: np.ndarray, clocks: Sequence[int]) -> t
         j: 0 if rules.columns[j].is_ordered else len(np.unique(cells[j])) for j in rules.learned
     }
     others = sorted(rules.learned, key=lambda j: -sizes[j])
-    for learned in dict.fromkeys(
-        [*(j for clock in clocks for j in sorted(rules.sources([clock]))), *others]
-    ):
+    firsts = [j for clock in clocks for j in sorted(rules.sources([clock]))]
+    for learned in dict.fromkeys(firsts + others):
         waiting = [learned]
         while waiting:
             j = waiting.pop()
-            steps += [Step(j, True)] * bool(j < width and np.isnan(cells[j]).any()) + [
-                Step(j, False)
-            ]
+            if j < width and np.isnan(cells[j]).any():
+                steps.append(Step(j, True))
+            steps.append(Step(j, False))
             known = {step.j for step in steps}
             waiting = [
                 e.target for e in rules.equations if e.target not in known and known >= {*e.inputs}
@@ -120,10 +117,8 @@ class Chain:
     def is_label(self) -> np.ndarray:
         ours = np.array([not scale.column.is_ordered for scale in self.step_scales])
         theirs = [not scale.column.is_ordered for scale in self.inherited]
-        return (
-            np.concatenate([theirs, [0, 0], ours, ours, 0 * ours, np.c_[ours, 0 * ours].ravel()])
-            > 0
-        )
+        drawn = np.c_[ours, 0 * ours].ravel()
+        return np.concatenate([theirs, [0, 0], ours, ours, 0 * ours, drawn]) > 0
 
     def line(self, k: int) -> int:
         """Of the value of step k. All lines before it are its context."""
@@ -142,9 +137,6 @@ class Chain:
             last = cells[j, earlier[at]]
             values[line, at] = np.isnan(last) if is_flag else last
         return Context(values, np.zeros(values.shape, np.uint8), self.scales, self.is_label)
-
-    def _before(self, context: Context, k: int) -> Context:
-        return context._replace(scales=self.scales[: self.line(k)])
 
     def _turns(self, context: Context) -> Iterator[np.ndarray]:
         """The first rows of all runs, then the second. Each comes with its history filled in."""
@@ -213,14 +205,11 @@ class Chain:
             if not self.steps[k].is_flag and self.steps[k].j in self.model.rules.computing:
                 return None
             history, own = (first + k, first + len(x) + k), np.random.default_rng(seeds[k])
-            return learn_variable(
-                self.step_scales[k], x[k], self._before(context, k), history, entities[rows], own
-            )
+            before = context._replace(scales=self.scales[: self.line(k)])
+            return learn_variable(self.step_scales[k], x[k], before, history, entities[rows], own)
 
-        label = f"Learning {len(x)} columns"
-        return replace(
-            chain, variables=tuple(workers.map(learn, range(len(x)), label, ahead=len(x)))
-        )
+        variables = workers.map(learn, range(len(x)), f"Learning {len(x)} columns", ahead=len(x))
+        return replace(chain, variables=tuple(variables))
 
     def scores(self, sequences: Sequences, cells: np.ndarray) -> np.ndarray:
         """The log probability of each row, given its context."""
@@ -251,9 +240,8 @@ class Chain:
                 for _ in range(_ATTEMPTS):
                     some[:, rows], is_bad = self._draw_rows(context, rows, protection, condition)
                     if turn and clocks:
-                        is_bad |= _goes_back(
-                            some[:, rows][list(clocks)] - some[:, rows - 1][list(clocks)], is_strict
-                        )
+                        steps = some[:, rows][list(clocks)] - some[:, rows - 1][list(clocks)]
+                        is_bad |= _goes_back(steps, is_strict)
                     if not len(rows := rows[is_bad]):
                         break
                 for j, disclosure in protection.withheld.items():  # rather missing than given away
@@ -268,22 +256,15 @@ class Chain:
         rules, rng, cells = protection.model.rules, protection.rng, self.model.unknown(len(rows))
         is_missing = np.zeros(cells.shape, bool)
         for k, ((j, is_flag), variable) in enumerate(zip(self.steps, self.variables, strict=True)):
-            disclosure = None if is_flag else protection.withheld.get(j)
-            ends = (
-                None
-                if disclosure is None or disclosure.bounds is None
-                else disclosure.bounds[[0, -1]]
-            )
-            if is_flag and variable:
+            if variable is None:
+                cells[j] = rules.computing[j].compute(cells, rules.scales, rng)
+            elif is_flag:
                 is_missing[j] = (x := variable.draw(context, rows, None, rng)) > 0
             else:
-                cells[j] = (
-                    variable.draw(context, rows, ends, rng)
-                    if variable
-                    else rules.computing[j].compute(cells, rules.scales, rng)
-                )
-                x = np.where(is_missing[j], np.nan, cells[j])
-            self._set(context, k, rows, x)
+                bounds = protection.withheld[j].bounds if j in protection.withheld else None
+                ends = None if bounds is None else bounds[[0, -1]]
+                cells[j] = variable.draw(context, rows, ends, rng)
+            self._set(context, k, rows, x if is_flag else np.where(is_missing[j], np.nan, cells[j]))
             self._bin(context, range(self.line(k), self.line(k) + 2), rows)
         is_bad = protection.protect(cells, condition)
         cells = rules.shown(np.where(is_missing, np.nan, cells))

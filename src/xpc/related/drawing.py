@@ -98,14 +98,11 @@ def draw_tables(family: Family, scale: float, rng: np.random.Generator) -> dict[
         inherited, counts = np.empty((0, 0)), np.empty(0, np.int64)
         if link:
             parent = drawn[link.parent]
-            inherited, counts = (
-                parent.rows.handed_down(len(parent.side.scales)),
-                parent.whole_numbers(count_name(link)),
-            )
+            inherited = parent.rows.handed_down(len(parent.side.scales))
+            counts = parent.whole_numbers(count_name(link))
         lone_rows = max(round(scale * member.lone_rows), int(link is None))
-        drawn[name] = table = _draw_rows(
-            name, member, Sequences.of(inherited, counts, lone_rows), rng
-        )
+        sequences = Sequences.of(inherited, counts, lone_rows)
+        drawn[name] = table = _draw_rows(name, member, sequences, rng)
         if link:
             table.point_to(link, drawn[link.parent], table.rows.sequences.parents, set())
         further = [link for link in plan.further(name) if link not in plan.loose]
@@ -130,10 +127,8 @@ def _draw_rows(name: str, member: Member, sequences: Sequences, rng: np.random.G
         columns[at] = protection.relabelled(j, cells[j], *columns[at])
     protection.warn()
     for at, values, storage in _stand_ins(member, sequences, rng):
-        columns[at], missing[at] = (
-            (values, storage),
-            rng.random(count) < member.missing_shares.get(at, 0),
-        )
+        columns[at] = values, storage
+        missing[at] = rng.random(count) < member.missing_shares.get(at, 0)
     others = {*range(member.width)} - {*columns} - {*member.storages}
     if lost := [schema.input_names[at] for at in sorted(others) if schema.left_out[at].had_values]:
         warn(
@@ -157,9 +152,8 @@ def _join_runs(member: Member, cells: np.ndarray, positions: np.ndarray) -> None
     starts = np.flatnonzero(positions % LONGEST_RUN == 0)
     for start, end in zip(starts, [*starts[1:], len(positions)], strict=True):
         if positions[start]:
-            cells[j, start:end] += np.nan_to_num(
-                2 * cells[j, start - 1] - cells[j, start - 2] - cells[j, start]
-            )
+            shift = 2 * cells[j, start - 1] - cells[j, start - 2] - cells[j, start]
+            cells[j, start:end] += np.nan_to_num(shift)
 
 
 def _stand_ins(
@@ -175,13 +169,10 @@ def _stand_ins(
     for at, column in columns.items():
         if at in alone or column.within not in {None, *columns} - alone:
             columns[at] = replace(column, within=None, repeats=(1,), shares=(1.0,))
+    runs, container = np.cumsum(sequences.positions == 0) - 1, CONTAINERS[schema.container]
     for at, make in stand_in_makers(columns, max(1, count), rng).items():
-        numbers = (
-            np.cumsum(sequences.positions == 0) - 1 if at in member.steady else np.arange(count)
-        )
-        storage = CONTAINERS[schema.container].storage_for(
-            columns[at].greatest(count), columns[at].dtype
-        )
+        numbers = runs if at in member.steady else np.arange(count)
+        storage = container.storage_for(columns[at].greatest(count), columns[at].dtype)
         yield at, Values(make(numbers), None), storage
 
 
@@ -208,13 +199,10 @@ def _pair(
         is_same = (states == SAME) & (child.rows.sequences.parents >= 0)
         chosen[is_same] = child.rows.sequences.parents[is_same]
         rows = np.flatnonzero((states != NONE) & ~is_same)
-        chosen[rows] = pairing.deal(
-            child.side._replace(cells=child.side.cells[:, rows]), parent.side, weights, rng
-        )
-        again, keys = (
-            rows[~allowed.allow(chosen)[rows]],
-            [k for k in child.member.keys if {*k} & {*ours} - kept],
-        )
+        waiting = child.side._replace(cells=child.side.cells[:, rows])
+        chosen[rows] = pairing.deal(waiting, parent.side, weights, rng)
+        again = rows[~allowed.allow(chosen)[rows]]
+        keys = [k for k in child.member.keys if {*k} & {*ours} - kept]
         for _ in range(_PAIRING_ROUNDS):
             chosen[again] = allowed.draw(again, rng)
             again = again[chosen[again] < 0] if is_needed else again[:0]
@@ -234,8 +222,7 @@ def _groups(
     indexes = [np.zeros(len(child) + len(parent), np.int64)]
     for at, key in zip(map(child.at, link.columns), map(parent.at, link.keys), strict=True):
         if at in kept:
-            indexes.append(
-                pd.factorize(np.append(child.columns[at][0].array, parent.columns[key][0].array))[0]
-            )
+            both = np.append(child.columns[at][0].array, parent.columns[key][0].array)
+            indexes.append(pd.factorize(both)[0])
     joint = joint_index(indexes)
     return joint[: len(child)], joint[len(child) :]

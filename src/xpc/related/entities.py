@@ -35,16 +35,12 @@ def likely_order(table: Table, entity: Label) -> list[Label]:
     """A date, or a number named like a time, that tells an entity's rows apart. Else the rows'."""
     owners = table.factorised(table.labels.index(entity)).index
     for at, name in enumerate(table.labels):
-        if table.storages([at])[0].name.lower().startswith(("date", "timestamp")) or _CLOCK(
-            str(name)
-        ):
+        is_date = table.storages([at])[0].name.lower().startswith(("date", "timestamp"))
+        if is_date or _CLOCK(str(name)):
             cells = table.factorised(at)
             pairs = np.unique(owners * len(owners) + cells.index)
-            if (
-                cells.distinct.dtype != object
-                and cells.index.min() >= 0
-                and len(pairs) >= (1 - _TIES) * len(owners)
-            ):
+            tells_apart = len(pairs) >= (1 - _TIES) * len(owners)
+            if tells_apart and cells.distinct.dtype != object and cells.index.min() >= 0:
                 return [name]
     return []
 
@@ -53,7 +49,6 @@ def as_family(table: Table, entity: Any) -> tuple[dict[str, Any], Label]:
     """A table of the entities, and the rows. The column that links them comes too."""
     at = Names(table.labels).position(entity)
     values, firsts = np.unique(table.factorised(at).index, return_index=True)
-    entities = select_columns(
-        take_rows(table.data, np.sort(firsts[values >= 0])), {table.labels[at]: at}
-    )
+    rows = take_rows(table.data, np.sort(firsts[values >= 0]))
+    entities = select_columns(rows, {table.labels[at]: at})
     return {ENTITIES: entities, ROWS: table.data}, table.labels[at]

@@ -30,14 +30,12 @@ class Plan:
     loose: tuple[Link, ...]  # which close a cycle, and are paired last
 
     def further(self, name: str) -> list[Link]:
-        return [
-            link for link in self.links if link.child == name and link != self.hanging.get(name)
-        ]
+        main = self.hanging.get(name)
+        return [link for link in self.links if link.child == name and link != main]
 
     def foreign_columns(self, name: str) -> list[Label]:
-        return list(
-            dict.fromkeys(c for link in self.links if link.child == name for c in link.columns)
-        )
+        columns = (c for link in self.links if link.child == name for c in link.columns)
+        return list(dict.fromkeys(columns))
 
     def root_of(self, name: str) -> str:
         return self.root_of(self.hanging[name].parent) if name in self.hanging else name
@@ -51,15 +49,13 @@ class Plan:
         for link in self.links:
             states = self.states(link, parents)
             if link.parent == name:
-                added[count_name(link)] = np.bincount(
-                    parents[link][states == OTHER], minlength=count
-                )
+                owners = parents[link][states == OTHER]
+                added[count_name(link)] = np.bincount(owners, minlength=count)
             if link in self.further(name):
                 added[state_name(link)] = states
         data = tables[name].data
-        for label, values in (
-            dict.fromkeys(self.foreign_columns(name), np.arange(count)) | added
-        ).items():
+        blanks = dict.fromkeys(self.foreign_columns(name), np.arange(count))
+        for label, values in (blanks | added).items():
             data = with_column(data, label, values)
         return as_table(data).remembering()
 
@@ -114,9 +110,8 @@ class Rows(NamedTuple):
 
 
 def handed_down_scales(chain: Chain) -> list[Scale]:
-    return [*chain.model.rules.scales[: len(chain.model.schema.names)], *chain.inherited][
-        :MOST_INHERITED
-    ]
+    own = chain.model.rules.scales[: len(chain.model.schema.names)]
+    return [*own, *chain.inherited][:MOST_INHERITED]
 
 
 def arranged(
@@ -137,9 +132,8 @@ def arranged(
     sources = np.lexsort([ties, *cells[list(order or ())[::-1]], parents])
     counts = np.bincount(parents, minlength=known + 1)
     sequences = Sequences.of(above[0].handed_down(above[1]), counts[:-1], int(counts[-1]))
-    return Rows(
-        sequences, cells[:, sources], sources, np.append(above[0].roots, -1)[sequences.parents]
-    )
+    roots = np.append(above[0].roots, -1)[sequences.parents]
+    return Rows(sequences, cells[:, sources], sources, roots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,30 +143,24 @@ class Family:
     pairings: dict[Link, Pairing]
 
     def with_workers(self, workers: Workers) -> "Family":
-        members = {
-            name: replace(
-                member, chain=replace(member.chain, model=replace(member.model, workers=workers))
-            )
-            for name, member in self.members.items()
-        }
+        members = {}
+        for name, member in self.members.items():
+            chain = replace(member.chain, model=replace(member.model, workers=workers))
+            members[name] = replace(member, chain=chain)
         return replace(self, members=members)
 
     def scores(self, tables: Mapping[str, Table], root: str) -> np.ndarray:
         """For each row of a root table, the log probability of it and of all that hangs from it."""
-        plan, rows, total = (
-            self.plan,
-            dict[str, tuple[Rows, int]](),
-            np.zeros(tables[root].shape[0] + 1),
-        )
+        plan, rows = self.plan, dict[str, tuple[Rows, int]]()
+        total = np.zeros(tables[root].shape[0] + 1)
         parents = {link: parent_rows(link, tables) for link in plan.links}
         for name in (name for name in plan.names if plan.root_of(name) == root):
             member, link = self.members[name], plan.hanging.get(name)
             cells, offsets = member.model.unknown(0), np.zeros(0)
             if tables[name].shape[0]:
                 cells, offsets = member.model.read(plan.extended(name, tables, parents))
-            found = arranged(
-                cells, member.order, link and parents[link], link and rows[link.parent]
-            )
+            above = link and rows[link.parent]
+            found = arranged(cells, member.order, link and parents[link], above)
             rows[name] = found, len(member.model.schema.names)
             scores = member.chain.scores(found.sequences, found.cells) + offsets[found.sources]
             total += np.bincount(found.roots + 1, scores, len(total))

@@ -68,10 +68,8 @@ class Gates:
             given = bins, is_label, frozen(some, np.float64), frozen(entities, np.int64), limits
             nodes = nodes[: grow_gates(*given, int(rng.integers(2**62)), nodes, leaves)]
             is_split = nodes[:, 2] > 0
-            nodes[is_split, 0], nodes[is_split, 2] = (
-                varied[nodes[is_split, 0]],
-                nodes[is_split, 2] + roots[-1],
-            )
+            nodes[is_split, 0] = varied[nodes[is_split, 0]]
+            nodes[is_split, 2] += roots[-1]
             pairs, rows = np.unique((leaves + roots[-1]) * size + symbols, return_counts=True)
             trees.append(nodes)
             counts.append(np.column_stack([*np.divmod(pairs, size), rows]))
@@ -94,9 +92,8 @@ class Gates:
             for nodes in (left[above], left[above] + 1):
                 rows = tables[nodes].sum(axis=1, keepdims=True)
                 # A leaf that never saw an exception, such as a change in a constant, keeps to that.
-                weight = _SHRINKAGE / np.where(
-                    tables[nodes].max(axis=1, keepdims=True) == rows, rows, 1
-                )
+                is_pure = tables[nodes].max(axis=1, keepdims=True) == rows
+                weight = _SHRINKAGE / np.where(is_pure, rows, 1)
                 tables[nodes] = (tables[nodes] + weight * tables[above]) / (rows + weight)
         below = np.cumsum(np.pad(tables[left == 0], ((0, 0), (1, 0))), axis=1)
         return np.cumsum(left == 0) - 1, below
@@ -124,9 +121,6 @@ class Gates:
         stored.require(((left == 0) | (left > np.arange(count))).all(), "gates")
         reached = np.sort(np.concatenate([self.roots, left[left > 0], left[left > 0] + 1]))
         stored.require(np.array_equal(reached, np.arange(count)), "gates")
-        stored.require(
-            np.array_equal(np.unique(self.counts[:, 0]), np.flatnonzero(left == 0)), "counts"
-        )
-        stored.require(
-            (self.counts >= [0, 0, 1]).all() and self.counts[:, 1].max() < self.symbols, "counts"
-        )
+        leaves, symbols, _ = self.counts.T
+        stored.require(np.array_equal(np.unique(leaves), np.flatnonzero(left == 0)), "counts")
+        stored.require((self.counts >= [0, 0, 1]).all() and symbols.max() < self.symbols, "counts")

@@ -9,12 +9,14 @@ import numpy as np
 
 from xpc._runtime.files import in_file
 from xpc._runtime.parallel import Workers
+from xpc.circuit.circuit import Circuit
 from xpc.errors import InputError, gathered_warnings, warn
 from xpc.io.containers import Storage, Table
 from xpc.io.frames import as_table
 from xpc.io.subsets import with_column
 from xpc.io.values import Label, as_times, listing
 from xpc.learn.base_tree import learn_independent
+from xpc.learn.training import Training
 from xpc.model.learning import TableOptions, learn_model
 from xpc.model.table_model import TableModel
 from xpc.related.chain import Chain, plan_steps
@@ -37,6 +39,7 @@ from xpc.related.links import (
     require_unique,
 )
 from xpc.related.pairing import Pairing, Side
+from xpc.rules.rule_set import RuleSet
 from xpc.schema.entities import Grouping
 from xpc.schema.inference import declared_types
 from xpc.schema.stand_ins import Serial, Vacancies
@@ -60,12 +63,8 @@ class Declared(NamedTuple):
 
 def require_size(tables: Mapping[str, Table]) -> None:
     sizes = [(len(tables), MAX_TABLES, "tables")]
-    sizes += [
-        (table.shape[1], MAX_COLUMNS, f"columns in {name!r}") for name, table in tables.items()
-    ]
-    sizes.append(
-        (sum(table.shape[0] * table.shape[1] for table in tables.values()), MAX_CELLS, "cells")
-    )
+    sizes += [(t.shape[1], MAX_COLUMNS, f"columns in {name!r}") for name, t in tables.items()]
+    sizes.append((sum(t.shape[0] * t.shape[1] for t in tables.values()), MAX_CELLS, "cells"))
     for size, limit, what in sizes:
         if size > limit:
             raise InputError(
@@ -77,9 +76,8 @@ def make_plan(tables: Mapping[str, Table], parents: Mapping[Link, np.ndarray]) -
     """A table hangs by its most complete link, and of several, from the parent with most rows."""
 
     def rank(link: Link) -> tuple[float, int]:
-        return np.sum(parents[link] < 0) / max(1, len(parents[link])) // _MOSTLY, -tables[
-            link.parent
-        ].shape[0]
+        missing = np.sum(parents[link] < 0) / max(1, len(parents[link]))
+        return missing // _MOSTLY, -tables[link.parent].shape[0]
 
     above, hanging, loose = {name: {name} for name in tables}, dict[str, Link](), list[Link]()
     for link in sorted(parents, key=rank):
@@ -95,11 +93,8 @@ def make_plan(tables: Mapping[str, Table], parents: Mapping[Link, np.ndarray]) -
         if depths[name] > MAX_DEPTH:
             raise InputError(f"table {name!r} lies over the limit of {MAX_DEPTH} tables deep")
     for link in loose:
-        if any(
-            other.parent == link.child
-            and {*other.keys} & {*link.columns} - _set_columns(link, parents, loose)
-            for other in parents
-        ):
+        unset = {*link.columns} - _set_columns(link, parents, loose)
+        if any(other.parent == link.child and {*other.keys} & unset for other in parents):
             raise InputError(
                 f"the link {link} closes a cycle through a key, so no table can come first"
             )
@@ -109,17 +104,10 @@ def make_plan(tables: Mapping[str, Table], parents: Mapping[Link, np.ndarray]) -
 
 def _set_columns(link: Link, links: Any, loose: list[Link]) -> set[Label]:
     """The columns of a loose link that have their values before it is paired."""
-    own = {
-        c
-        for c, key in zip(link.columns, link.keys, strict=True)
-        if c == key and link.child == link.parent
-    }
-    return own | {
-        c
-        for other in links
-        if other.child == link.child and other not in loose
-        for c in other.columns
-    }
+    pairs = zip(link.columns, link.keys, strict=True)
+    own = {c for c, key in pairs if c == key and link.child == link.parent}
+    others = (other for other in links if other.child == link.child and other not in loose)
+    return own | {c for other in others for c in other.columns}
 
 
 def learn_family(
@@ -153,7 +141,7 @@ def learn_family(
         chain = chain.learned(found.sequences, found.cells, entities[found.sources], rng, workers)
         width = len(model.schema.names)
         rows[name], sides[name] = (found, width), Side(model.rules.scales[:width], cells[:width])
-        members[name] = _member(chain, table, plan.foreign_columns(name), found, clocks, keys, link)
+        members[name] = _member(chain, table, plan.foreign_columns(name), found, clocks, keys)
     pairings = {
         link: Pairing.learn(sides[link.child], sides[link.parent], parents[link])
         for name in plan.names
@@ -170,26 +158,18 @@ def _keys(
     parents: Mapping[Link, np.ndarray],
 ) -> list[tuple[Label, ...]]:
     """The keys that are declared or linked to, and the pairs of links that never repeat."""
-    found = [
-        *declared.keys.get(name, ()),
-        *(link.keys for link in plan.links if link.parent == name),
-    ]
-    for key in declared.keys.get(name, ()):
+    found = list(declared.keys.get(name, ()))
+    for key in found:
         require_unique(name, tables[name], key)
-    main = plan.hanging.get(name)
-    for link in plan.further(name) if main else ():
-        ours, theirs = (parents[each][parents[link] >= 0] for each in (main, link))  # type: ignore[index]
-        shuffled = np.random.default_rng(0).permutation(theirs)
-        real, by_chance = (len(repeated_rows(joint_index([ours, t]))) for t in (theirs, shuffled))
-        if (
-            main
-            and not real
-            and (
-                by_chance >= _PAIRS_FOR_A_KEY
-                or len(plan.foreign_columns(name)) == tables[name].shape[1]
-            )
-        ):
-            found.append(tuple(dict.fromkeys(main.columns + link.columns)))
+    found += [link.keys for link in plan.links if link.parent == name]
+    if main := plan.hanging.get(name):
+        has_only_links = len(plan.foreign_columns(name)) == tables[name].shape[1]
+        for link in plan.further(name):
+            ours, theirs = (parents[each][parents[link] >= 0] for each in (main, link))
+            shuffled = np.random.default_rng(0).permutation(theirs)
+            real, chance = (len(repeated_rows(joint_index([ours, t]))) for t in (theirs, shuffled))
+            if not real and (chance >= _PAIRS_FOR_A_KEY or has_only_links):
+                found.append(tuple(dict.fromkeys(main.columns + link.columns)))
     return list(dict.fromkeys(found))
 
 
@@ -198,11 +178,8 @@ def _order_of_key(
 ) -> tuple[Label, ...] | None:
     """The rest of a key that starts with the parent's, such as a line's number in its order."""
     foreign = set(plan.foreign_columns(link.child))
-    rests = [
-        tuple(c for c in key if c not in foreign)
-        for key in keys
-        if {*key} & foreign == {*link.columns}
-    ]
+    fitting = (key for key in keys if {*key} & foreign == {*link.columns})
+    rests = (tuple(c for c in key if c not in foreign) for key in fitting)
     return next(filter(None, rests), None)
 
 
@@ -219,13 +196,10 @@ def _types(
         with suppress(InputError):
             values = table.factorised(at).distinct
             kind, is_many = values.dtype.kind, len(values) > _MAX_BINS
-            is_time = (
-                kind == "O"
-                and is_many
-                and not any(
-                    np.isnat(as_times(v, None, "M", None)).any() for v in (values[:9], values)
-                )
+            are_times = (
+                not np.isnat(as_times(v, None, "M", None)).any() for v in (values[:9], values)
             )
+            is_time = kind == "O" and is_many and all(are_times)
             if (label,) in keys and kind not in "Mm" and label not in order:
                 types[label] = "identifier"
             elif is_time or (label in order and is_many and kind != "O"):
@@ -247,19 +221,11 @@ def _learn_columns(
 ) -> TableModel:
     """The table's columns, rules and stand-ins. Its circuit has no dependence; the chain has."""
     if len(np.unique(entities)) < len(entities):
-        table, types = (
-            as_table(with_column(table.data, _ENTITY, entities)),
-            types | {_ENTITY: "ignore"},
-        )
+        table = as_table(with_column(table.data, _ENTITY, entities))
+        types = types | {_ENTITY: "ignore"}
     options = TableOptions(types, _MAX_BINS, "auto", "rare", 0, False, True)
     with gathered_warnings():
-        model = learn_model(
-            table,
-            None,
-            options,
-            lambda _, rows: learn_independent(rows).circuit(rows.rows.cardinalities),
-            workers,
-        )
+        model = learn_model(table, None, options, _independent, workers)
     schema = model.schema
     if found := [table.labels[at] for at in schema.identifiers if table.labels[at] not in types]:
         warn(
@@ -275,6 +241,10 @@ def _learn_columns(
     return replace(model, missingness={})
 
 
+def _independent(_: RuleSet, training: Training) -> Circuit:
+    return learn_independent(training).circuit(training.rows.cardinalities)
+
+
 def _member(
     chain: Chain,
     table: Table,
@@ -282,41 +252,21 @@ def _member(
     rows: Rows,
     clocks: tuple[int, ...] | None,
     keys: list[tuple[Label, ...]],
-    link: Link | None,
 ) -> Member:
     labels, parents = table.labels, rows.sequences.parents
     is_later = rows.sequences.positions[1:] > 0
-    is_strict = (
-        bool(clocks)
-        and not (np.diff(rows.cells[list(clocks or ())]) == 0).all(axis=0)[is_later].any()
-    )
-    steady = [
-        at
-        for at in chain.model.schema.identifiers
-        if at < len(labels)
-        and is_later.any()
-        and not np.diff(table.factorised(at).index[rows.sources])[is_later].any()
-    ]
+    is_tied = (np.diff(rows.cells[list(clocks or ())]) == 0).all(axis=0)
+    is_strict = bool(clocks) and not is_tied[is_later].any()
+    own = [at for at in chain.model.schema.identifiers if at < len(labels)]
+    indexes = {at: table.factorised(at).index for at in own}
+    changes = {at: np.diff(index[rows.sources])[is_later] for at, index in indexes.items()}
+    steady = tuple(at for at in own if is_later.any() and not changes[at].any())
+    shares = {at: float(np.mean(index < 0)) for at, index in indexes.items()}
     storages = {at: table.storages([at])[0] for at in map(labels.index, foreign)}
-    # The categories of a key are its real values.
-    storages = {
-        at: s
-        if s.categories is None
-        else Storage(table.text_dtype if s.categories.dtype == object else table.whole_dtype)
-        for at, s in storages.items()
-    }
-    own = (at for at in chain.model.schema.identifiers if at < len(labels))
-    shares = {at: float(np.mean(table.factorised(at).index < 0)) for at in own}
+    for at, storage in storages.items():
+        if storage.categories is not None:  # The categories of a key are its real values.
+            is_text = storage.categories.dtype == object
+            storages[at] = Storage(table.text_dtype if is_text else table.whole_dtype)
     positions = tuple(tuple(map(labels.index, key)) for key in keys)
-    return Member(
-        chain,
-        len(labels),
-        len(parents),
-        int(np.sum(parents < 0)),
-        clocks,
-        is_strict,
-        positions,
-        tuple(steady),
-        storages,
-        shares,
-    )
+    sizes = len(labels), len(parents), int(np.sum(parents < 0))
+    return Member(chain, *sizes, clocks, is_strict, positions, steady, storages, shares)

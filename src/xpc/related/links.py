@@ -67,10 +67,8 @@ def read_link(link: Any, tables: Mapping[str, Table]) -> Link:
             raise InputError(f'a link is written "child.column -> parent.column"; got {link!r}')
         link = Link(*qualified(sides[0], tables), *qualified(sides[1], tables))
     child, parent = table_name(link.child, tables), table_name(link.parent, tables)
-    columns, keys = (
-        column_names(child, link.columns, tables),
-        column_names(parent, link.keys, tables),
-    )
+    columns = column_names(child, link.columns, tables)
+    keys = column_names(parent, link.keys, tables)
     if len(columns) != len(keys) or (child, columns) == (parent, keys):
         raise InputError(f"the link {link} needs as many columns on each side, and different ones")
     return Link(child, columns, parent, keys)
@@ -115,12 +113,9 @@ def parent_rows(link: Link, tables: Mapping[str, Table]) -> np.ndarray:
     require_unique(link.parent, parent, link.keys)
     for column, key in zip(link.columns, link.keys, strict=True):
         sides = cells_of(parent, key), cells_of(child, column)
-        codes = np.split(
-            pd.factorize(np.concatenate(_comparable(*sides)))[0], [len(sides[0].distinct)]
-        )
-        indexes.append(
-            np.concatenate([cells.spread(c, -1) for cells, c in zip(sides, codes, strict=True)])
-        )
+        codes = pd.factorize(np.concatenate(_comparable(*sides)))[0]
+        parts = zip(sides, np.split(codes, [len(sides[0].distinct)]), strict=True)
+        indexes.append(np.concatenate([cells.spread(some, -1) for cells, some in parts]))
     theirs, ours = np.split(joint := joint_index(indexes), [parent.shape[0]])
     rows = np.full(joint.max(initial=0) + 2, -1)
     rows[theirs[theirs >= 0]] = np.flatnonzero(theirs >= 0)
@@ -150,30 +145,30 @@ def find_links(tables: Mapping[str, Table]) -> list[Link]:
             for parent, key in keys:
                 link, theirs = Link(child, (column,), parent, (key,)), cells_of(tables[parent], key)
                 is_unique = len(cells.distinct) == table.shape[0]
-                if (child, column) == (parent, key) or not (
-                    fit := _fit_of_names(link, is_unique, cells)
-                ):
+                if (child, column) == (parent, key):
+                    continue
+                if not (fit := _fit_of_names(link, is_unique, cells)):
                     continue
                 # Of two equal keys, the larger or first table has the parent's, unless named so.
                 sizes = [(-tables[t].shape[0], list(tables).index(t)) for t in (parent, child)]
                 is_parent = not is_unique or fit > 2 or sizes[0] < sizes[1]
-                if (
-                    is_parent
-                    and pd.Index((both := _comparable(cells, theirs))[0]).isin(both[1]).mean()
-                    >= _CONTAINED
-                ):
+                if is_parent and _share_within(cells, theirs) >= _CONTAINED:
                     scored.append(((fit, tables[parent].shape[0]), link))
             found += [max(scored, key=lambda pair: pair[0])[1]] if scored else []
     return found
+
+
+def _share_within(cells: Factorised, others: Factorised) -> float:
+    ours, theirs = _comparable(cells, others)
+    return float(pd.Index(ours).isin(theirs).mean())
 
 
 def _key_like_columns(table: Table) -> Iterator[tuple[Label, Factorised]]:
     for at, name in enumerate(table.labels):
         with suppress(InputError):
             values = (cells := table.factorised(at)).distinct
-            if len(values) and (
-                values.dtype.kind in "iuO" or (values.dtype == float and not (values % 1).any())
-            ):
+            is_whole = values.dtype == float and not (values % 1).any()
+            if len(values) and (values.dtype.kind in "iuO" or is_whole):
                 yield name, cells
 
 

@@ -35,10 +35,8 @@ class Pairing(NamedTuple):
         rows = np.flatnonzero(parents >= 0)
         if len(rows := rows[:: 1 + len(rows) // _MOST_ROWS]) < _FEWEST_ROWS:
             return cls()
-        child, parent = (
-            child._replace(cells=child.cells[:, rows]),
-            parent._replace(cells=parent.cells[:, parents[rows]]),
-        )
+        child = child._replace(cells=child.cells[:, rows])
+        parent = parent._replace(cells=parent.cells[:, parents[rows]])
         ours, theirs = (
             np.array([_scores(line) for line in side.cells]) for side in (child, parent)
         )
@@ -60,16 +58,14 @@ class Pairing(NamedTuple):
     ) -> np.ndarray:
         """A parent for each row, so that each parent gets rows in proportion to its weight."""
         count, ends = child.cells.shape[1], np.cumsum(weights)
-        slots = rng.permutation(
-            ends.searchsorted((np.arange(count) + rng.random()) * ends[-1] / max(1, count))
-        )
+        levels = (np.arange(count) + rng.random()) * ends[-1] / max(1, count)
+        slots = rng.permutation(ends.searchsorted(levels))
         if not self.alike:
             return slots
         wanted = self.correlation * _scores(child.cells[self.alike[0]])
         wanted += np.sqrt(1 - self.correlation**2) * rng.standard_normal(count)
-        return slots[np.argsort(parent.cells[self.alike[1], slots], kind="stable")][
-            np.argsort(np.argsort(wanted))
-        ]
+        slots = slots[np.argsort(parent.cells[self.alike[1], slots], kind="stable")]
+        return slots[np.argsort(np.argsort(wanted))]
 
 
 def _scores(x: np.ndarray) -> np.ndarray:
@@ -90,9 +86,8 @@ class Candidates:
         both = np.append(np.nan_to_num(times[0], nan=np.inf), np.nan_to_num(times[1], nan=-np.inf))
         ranks = np.unique(both, return_inverse=True)[1]
         self.starts = groups[0] * len(both)
-        self.limits, self.keys = np.split(
-            np.concatenate(groups) * len(both) + ranks, [len(groups[0])]
-        )
+        keys = np.concatenate(groups) * len(both) + ranks
+        self.limits, self.keys = np.split(keys, [len(groups[0])])
         self.order = np.argsort(self.keys, kind="stable")
         self.below = np.append(0, np.cumsum(weights[self.order]))
 
@@ -102,10 +97,8 @@ class Candidates:
 
     def draw(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """By weight; -1 where there is none."""
-        first, end = (
-            self.keys[self.order].searchsorted(key[rows]) for key in (self.starts, self.limits)
-        )
-        chosen = (
-            self.below.searchsorted(rng.uniform(self.below[first], self.below[end]), "right") - 1
-        )
+        keys = self.keys[self.order]
+        first, end = keys.searchsorted(self.starts[rows]), keys.searchsorted(self.limits[rows])
+        levels = rng.uniform(self.below[first], self.below[end])
+        chosen = self.below.searchsorted(levels, "right") - 1
         return np.where(first < end, self.order.take(chosen.clip(first, end - 1), mode="clip"), -1)

@@ -23,6 +23,7 @@ _SCHEMA = (
     "SELECT type, name, sql FROM sqlite_master WHERE sql NOT NULL AND name NOT GLOB 'sqlite_*'"
 )
 _LINKS = 'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id DESC, seq'
+_UNIQUE = 'SELECT name FROM pragma_index_list(?) WHERE "unique" AND NOT partial'
 # What the statements of a stored schema may do. They come from a file.
 _DENIED = (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_PRAGMA, sqlite3.SQLITE_CREATE_VTABLE)
 
@@ -48,9 +49,8 @@ def _quoted(*names: Any) -> str:
 @contextmanager
 def _connected(path: PathLike, mode: str, doing: str) -> Iterator[sqlite3.Connection]:
     try:
-        with closing(
-            sqlite3.connect(f"{Path(path).resolve().as_uri()}?mode={mode}", uri=True)
-        ) as db:
+        address = f"{Path(path).resolve().as_uri()}?mode={mode}"
+        with closing(sqlite3.connect(address, uri=True)) as db:
             yield db
     except (sqlite3.Error, OverflowError) as error:
         raise InputError(f"cannot {doing}: {error}") from error
@@ -59,42 +59,29 @@ def _connected(path: PathLike, mode: str, doing: str) -> Iterator[sqlite3.Connec
 def read_database(path: PathLike) -> Database:
     with _connected(path, "ro", f"read {path}") as db:
         entries = db.execute(_SCHEMA).fetchall()
-        if virtual := [
-            name for _, name, sql in entries if sql.upper().startswith("CREATE VIRTUAL")
-        ]:
-            raise InputError(f"{path}: {virtual[0]!r} is a virtual table; drop it from a copy")
+        for _, name, sql in entries:
+            if sql.upper().startswith("CREATE VIRTUAL"):
+                raise InputError(f"{path}: {name!r} is a virtual table; drop it from a copy")
         found, cells = Database({}, [], {}, [sql for _, _, sql in entries]), 0
         for name in (name for kind, name, _ in entries if kind == "table"):
             columns = _column(db, "SELECT name FROM pragma_table_info(?)", name)
-            cells += (
-                len(columns) * db.execute(f"SELECT count(*) FROM {_quoted(name)}").fetchone()[0]
-            )
+            (count,) = db.execute(f"SELECT count(*) FROM {_quoted(name)}").fetchone()
+            cells += len(columns) * count
             if cells > MAX_CELLS:
                 raise InputError(f"{path} has over the limit of {MAX_CELLS:,} cells")
             rows = db.execute(f"SELECT {_quoted(*columns)} FROM {_quoted(name)}").fetchall()
             cells_by_column = zip(*rows, strict=True) if rows else [()] * len(columns)
             arrays = (pd.array(np.array(some, object)) for some in cells_by_column)
             found.tables[name] = pd.DataFrame(dict(zip(columns, arrays, strict=True)))
-            indexes = _column(
-                db, 'SELECT name FROM pragma_index_list(?) WHERE "unique" AND NOT partial', name
-            )
-            keys = [
-                _column(db, "SELECT name FROM pragma_index_info(?)", index) for index in indexes
-            ]
-            found.keys[name] = [
-                k for k in (_primary_key(db, name), *keys) if k and {*k} <= {*columns}
-            ]
+            keys = [_primary_key(db, name)]
+            for index in _column(db, _UNIQUE, name):
+                keys.append(_column(db, "SELECT name FROM pragma_index_info(?)", index))
+            found.keys[name] = [key for key in keys if key and {*key} <= {*columns}]
             references = db.execute(_LINKS, [name])
             for (_, parent), pairs in groupby(references.fetchall(), lambda row: row[:2]):
                 _, _, ours, theirs = zip(*pairs, strict=True)
-                found.links.append(
-                    Link(
-                        name,
-                        ours,
-                        parent,
-                        theirs if all(theirs) else tuple(_primary_key(db, parent)),
-                    )
-                )
+                theirs = theirs if all(theirs) else tuple(_primary_key(db, parent))
+                found.links.append(Link(name, ours, parent, theirs))
     # The statements alone bring an empty table back.
     if not (tables := {name: frame for name, frame in found.tables.items() if len(frame)}):
         raise InputError(f"{path} has no table with rows")

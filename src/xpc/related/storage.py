@@ -22,25 +22,17 @@ _GATE_ARRAYS = ("nodes", "roots", "counts")
 
 
 def to_bundle(family: Family, header: dict[str, Any]) -> Bundle:
-    plan = family.plan
-    links = [
-        link._asdict()
-        | {
-            "role": "hanging"
-            if link in plan.hanging.values()
-            else "loose"
-            if link in plan.loose
-            else "further"
-        }
-        | family.pairings.get(link, Pairing())._asdict()
-        for link in plan.links
-    ]
+    plan, links = family.plan, []
+    for link in plan.links:
+        role = "loose" if link in plan.loose else "further"
+        role = "hanging" if link in plan.hanging.values() else role
+        pairing = family.pairings.get(link, Pairing())
+        links.append(link._asdict() | {"role": role} | pairing._asdict())
     parts = {
         f"tables/{at}": _member_bytes(family.members[name]) for at, name in enumerate(plan.names)
     }
-    return Bundle(
-        header | {"tables": list(plan.names), "given": list(family.members), "links": links}, parts
-    )
+    tables = {"tables": list(plan.names), "given": list(family.members), "links": links}
+    return Bundle(header | tables, parts)
 
 
 def _member_bytes(member: Member) -> bytes:
@@ -76,24 +68,19 @@ def _member_bytes(member: Member) -> bytes:
 def from_bundle(bundle: Bundle) -> Family:
     """Checked throughout, since files are input."""
     names, given = (field(bundle.header, key, list) for key in ("tables", "given"))
-    require(
-        set(map(type, names + given)) == {str}
-        and sorted({*names}) == sorted(given) == sorted(names),
-        "tables",
-    )
+    require(set(map(type, names + given)) == {str}, "tables")
+    require(sorted({*names}) == sorted(given) == sorted(names), "tables")
     links, roles, pairings = [], dict[Link, str](), {}
     for record in field(bundle.header, "links", list):
         columns, keys = (
             tuple(array_field(record, key, object).tolist()) for key in ("columns", "keys")
         )
-        links.append(
-            link := Link(field(record, "child", str), columns, field(record, "parent", str), keys)
-        )
+        link = Link(field(record, "child", str), columns, field(record, "parent", str), keys)
+        links.append(link)
         require({link.child, link.parent} <= {*names} and 0 < len(columns) == len(keys), "link")
         roles[link] = field(record, "role", str)
-        require(
-            roles[link] == "loose" or names.index(link.parent) < names.index(link.child), "link"
-        )
+        is_in_order = names.index(link.parent) < names.index(link.child)
+        require(roles[link] == "loose" or is_in_order, "link")
         alike, times = (_positions(record, key, 2**31) for key in ("alike", "times"))
         pairings[link] = Pairing(alike, stored_number(record, "correlation", -1, 1), times)
     hanging = {link.child: link for link in links if roles[link] == "hanging"}
@@ -102,27 +89,18 @@ def from_bundle(bundle: Bundle) -> Family:
     for at, name in enumerate(names):
         saved = read_model(bundle.parts.get(f"tables/{at}", b""))
         require(isinstance(saved, SavedModel), "table")
-        inherited = (
-            handed_down_scales(members[hanging[name].parent].chain) if name in hanging else []
-        )
+        main = hanging.get(name)
+        inherited = handed_down_scales(members[main.parent].chain) if main else []
         members[name] = _read_member(saved, inherited)
     for link in links:
         child, parent = (members[name].model.schema for name in (link.child, link.parent))
-        own = [
-            members[link.child].model.schema.input_names[at] for at in members[link.child].storages
-        ]
+        own = [child.input_names[at] for at in members[link.child].storages]
         require({*link.columns} <= {*own} and {*link.keys} <= {*parent.input_names}, "link")
-        require(
-            count_name(link) in parent.names
-            and (link in hanging.values() or state_name(link) in child.names),
-            "link",
-        )
-        for pair in (pairings[link].alike, pairings[link].times):
-            require(
-                not pair
-                or (len(pair) == 2 and pair[0] < len(child.names) and pair[1] < len(parent.names)),
-                "link",
-            )
+        require(count_name(link) in parent.names, "link")
+        require(link in hanging.values() or state_name(link) in child.names, "link")
+        for pair in filter(None, (pairings[link].alike, pairings[link].times)):
+            require(len(pair) == 2, "link")
+            require(pair[0] < len(child.names) and pair[1] < len(parent.names), "link")
     return Family(plan, {name: members[name] for name in given}, pairings)
 
 
@@ -136,9 +114,8 @@ def _read_member(saved: Any, inherited: list[Any]) -> Member:
     record, rules, schema = saved.learned, saved.model.rules, saved.model.schema
     entries, cuts = field(record, "steps", list), saved.arrays.get("cuts", np.empty(0))
     steps = tuple(Step(field(e, "j", int), field(e, "is_flag", bool)) for e in entries)
-    require(
-        sorted(j for j, is_flag in steps if not is_flag) == list(range(len(rules.scales))), "steps"
-    )
+    drawn = sorted(j for j, is_flag in steps if not is_flag)
+    require(drawn == list(range(len(rules.scales))), "steps")
     require(all(0 <= j < len(rules.scales) for j, _ in steps), "steps")
     chain = Chain(saved.model, inherited, steps, cuts)
     require(cuts.shape == (len(chain.scales), BINS - 2), "cuts")
@@ -151,11 +128,8 @@ def _read_member(saved: Any, inherited: list[Any]) -> Member:
     width, rows, lone_rows = (
         int(stored_number(record, key, 0, 2**40)) for key in ("width", "rows", "lone_rows")
     )
-    require(
-        width <= len(schema.input_names)
-        and {*range(width)} <= {*schema.positions, *schema.left_out},
-        "width",
-    )
+    require(width <= len(schema.input_names), "width")
+    require({*range(width)} <= {*schema.positions, *schema.left_out}, "width")
     storages, shares = (
         {
             int(stored_number(e, "at", 0, width - 1)): field(e, name, kind)
@@ -167,53 +141,33 @@ def _read_member(saved: Any, inherited: list[Any]) -> Member:
     require(all(map(CONTAINERS[schema.container].is_valid, storages.values())), "dtype")
     order = None if record.get("order") is None else _positions(record, "order", len(schema.names))
     keys = tuple(_positions(key, "columns", width) for key in field(record, "keys", list))
-    is_strict, steady = (
-        field(record, "is_strict", bool) and bool(order),
-        _positions(record, "steady", width),
-    )
+    is_strict = field(record, "is_strict", bool) and bool(order)
+    steady = _positions(record, "steady", width)
     require(all(keys), "keys")
-    return Member(
-        replace(chain, variables=variables),
-        width,
-        rows,
-        lone_rows,
-        order,
-        is_strict,
-        keys,
-        steady,
-        storages,
-        shares,
-    )
+    chain = replace(chain, variables=variables)
+    return Member(chain, width, rows, lone_rows, order, is_strict, keys, steady, storages, shares)
 
 
 def _read_variable(record: Any, chain: Chain, k: int, arrays: dict[str, np.ndarray]) -> Variable:
     scale, lines, parts = chain.step_scales[k], chain.line(k), []
 
     def source(entry: Any) -> Source:
-        found = Source(
-            int(stored_number(entry, "line", 0, lines - 1)), stored_number(entry, "factor")
-        )
-        other = chain.scales[found.line]
-        require(
-            (other is scale and found.factor == 1) or (other and other.quantity and scale.axis),
-            "source",
-        )
+        line = int(stored_number(entry, "line", 0, lines - 1))
+        found, other = Source(line, stored_number(entry, "factor")), chain.scales[line]
+        is_same = other is scale and found.factor == 1
+        require(is_same or (other and other.quantity and scale.axis), "source")
         return found
 
-    anchor_lines, constants = (
-        _positions(record, "anchor_lines", lines),
-        array_field(record, "constants", float),
-    )
+    anchor_lines = _positions(record, "anchor_lines", lines)
+    constants = array_field(record, "constants", float)
     for at, entry in enumerate(field(record, "parts", list)):
         edges, needs = array_field(entry, "edges", float), field(entry, "needs", int, type(None))
-        require(
-            len(edges) > 1 and (np.diff(edges) > 0).all() and needs in (None, *range(lines)), "part"
-        )
+        require(len(edges) > 1 and (np.diff(edges) > 0).all(), "part")
+        require(needs in (None, *range(lines)), "part")
         found = [arrays.get(f"{k}/{at}/{name}", np.empty(0)) for name in _GATE_ARRAYS]
         require(all(array.dtype == np.int64 for array in found), "gates")
-        gates = Gates(
-            found[0], found[1], found[2], len(anchor_lines) + len(constants) + len(edges) - 1
-        )
+        symbols = len(anchor_lines) + len(constants) + len(edges) - 1
+        gates = Gates(found[0], found[1], found[2], symbols)
         gates.require_valid(lines)
         base = field(entry, "base", dict, type(None))
         parts.append(Part(None if base is None else source(base), needs, edges, gates))

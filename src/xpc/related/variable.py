@@ -55,9 +55,8 @@ class Ruler:
         self.ends, self.weights = scale.ends, None
         self.is_whole = not scale.axis or scale.axis.whole
         if scale.axis:
-            self.ends = np.add(scale.column.bins.usual, [0.5, -0.5] if self.is_whole else 0).clip(
-                *scale.ends
-            )
+            usual = np.add(scale.column.bins.usual, [0.5, -0.5] if self.is_whole else 0)
+            self.ends = usual.clip(*scale.ends)
             self.weights = None if scale.column.weights.is_even else scale.column.weights
         self.half = 0.5 if self.is_whole else _FLOAT_WIDTH * (np.ptp(self.ends) or 1) / 2
 
@@ -118,11 +117,8 @@ class Variable:
 
     def anchors(self, context: Context, rows: np.ndarray) -> np.ndarray:
         """(anchors, rows) positions; NaN for one that repeats an earlier one."""
-        found = np.empty((len(self.anchor_lines) + len(self.constants), len(rows)))
-        found[: len(self.anchor_lines)] = context.values[
-            np.array(self.anchor_lines, int)[:, None], rows
-        ]
-        found[len(self.anchor_lines) :] = self.constants[:, None]
+        lines = context.values[np.array(self.anchor_lines, int)[:, None], rows]
+        found = np.vstack([lines, self.constants[:, None].repeat(len(rows), axis=1)])
         for at in range(1, len(found)):
             found[at, (found[:at] == found[at]).any(axis=0)] = np.nan
         return found
@@ -133,13 +129,10 @@ class Variable:
         found, open_rows = [], np.arange(len(rows))
         for part in self.parts:
             origin = origins(part.base, self.scale, context, rows[open_rows])
-            is_taken = ~np.isnan(
-                origin + (0 if part.needs is None else context.values[part.needs, rows[open_rows]])
-            )
-            if is_taken.any():
-                found.append(
-                    _Choice(self, part, context, rows, open_rows[is_taken], origin[is_taken], ends)
-                )
+            needed = 0 if part.needs is None else context.values[part.needs, rows[open_rows]]
+            is_taken = ~np.isnan(origin + needed)
+            if len(at := open_rows[is_taken]):
+                found.append(_Choice(self, part, context, rows, at, origin[is_taken], ends))
             if not len(open_rows := open_rows[~is_taken]):
                 break
         return found
@@ -148,16 +141,11 @@ class Variable:
         """The log probability of each row's position."""
         chances, ruler = np.zeros(len(rows)), Ruler(self.scale)
         for choice in self._choices(context, rows, None):
-            trees = range(len(choice.part.gates.roots))
-            chances[choice.at] = np.mean(
-                [choice.chances(tree, x[choice.at]) for tree in trees], axis=0
-            )
+            trees, own = range(len(choice.part.gates.roots)), x[choice.at]
+            chances[choice.at] = np.mean([choice.chances(tree, own) for tree in trees], axis=0)
         codes, within = self.scale.column.encode(x)
-        alone = (
-            np.log(_EXCEPTIONS * self.shares[codes] * 2 * ruler.half)
-            + within
-            + self.scale.log_width
-        )
+        exceptions = _EXCEPTIONS * self.shares[codes] * 2 * ruler.half
+        alone = np.log(exceptions) + within + self.scale.log_width
         with np.errstate(divide="ignore"):
             return np.logaddexp(np.log((1 - _EXCEPTIONS) * chances), alone)
 
@@ -184,13 +172,8 @@ class _Choice:
         origin: np.ndarray,
         ends: np.ndarray | None,
     ) -> None:
-        self.part, self.bins, self.at, self.rows, self.origin = (
-            part,
-            context.bins,
-            at,
-            rows[at],
-            origin,
-        )
+        self.part, self.bins, self.origin = part, context.bins, origin
+        self.at, self.rows = at, rows[at]
         self.ruler = ruler = Ruler(scale := variable.scale)
         least, most = ruler.ends if ends is None else ends.clip(*ruler.ends)
         limits = np.array([[least], [most]]).repeat(len(at), axis=1)
@@ -215,9 +198,8 @@ class _Choice:
         mass = levels[1] - levels[0]
         for anchor, is_inside in zip(self.anchors, self.is_inside, strict=True):
             mass = mass - is_inside * self._mass(leaves, np.where(is_inside, anchor, self.low))
-        weights = np.diff(table[leaves[:, None], [*range(len(self.anchors) + 1), -1]]).T.astype(
-            float
-        )
+        ends = table[leaves[:, None], [*range(len(self.anchors) + 1), -1]]
+        weights = np.diff(ends).T.astype(float)
         weights *= np.vstack([~np.isnan(self.anchors), mass > _NOTHING * weights[-1] + 1e-12])
         return weights / weights.sum(axis=0).clip(1e-300), mass, levels
 
@@ -228,9 +210,8 @@ class _Choice:
         other = weights[-1] * self._mass(leaves, x) / mass.clip(1e-300) * is_inside
         found = np.where(is_anchor.any(axis=0), (weights[:-1] * is_anchor).sum(axis=0), other)
         # Where the bounds leave nothing that was seen, any value within them will do.
-        even = np.diff(self.ruler.interval(x), axis=0)[0] / np.diff(self.span, axis=0)[0].clip(
-            1e-300
-        )
+        low, high = self.ruler.interval(x)
+        even = (high - low) / (self.span[1] - self.span[0]).clip(1e-300)
         return np.where(weights.any(axis=0), found, even * is_inside)
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
@@ -243,15 +224,11 @@ class _Choice:
         for _ in range(_ATTEMPTS):
             if not len(rows):
                 break
-            share, (first, last), (start, end) = (
-                rng.random(len(rows)),
-                levels[:, rows],
-                self.span[:, rows],
-            )
+            share = rng.random(len(rows))
+            (first, last), (start, end) = levels[:, rows], self.span[:, rows]
             distances = self.part.distances(leaves[rows], first + share * (last - first))
             distances = np.where(is_even[rows], start + share * (end - start), distances)
-            x[rows] = self.ruler.position(
-                distances + self.origin[rows], self.low[rows], self.high[rows]
-            )
+            places = distances + self.origin[rows]
+            x[rows] = self.ruler.position(places, self.low[rows], self.high[rows])
             rows = rows[(self.anchors[:, rows] == x[rows]).any(axis=0) & ~is_even[rows]]
         return x

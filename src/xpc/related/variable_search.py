@@ -37,15 +37,10 @@ def learn_variable(
     has_history = not np.isnan(context.values[history[0]]).all()
     lines = history[: 1 + (not column.is_ordered and len(values) > _FEW_LABELS)] * has_history
     sources = [Source(history[0])] * (has_history and column.is_ordered)
-    sources += [
-        Source(line)
-        for line, other in enumerate(context.scales)
-        if scale.axis
-        and scale.quantity
-        and other
-        and other is not scale
-        and other.quantity == scale.quantity
-    ]
+    if scale.axis and scale.quantity:
+        for line, other in enumerate(context.scales):
+            if other and other is not scale and other.quantity == scale.quantity:
+                sources.append(Source(line))
     bounds = _bounds(scale, x[rows], sources, context, rows)
     variable = Variable(scale, lines, constants, bounds, shares / shares.sum())
     search, parts = _Search(variable, x, context, entities, rng), []
@@ -61,9 +56,8 @@ def learn_variable(
             some = some[~np.isnan(origins(base, scale, context, some))]
             parts.append(search.part(base, needs, some, _TREES))
             rows = np.setdiff1d(rows, some, assume_unique=True)
-    last = search.part(
-        None, None, rows if len(rows) else every[: _FEWEST_ROWS * 50], _TREES if len(rows) else 1
-    )
+    some, trees = (rows, _TREES) if len(rows) else (every[: _FEWEST_ROWS * 50], 1)
+    last = search.part(None, None, some, trees)
     return replace(variable, parts=(*parts, last))
 
 
@@ -99,13 +93,8 @@ class _Search:
         entities: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
-        self.variable, self.x, self.context, self.entities, self.rng = (
-            variable,
-            x,
-            context,
-            entities,
-            rng,
-        )
+        self.variable, self.x, self.context = variable, x, context
+        self.entities, self.rng = entities, rng
         self.scale, self.ruler = variable.scale, Ruler(variable.scale)
 
     def best_base(self, sources: list[Source], rows: np.ndarray) -> Source | None:
@@ -115,26 +104,17 @@ class _Search:
         rows = rows[:: 1 + len(rows) // _TRIAL_ROWS]
         sources = list(dict.fromkeys(sources + self._multiples(sources, rows)))
         gains = {source: self._gain(source, rows) for source in sources}
-        tried = [
-            s
-            for s in sorted(sources, key=lambda s: -gains[s])[:_TRIED_BASES]
-            if gains[s] > _LEAST_GAIN
-        ]
+        best = sorted(sources, key=lambda source: -gains[source])[:_TRIED_BASES]
+        tried = [source for source in best if gains[source] > _LEAST_GAIN]
         is_held = self.entities[rows] % 3 == 0
         if not tried or min(is_held.sum(), (~is_held).sum()) < _FEWEST_ROWS // 2:
             return tried[0] if tried else None
         plain, scores = self.part(None, None, rows[~is_held], 1), dict[Source | None, float]()
         for base in (None, *tried):
             some = rows[~is_held & ~np.isnan(origins(base, self.scale, self.context, rows))]
-            parts = (
-                (plain,)
-                if base is None or not len(some)
-                else (self.part(base, None, some, 1), plain)
-            )
-            trial = replace(self.variable, parts=parts)
-            scores[base] = trial.log_chances(
-                self.context, rows[is_held], self.x[rows[is_held]]
-            ).sum()
+            own = () if base is None or not len(some) else (self.part(base, None, some, 1),)
+            trial, held = replace(self.variable, parts=(*own, plain)), rows[is_held]
+            scores[base] = trial.log_chances(self.context, held, self.x[held]).sum()
         return max(scores, key=scores.__getitem__)
 
     def _multiples(self, sources: list[Source], rows: np.ndarray) -> list[Source]:
@@ -144,9 +124,8 @@ class _Search:
             other = self.context.scales[source.line]
             assert other is not None
             with np.errstate(all="ignore"):
-                ratios = self.scale.numbers(self.x[rows]) / other.numbers(
-                    self.context.values[source.line, rows]
-                )
+                theirs = other.numbers(self.context.values[source.line, rows])
+                ratios = self.scale.numbers(self.x[rows]) / theirs
             if len(ratios := ratios[np.isfinite(ratios) & (ratios > 0)]) > len(rows) / 2:
                 found.append(source._replace(factor=float(np.median(ratios))))
         return found
@@ -155,9 +134,8 @@ class _Search:
         """About the nats that distances from a base save, by the spacings of the middle rows."""
         origin = origins(base, self.scale, self.context, rows)
         places = self.ruler.interval(self.x[rows])
-        is_open = ~np.isnan(origin) & ~(
-            self.variable.anchors(self.context, rows) == self.x[rows]
-        ).any(axis=0)
+        is_anchor = self.variable.anchors(self.context, rows) == self.x[rows]
+        is_open = ~np.isnan(origin) & ~is_anchor.any(axis=0)
         if is_open.sum() < _FEWEST_ROWS:
             return 0.0
         places = (places[0] + self.rng.random(len(rows)) * (places[1] - places[0]))[is_open]
@@ -179,18 +157,12 @@ class _Search:
         for _ in range(trees):
             by_bin = _ordered_outputs(counts) if is_ordered else _label_outputs(counts, self.rng)
             outputs.append(np.zeros((len(rows), len(is_anchor) + by_bin.shape[1])))
-            outputs[-1][:, : len(is_anchor)], outputs[-1][is_other, len(is_anchor) :] = (
-                2 * is_anchor.T,
-                by_bin[bins],
-            )
+            outputs[-1][:, : len(is_anchor)] = 2 * is_anchor.T
+            outputs[-1][is_other, len(is_anchor) :] = by_bin[bins]
         lines, size = len(context.scales), len(is_anchor) + len(counts)
         features = context.bins[:lines, rows], context.is_label[:lines]
-        return Part(
-            base,
-            needs,
-            edges,
-            Gates.learn(*features, outputs, symbols, size, self.entities[rows], self.rng),
-        )
+        gates = Gates.learn(*features, outputs, symbols, size, self.entities[rows], self.rng)
+        return Part(base, needs, edges, gates)
 
 
 def _edges(intervals: np.ndarray, most: int) -> np.ndarray:
@@ -204,17 +176,12 @@ def _edges(intervals: np.ndarray, most: int) -> np.ndarray:
     if len(lows) > most:
         common = common[counts[common] >= count / most]
     tails = 0.5 ** np.arange(1, 12) / _QUANTILES
-    levels = (
-        np.concatenate(
-            [np.linspace(0, 1, min(_QUANTILES, count // LEAST_HOLDERS) + 1), tails, 1 - tails]
-        )
-        * count
-    )
+    even = np.linspace(0, 1, min(_QUANTILES, count // LEAST_HOLDERS) + 1)
+    levels = np.concatenate([even, tails, 1 - tails]) * count
     levels = levels[(levels >= LEAST_HOLDERS) & (levels <= count - LEAST_HOLDERS)]
     cuts = lows[np.searchsorted(np.cumsum(counts), levels, "right")]
-    return np.unique(
-        np.concatenate([cuts, lows[common], highs[common], [lows[0], intervals[1].max()]])
-    )
+    ends = [lows[0], intervals[1].max()]
+    return np.unique(np.concatenate([cuts, lows[common], highs[common], ends]))
 
 
 def _ordered_outputs(counts: np.ndarray) -> np.ndarray:
@@ -222,14 +189,8 @@ def _ordered_outputs(counts: np.ndarray) -> np.ndarray:
     ranks = (np.cumsum(counts) - counts / 2 + 0.5) / (counts.sum() + 1)
     common = np.flatnonzero(counts > _COMMON * counts.sum())
     is_common = np.equal.outer(np.arange(len(counts)), common)
-    return np.column_stack(
-        [
-            scipy.special.ndtri(ranks),
-            np.cos(2 * np.pi * ranks),
-            np.cos(3 * np.pi * ranks) / 2,
-            is_common,
-        ]
-    )
+    waves = np.cos(2 * np.pi * ranks), np.cos(3 * np.pi * ranks) / 2
+    return np.column_stack([scipy.special.ndtri(ranks), *waves, is_common])
 
 
 def _label_outputs(counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
