@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import zipfile
@@ -109,3 +110,17 @@ def test_options_of_numpy_types_are_saved(path):
     xpc.XPC(**options).fit(binary()).save(path)
     loaded = xpc.load(path)
     assert (loaded.ordering, loaded.alpha, loaded.random_state) == ([0, 1, 2], 0.5, None)
+
+
+@pytest.mark.parametrize("name", ["m.json", "m.json.gz"])
+def test_a_model_is_not_saved_under_a_name_that_load_takes_for_another_format(path, name):
+    with pytest.raises(xpc.XPCError, match=r"\.json is another tool's format"):
+        xpc.load(path).save(path.with_name(name))
+
+
+def test_a_gzipped_model_is_known_by_its_content(path):
+    bundle = model_file.pack({"model.json": b"{}", "tables/0": b""})
+    for content, is_related in ((path.read_bytes(), False), (bundle, True)):
+        (packed := path.with_name("packed")).write_bytes(gzip.compress(content))
+        assert model_file.is_model_file(packed)
+        assert model_file.holds_tables(packed) == is_related

@@ -1,6 +1,5 @@
 """xpc's own model file. docs/model-file.md describes the format."""
 
-import gzip
 import hashlib
 import io
 import json
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpc._runtime.checks import MAX_TOTAL_WEIGHT
-from xpc._runtime.files import PathLike, atomic_write, format_suffix
+from xpc._runtime.files import PathLike, atomic_write, format_suffix, open_unzipped
 from xpc.circuit.circuit import Circuit
 from xpc.circuit.leaves.base import KINDS, Leaf
 from xpc.circuit.structure import Structure
@@ -62,7 +61,7 @@ class Bundle(NamedTuple):
 
 def write_model(saved: SavedModel | Bundle, path: PathLike) -> None:
     """Write the file, atomically."""
-    if (suffix := Path(path).suffix.lower()) in READERS:
+    if (suffix := format_suffix(path)) in READERS:
         raise InputError(f"{suffix} is another tool's format: use export, or name the file .xpc")
     content = model_bytes(saved) if isinstance(saved, SavedModel) else _sealed(*saved)
     with atomic_write(path) as stream:
@@ -141,7 +140,7 @@ def is_model_file(path: PathLike) -> bool:
     # Reading from a pipe would use up its rows.
     with suppress(OSError, EOFError, zlib.error):
         if Path(path).is_file():
-            with (gzip.open if str(path).lower().endswith(".gz") else open)(path, "rb") as stream:
+            with open_unzipped(path) as stream:
                 start = stream.read(_NAME_OFFSET + len(_HEADER))
             return start.startswith(b"PK") and start[_NAME_OFFSET:] == _HEADER.encode()
     return False
@@ -149,9 +148,9 @@ def is_model_file(path: PathLike) -> bool:
 
 def holds_tables(path: PathLike) -> bool:
     """Whether a path names the model of related tables."""
-    with suppress(OSError, zipfile.BadZipFile):
-        if Path(path).is_file():
-            with zipfile.ZipFile(path) as archive:
+    with suppress(OSError, EOFError, zlib.error, zipfile.BadZipFile):
+        if Path(path).is_file() and is_model_file(path):
+            with open_unzipped(path) as stream, zipfile.ZipFile(stream) as archive:
                 return "tables/0" in archive.namelist()
     return False
 
