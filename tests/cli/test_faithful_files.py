@@ -158,3 +158,14 @@ def test_standard_output_that_fails_gives_one_line(impute, line, device, cause):
         )
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert cause in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("t*.csv --save t.csv", "also an input"), ("t.csv --save o.csv -o o.csv", "the same file")],
+)
+def test_a_saved_detector_replaces_neither_input_nor_output(command, line, message):
+    Path("t.csv").write_text(text := "a,b\n" + "x,1\ny,2\n" * 30)
+    status, _, said = command("outliers", *line.split())
+    assert (status, Path("t.csv").read_text()) == (2, text)
+    assert message in said

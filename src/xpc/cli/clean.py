@@ -4,9 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
-from xpc.cli.arguments import DataFiles, Jobs, Output, Seed
+from xpc.cli.arguments import DataFiles, Jobs, Output, Seed, option
 from xpc.cli.common import about, check_output, note, workers
 from xpc.cli.tables import ColumnTypes, Reader, table_of
 from xpc.errors import InputError
@@ -16,15 +14,9 @@ def clean(
     data: DataFiles,
     reader: Reader,
     types: ColumnTypes,
-    reference: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Rows that are known to be right.")
-    ] = None,
-    confidence: Annotated[
-        float, typer.Option(metavar="P", help="The least probability of a change.")
-    ] = 0.9,
-    changes: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the list of changes.")
-    ] = None,
+    reference: Annotated[str | None, option("Rows that are known to be right.", "FILE")] = None,
+    confidence: Annotated[float, option("The least probability of a change.", "P")] = 0.9,
+    changes: Annotated[Path | None, option("Also write the list of changes.", "FILE")] = None,
     output: Output = None,
     seed: Seed = None,
     jobs: Jobs = None,

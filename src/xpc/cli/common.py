@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -101,6 +102,20 @@ def unused_name(name: str, labels: Any, prefix: str) -> str:
 def with_columns(frame: Any, added: dict[str, Any], labels: Any) -> Any:
     """The frame with more columns, under names that are not among a file's `labels`."""
     return frame.assign(**{unused_name(name, labels, "xpc"): added[name] for name in added})
+
+
+def in_pandas(table: Any) -> Any:
+    """A table as a pandas frame. A model of a Polars frame draws Polars frames."""
+    import pandas as pd
+
+    return table.to_pandas() if hasattr(table, "to_pandas") else pd.DataFrame(table)
+
+
+def write_rows(tables: Iterable[Any], output: Path | None, like: Any = None) -> None:
+    """Write the pieces of a new table, by default to standard output."""
+    from xpc.io.files.spelling import write_frames
+
+    write_frames(map(in_pandas, tables), str(output or "-"), like)
 
 
 def working_clock() -> float:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli.arguments import Json, Seed, column_option
+from xpc.cli.arguments import Json, Seed, column_option, option
 from xpc.cli.common import note, workers
 from xpc.cli.tables import Reader, find_column
 from xpc.errors import InputError
@@ -19,9 +19,7 @@ def compare(
     reference: Annotated[str, typer.Argument(help="Real or earlier rows: a file, glob or folder.")],
     other: Annotated[str, typer.Argument(help="Synthetic or later rows.")],
     reader: Reader,
-    train: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The rows that OTHER was learned from.")
-    ] = None,
+    train: Annotated[str | None, option("The rows that OTHER was learned from.", "FILE")] = None,
     ignore: Annotated[list[str] | None, column_option("Leave this column out.")] = None,
     categorical: Annotated[list[str] | None, column_option("Its labels are public.")] = None,
     identifier: Annotated[list[str] | None, column_option("It names someone or something.")] = None,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli.arguments import Jobs, Output, Seed, column_option
+from xpc.cli.arguments import Jobs, Output, Seed, column_option, option
 from xpc.cli.common import (
     about,
     model_and_data,
@@ -33,9 +33,7 @@ def coreset(
     ],
     reader: Reader,
     types: ColumnTypes,
-    size: Annotated[
-        str | None, typer.Option(metavar="K", help="Rows, or a share such as 0.01 or 1%.")
-    ] = None,
+    size: Annotated[str | None, option("Rows, or a share such as 0.01 or 1%.", "K")] = None,
     method: Annotated[
         str,
         typer.Option(
@@ -69,9 +67,8 @@ def coreset(
     with about(*data):
         rows, row_weights = table, None
         if in_memory:
-            rows, row_weights = without_weights(
-                table.files.read(workers(jobs)), table.weight_column
-            )
+            frame = table.files.read(workers(jobs))
+            rows, row_weights = without_weights(frame, table.weight_column)
         if not is_given:
             model.fit(table)
         options = {"sample_weight": row_weights, "random_state": seed, "time_limit": time_limit}

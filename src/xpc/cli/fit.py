@@ -1,12 +1,13 @@
 """`xpc fit`."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 import xpc
-from xpc.cli.arguments import Jobs, Seed, column_option
+from xpc.cli.arguments import Jobs, Seed, column_option, option
 from xpc.cli.common import (
     about,
     check_output,
@@ -37,8 +38,10 @@ _SHARED_FLAGS = {"data", "output", "reader", "types", "relations", "privacy", "s
 _REFIT_FLAGS = _SHARED_FLAGS | {"refit", "valid", "weights", "alpha"}
 
 
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+def _refuse(names: Collection[str], reason: str) -> None:
+    """Name the first of these flags in an error, if there are any."""
+    if names:
+        raise InputError(f"--{min(names).replace('_', '-')} {reason}")
 
 
 def _learner_option(text: str) -> Any:
@@ -58,12 +61,10 @@ def fit(
         Learner | None, typer.Option(case_sensitive=False, help="The learner; auto by default.")
     ] = None,
     valid: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Held-out rows: scored, and used by auto, hclt and dag."),
+        str | None, option("Held-out rows: scored, and used by auto, hclt and dag.", "FILE")
     ] = None,
     refit: Annotated[
-        Path | None,
-        typer.Option(metavar="MODEL", help="Keep this model's structure; learn its parameters."),
+        Path | None, option("Keep this model's structure; learn its parameters.", "MODEL")
     ] = None,
     seed: Seed = None,
     jobs: Jobs = None,
@@ -105,13 +106,11 @@ def fit(
     check_output(output, valid)
     data = data or []
     if privacy.is_given():
-        if foreign := given.keys() - (_SHARED_FLAGS - {"seed"}):
-            raise InputError(f"{_flag(min(foreign))} does not go with --epsilon")
+        _refuse(given.keys() - (_SHARED_FLAGS - {"seed"}), "does not go with --epsilon")
         private = privacy.learn(data, reader, types, relations, output, jobs)
         return private.set_params(verbose=False, n_jobs=None).save(output)
     if relations.are_given(data):
-        if foreign := given.keys() - _SHARED_FLAGS:
-            raise InputError(f"{_flag(min(foreign))} does not go with entities or related tables")
+        _refuse(given.keys() - _SHARED_FLAGS, "does not go with entities or related tables")
         learned = relations.learn(data, reader, types, output, seed, jobs)
         return learned.model.set_params(verbose=False, n_jobs=None).save(output)
     if refit is None:
@@ -119,8 +118,7 @@ def fit(
         table = types.open(estimator, reader, data, output, weights)
     else:
         types.refuse("--refit")
-        if foreign := given.keys() - _REFIT_FLAGS:
-            raise InputError(f"{_flag(min(foreign))} does not go with --refit")
+        _refuse(given.keys() - _REFIT_FLAGS, "does not go with --refit")
         estimator = open_estimator(refit, jobs)
         table = reader.open(model_of(estimator), data, output, weights)
     choosing = {}
@@ -158,8 +156,7 @@ def _estimator(model: Learner, given: dict[str, Any]) -> Any:
     chosen = {name: value for name, value in given.items() if name in known}
     if "target" in given and "targets" not in accepted:
         raise InputError(f"--target is not an option of --model {model}")
-    if foreign := chosen.keys() - accepted.keys():
-        raise InputError(f"{_flag(min(foreign))} is not an option of --model {model}")
+    _refuse(chosen.keys() - accepted.keys(), f"is not an option of --model {model}")
     if "random_state" in accepted:
         chosen["random_state"] = given.get("seed")
     return estimator.set_params(**chosen)

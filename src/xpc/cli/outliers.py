@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli.arguments import DataFiles, Jobs, Output, Seed
+from xpc.cli.arguments import DataFiles, Jobs, Output, Seed, option
 from xpc.cli.common import (
     about,
     check_output,
@@ -18,6 +18,7 @@ from xpc.cli.common import (
     workers,
 )
 from xpc.cli.tables import ColumnTypes, Reader
+from xpc.errors import InputError, gathered_warnings
 
 _MOST_REASONS = 3
 
@@ -27,10 +28,9 @@ def outliers(
     reader: Reader,
     types: ColumnTypes,
     model: Annotated[
-        Path | None,
-        typer.Option(metavar="MODEL", help="A saved detector or model; learned by default."),
+        Path | None, option("A saved detector or model; learned by default.", "MODEL")
     ] = None,
-    save: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the detector.")] = None,
+    save: Annotated[Path | None, option("Save the detector.", "MODEL")] = None,
     top: Annotated[int, typer.Option(min=1, max=10**6, help="How many rows to list.")] = 20,
     output: Output = None,
     seed: Seed = None,
@@ -39,12 +39,13 @@ def outliers(
     """Write the strangest rows of a table, strangest first, each with its reason."""
     import numpy as np
 
-    from xpc.errors import gathered_warnings
     from xpc.estimators.queries import model_of
     from xpc.io.files.spelling import rewrite
 
     check_output(output, model)
     check_output(save, *data)
+    if save and output and save.resolve() == output.resolve():
+        raise InputError("--save and --output name the same file")
     if model is None:
         learner = xpc.AutoCircuit(effort="fast", **run_options(jobs))
         table = types.open(learner, reader, data, output, keeps_words=True)
@@ -60,6 +61,7 @@ def outliers(
         table = reader.open(model_of(detector.estimator_), data, output, keeps_words=True)
     team = workers(jobs)
     if save is not None:
+        check_output(save, *(file.path for file in table.files.files))  # of globs and folders
         detector.estimator_.set_params(n_jobs=None, verbose=False)
         detector.save(save)
         note(f"Saved the detector to {save}")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from xpc.cli.arguments import DataFiles, Jobs, ModelFile, Output, column_option
+from xpc.cli.arguments import DataFiles, Jobs, ModelFile, Output, column_option, option
 from xpc.cli.common import check_output, model_column, open_model, with_columns
 from xpc.cli.tables import Reader
 from xpc.errors import InputError
@@ -16,9 +16,7 @@ def predict(
     data: DataFiles,
     reader: Reader,
     target: Annotated[str, column_option("The column to predict.")],
-    quantiles: Annotated[
-        str | None, typer.Option(metavar="Q,Q", help="Add these, such as 0.05,0.95.")
-    ] = None,
+    quantiles: Annotated[str | None, option("Add these, such as 0.05,0.95.", "Q,Q")] = None,
     partial: Annotated[
         bool, typer.Option("--partial", help="Other columns may be absent too.")
     ] = False,

@@ -2,21 +2,19 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import xpc
 from xpc._runtime.files import in_file
+from xpc.cli.arguments import option
 from xpc.cli.common import about, check_output, note, run_options
 from xpc.cli.related import Relations
 from xpc.cli.tables import ColumnTypes, Reader, find_column
 from xpc.errors import InputError
 
-
-def _option(text: str, metavar: str) -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel="Differential privacy")
+_option = partial(option, panel="Differential privacy")
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,18 @@
 """What `fit` and `synthesize` do for entities and for related tables."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-import typer
-
 import xpc
 from xpc._runtime.files import format_suffix, require_local
-from xpc.cli.common import about, check_output, note, run_options, workers
+from xpc.cli.arguments import option
+from xpc.cli.common import about, check_output, in_pandas, note, run_options, workers, write_rows
 from xpc.cli.tables import ColumnTypes, Reader, find_column
 from xpc.errors import InputError
 
-
-def _option(text: str, metavar: str) -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel="Entities and related tables")
+_option = partial(option, panel="Entities and related tables")
 
 
 class Learned(NamedTuple):
@@ -69,16 +67,14 @@ class Relations:
         team, options = workers(jobs), {"random_state": seed, **run_options(jobs)}
         if self.entity:
             files = reader.files(data, output, types.categorical or (), team, keeps=True)
-            entity, clocks = (
-                find_column(files, self.entity),
-                [find_column(files, c) for c in self.order or ()],
-            )
+            entity = find_column(files, self.entity)
+            clocks = [find_column(files, name) for name in self.order or ()]
+            model = xpc.RelatedTables(**options)
             with about(*data):
-                model = xpc.RelatedTables(**options)._fit_entities(
-                    files.read(team), entity, clocks, types.of(files)
-                )
+                model._fit_entities(files.read(team), entity, clocks, types.of(files))
             return Learned(model, {"rows": files})
         sources, links, statements = dict[str, Any](), list[Any](self.link or ()), None
+        output_file = None if output is None or output.is_dir() else output
         if self.tables:
             for name, path in _table_paths(self.tables).items():
                 texts = [
@@ -86,23 +82,14 @@ class Relations:
                     for c in types.categorical or ()
                     if c.casefold().startswith(f"{name.casefold()}.")
                 ]
-                sources[name] = reader.files(
-                    [str(path)],
-                    None if output is None or output.is_dir() else output,
-                    texts,
-                    team,
-                    keeps=True,
-                )
+                sources[name] = reader.files([str(path)], output_file, texts, team, keeps=True)
             frames = {name: files.read(team) for name, files in sources.items()}
         else:
-            check_output(None if output is None or output.is_dir() else output, data[0])
+            check_output(output_file, data[0])
             frames, found, options["keys"], statements = read_database(data[0])
             links = found + links
-        tables, order, kinds = (
-            {name: as_table(frame) for name, frame in frames.items()},
-            dict[str, Any](),
-            dict[str, Any](),
-        )
+        tables = {name: as_table(frame) for name, frame in frames.items()}
+        order, kinds = dict[str, Any](), dict[str, Any]()
         for name, columns in (qualified(text, tables) for text in self.order or ()):
             order[name] = [*order.get(name, ()), *columns]
         for kind, texts in vars(types).items():
@@ -127,7 +114,6 @@ def synthesize(
 ) -> None:
     """From tables, a database, a table with entities, or a saved model of any of these."""
     from xpc.formats.model_file import is_model_file
-    from xpc.io.files.spelling import write_frames
 
     model = None
     if source and is_model_file(source[0]):
@@ -143,14 +129,10 @@ def synthesize(
         Learned(model, {}) if model else relations.learn(source, reader, types, output, seed, jobs)
     )
     if is_single or output is None:
-        rows = _in_pandas(learned.model._draw_rows(count, False, seed))
-        return write_frames([rows], str(output or "-"), learned.files.get("rows"))
+        rows = learned.model._draw_rows(count, False, seed)
+        return write_rows([rows], output, learned.files.get("rows"))
     tables = learned.model.synthesize(1 if scale is None else scale, seed)
-    _write_tables(learned, {name: _in_pandas(table) for name, table in tables.items()}, output)
-
-
-def _in_pandas(table: Any) -> Any:
-    return table.to_pandas() if hasattr(table, "to_pandas") else table
+    _write_tables(learned, {name: in_pandas(table) for name, table in tables.items()}, output)
 
 
 def _table_paths(folder: Path) -> dict[str, Path]:
@@ -187,14 +169,12 @@ def _check_destination(output: Path | None, source: Path | None) -> None:
 
 
 def _write_tables(learned: Learned, tables: dict[str, Any], output: Path) -> None:
-    from xpc.io.files.spelling import write_frames
     from xpc.related import sqlite
 
     if format_suffix(output) in sqlite.SUFFIXES:
         links = learned.model._family.plan.links
-        return sqlite.write_database(
-            tables, learned.model._statements or sqlite.plain_schema(tables, links), output
-        )
+        statements = learned.model._statements or sqlite.plain_schema(tables, links)
+        return sqlite.write_database(tables, statements, output)
     if odd := [name for name in tables if Path(name).name != name or "\\" in name or "\0" in name]:
         raise InputError(f"the table {odd[0]!r} cannot name a file; write a .sqlite file")
     output.mkdir(exist_ok=True)
@@ -202,4 +182,4 @@ def _write_tables(learned: Learned, tables: dict[str, Any], output: Path) -> Non
         files = learned.files.get(name)
         source = Path(files.files[0].path).name if files else ""
         suffix = (format_suffix(source) or ".csv") + ".gz" * source.endswith(".gz")
-        write_frames([frame], output / f"{name}{suffix}", files)
+        write_rows([frame], output / f"{name}{suffix}", files)

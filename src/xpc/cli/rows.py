@@ -2,8 +2,6 @@
 
 import json
 import math
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,7 +9,15 @@ import typer
 import xpc
 from xpc.cli import related
 from xpc.cli.arguments import DataFiles, Given, Jobs, Json, ModelFile, Output, Seed
-from xpc.cli.common import about, check_output, model_and_data, note, open_model, run_options
+from xpc.cli.common import (
+    about,
+    check_output,
+    model_and_data,
+    note,
+    open_model,
+    run_options,
+    write_rows,
+)
 from xpc.cli.private import Guarantee
 from xpc.cli.related import Relations
 from xpc.cli.tables import ColumnTypes, Reader
@@ -41,7 +47,7 @@ def score(
     if output is None:
         mean = mean_score(fitted, table)
     else:
-        _write(map(counted, score_samples(fitted, table)), output)
+        write_rows(map(counted, score_samples(fitted, table)), output)
         mean = sum(totals) / table.measure()
     summary = f"Mean log-likelihood of {table.measure():,} rows: {mean:.4f}"
     if as_json:
@@ -63,7 +69,7 @@ def sample(
     from xpc.model import draws
 
     check_output(output, model)
-    _write([draws.sample(open_model(model, jobs), count, given, seed)], output)
+    write_rows([draws.sample(open_model(model, jobs), count, given, seed)], output)
 
 
 def synthesize(
@@ -106,7 +112,7 @@ def synthesize(
         raise InputError("--scale is for related tables; give the number of rows with -n")
     if is_private:
         fitted = privacy.learn(source, reader, types, relations, output, jobs)._fitted()
-        return _write(synthetic_chunks(fitted, count, given, rules, seed, None), output)
+        return write_rows(synthetic_chunks(fitted, count, given, rules, seed, None), output)
     (path, data), table, selection = model_and_data(source, output, needs_data=False), None, None
     if path is None:
         from xpc.comparison.selection import ClassifierSelector
@@ -119,7 +125,7 @@ def synthesize(
             if not (no_entity or given) and (
                 whole := by_entity(table, learner.column_types, **options)
             ):
-                return _write([whole._draw_rows(count, True, seed)], output, table.files)
+                return write_rows([whole._draw_rows(count, True, seed)], output, table.files)
             fitted = model_of(learner.fit(table))
         selection = ClassifierSelector(fitted, table)
     elif data:
@@ -133,7 +139,7 @@ def synthesize(
                 " with --categorical COLUMN."
             )
     chunks = synthetic_chunks(fitted, count, given, rules, seed, selection)
-    _write(chunks, output, table and table.files)
+    write_rows(chunks, output, table and table.files)
     for rule in fitted.rules.texts() if rules else ():
         note(f"Kept the rule {rule}")
 
@@ -161,7 +167,12 @@ def impute(
 
     path, data = model_and_data(source, output)
     if path is None:
-        fitted, table = _learn(data, reader, types, output, seed, jobs)
+        from xpc.estimators.queries import model_of
+
+        learner = xpc.AutoCircuit(random_state=seed, **run_options(jobs))
+        table = types.open(learner, reader, data, output)
+        with about(*data):
+            fitted = model_of(learner.fit(table))
     else:
         types.refuse("a model")
         table = reader.open(fitted := open_model(path, jobs), data, output)
@@ -172,30 +183,3 @@ def impute(
         return fills.impute(local, chunk.data, strategy.lower(), state, everywhere)
 
     rewrite(table, fill, str(output or "-"), fitted.workers)
-
-
-def _learn(
-    data: list[str],
-    reader: Reader,
-    types: ColumnTypes,
-    output: Path | None,
-    seed: int | None,
-    jobs: int | None,
-) -> tuple[Any, Any]:
-    """The default learner fitted to the files, and their table."""
-    from xpc.estimators.queries import model_of
-
-    model = xpc.AutoCircuit(random_state=seed, **run_options(jobs))
-    table = types.open(model, reader, data, output)
-    with about(*data):
-        return model_of(model.fit(table)), table
-
-
-def _write(tables: Iterable[Any], output: Path | None, like: Any = None) -> None:
-    import pandas as pd
-
-    from xpc.io.files.spelling import write_frames
-
-    # A model of a Polars frame draws Polars frames.
-    frames = (t.to_pandas() if hasattr(t, "to_pandas") else pd.DataFrame(t) for t in tables)
-    write_frames(frames, str(output or "-"), like)

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import xpc
-from xpc.cli.arguments import column_option
+from xpc.cli.arguments import column_option, option
 from xpc.cli.common import check_output, workers
 from xpc.errors import InputError
 
@@ -112,8 +112,7 @@ class ColumnTypes:
             )
 
 
-def _cluster_option(text: str, metavar: str) -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel="Dask cluster")
+_cluster_option = functools.partial(option, panel="Dask cluster")
 
 
 @dataclass(frozen=True)
