@@ -28,9 +28,9 @@ _CANNOT_HOLD = (ValueError, TypeError, OverflowError, NotImplementedError)
 
 # The types with arguments, as Arrow prints them. `type_for_alias` reads the others.
 _TYPE_NAMES: dict[str, Any] = {
-    r"(decimal(?:32|64|128|256))\((\d\d?), (-?\d\d?)\)": lambda name, precision, scale: getattr(
-        pa, name
-    )(int(precision), int(scale)),
+    r"(decimal(?:32|64|128|256))\((\d\d?), (-?\d\d?)\)": lambda name, *digits: getattr(pa, name)(
+        *map(int, digits)
+    ),
     r"timestamp\[(\w+), tz=(.+)\]": lambda unit, zone: is_zone(zone) and pa.timestamp(unit, zone),
     r"fixed_size_binary\[(\d{1,6})\]": lambda width: pa.binary(int(width)),
     r"extension<arrow\.(uuid|bool8)>": lambda name: getattr(pa, name)(),

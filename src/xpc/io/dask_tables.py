@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import dask
@@ -142,10 +142,8 @@ def _run(step: Step, data: Any, weights: Any, start: int, number: int) -> Outcom
     return partitioned.run_step(step, Chunk(data, weights, start, partial(_place, number)))
 
 
-def _join(combine: Callable[[Any, Any], Any], joined: Outcome, *later: Outcome) -> Outcome:
-    for outcome in later:
-        joined = joined.join(outcome, combine)
-    return joined
+def _join(combine: Callable[[Any, Any], Any], *outcomes: Outcome) -> Outcome:
+    return reduce(partial(Outcome.join, combine=combine), outcomes)
 
 
 def _run_lazily(step: Step, finish: Callable[[Any, Any], Any], data: Any, number: int) -> Any:

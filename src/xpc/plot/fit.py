@@ -34,12 +34,10 @@ def marginals(model: Any, X: Any, *, columns: Sequence[Any] | None = None) -> Fi
         if not 1 <= len(chosen) <= MAX_PANELS:
             raise InputError(f"columns must name from 1 to {MAX_PANELS}, not {len(chosen)}")
     codes = schema.encode(X, fitted.handle_unknown).rows.codes()
-    by_column = np.split(value_shares(model.circuit_), value_starts(model.circuit_)[1:-1])
     if fitted.rules:
-        by_column = [
-            _code_shares(fitted, j) if j in chosen else np.empty(0)
-            for j in range(len(schema.names))
-        ]
+        by_column: Any = {j: _code_shares(fitted, j) for j in chosen}
+    else:
+        by_column = np.split(value_shares(model.circuit_), value_starts(model.circuit_)[1:-1])
     parts = []
     for j in chosen:
         counts = np.bincount(codes[codes[:, j] >= 0, j], minlength=len(by_column[j]))

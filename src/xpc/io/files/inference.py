@@ -110,7 +110,8 @@ def _warn_of_guesses(style: Style, locate: Callable) -> None:
             warn(f"{locate(example)} was read as a number without {unit.pop()!r}; or {_AS_TEXT}")
             break
         if example.text.strip() == "NA" and style.is_coded():
-            warn(f"{locate(example)} was read as a label like the others; empty it if it is a gap")
+            advice = "empty it if it is a missing value"
+            warn(f"{locate(example)} was read as a label like the others; {advice}")
     last = max(style.examples)
     if last.cells == 1 < last.row and re.fullmatch("(?i)(grand )?totals?:?|sum:?", last.text):
         warn(f"{locate(last)} was read as data; delete the line if it sums up the others")

@@ -45,7 +45,7 @@ class RawFiles(Partitioned):
         with in_file(path), open_unzipped(path) as stream:
             text = io.TextIOWrapper(stream, self.options.encoding, "replace", newline="")
             lines = (line.replace("\0", "").removeprefix("\ufeff") for line in text)
-            yield from (line for line in islice(lines, self.options.skip_rows, None))
+            yield from islice(lines, self.options.skip_rows, None)
 
     def _layout(self, path: str) -> tuple[list[Any], str, int]:
         """The labels, the separator, and the rows above the data."""

@@ -50,7 +50,8 @@ class FileTable(Partitioned):
 
         for result, notes in self.files.map(task, workers, label):
             report(notes, self._said)
-            yield from () if result is None else (result,)
+            if result is not None:
+                yield result
 
     map_numbers = map_rows
 
