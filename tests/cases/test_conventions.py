@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import xpc
-from xpc.coresets import exact, match, milp
+from xpc.coresets import match
 from xpc.coresets.selection import METHODS
 
 X = binary(300, 6)
@@ -103,10 +103,10 @@ def test_solvers_that_fail(monkeypatch):
         raise RuntimeError("Maximum number of iterations reached.")
 
     model = xpc.ChowLiuTree().fit(X)
-    monkeypatch.setattr(exact, "nnls", give_up)
+    monkeypatch.setattr("scipy.optimize.nnls", give_up)
     with pytest.raises(xpc.XPCError, match=r"iterations reached.*method='match'"):
         xpc.coreset(model, X, method="exact")
-    monkeypatch.setattr(milp, "milp", lambda *_, **__: OptimizeResult(x=None, status=4))
+    monkeypatch.setattr("scipy.optimize.milp", lambda *_, **__: OptimizeResult(x=None, status=4))
     with pytest.warns(xpc.XPCWarning, match="solver failed"):
         found = xpc.coreset(model, X, 3, method="milp")
     np.testing.assert_array_equal(found.indices, xpc.coreset(model, X, 3, method="greedy").indices)

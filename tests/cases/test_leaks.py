@@ -113,7 +113,8 @@ def test_the_command_names_the_columns_that_it_replaces(command, tmp_path):
         assert (status, len(said.splitlines())) == (0, lines)
         assert all(part in said for part in [*NAMING, "--categorical"])
         assert not any(value in out for name in NAMING for value in real[name])
-    _, out, _ = command("synthesize", data, "--categorical", "name", "--identifier", "diagnosis")
+    declared = "--categorical", "name", "--identifier", "diagnosis"
+    _, out, _ = command("synthesize", data, *declared, "--no-entity", "--seed", 0)
     assert sum(name in out for name in set(real["name"])) > 150
     assert "asthma" not in out
     assert re.search(r"number +identifier", command("info", model)[1])

@@ -3,7 +3,12 @@
 import numpy as np
 import pytest
 
-from xpc.kernels.gaussian.conjunctions import GROUP, add_probabilities, count_extensions, find_slopes
+from xpc.kernels.gaussian.conjunctions import (
+    GROUP,
+    add_probabilities,
+    count_extensions,
+    find_slopes,
+)
 
 CONDITIONS, COMPONENTS = 7, 3 * GROUP
 SPANS = [(0, COMPONENTS), (GROUP, 2 * GROUP)]

@@ -7,6 +7,7 @@ import oracle
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -173,6 +174,14 @@ def test_what_would_void_the_guarantee_is_refused(model):
 def test_bad_input_is_named(options, rows, message):
     with pytest.raises(xpc.XPCError, match=message):
         xpc.PrivateCircuit(**options).fit(patients(rows))
+
+
+def test_a_far_date_in_a_parquet_file_causes_no_error(command, tmp_path):
+    days = pa.array([18_000] * 3000 + [2**30], pa.date32())
+    pq.write_table(pa.table({"note": days, "day": days}), path := tmp_path / "p.parquet")
+    status, rows, _ = command("synthesize", path, "--epsilon", 20, "--ignore", "note", "-n", 50)
+    assert (status, rows.split()[0]) == (0, "day")
+    assert rows.count("2019-04-14") > 40
 
 
 def test_the_commands(command, tmp_path):

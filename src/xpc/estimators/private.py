@@ -17,6 +17,7 @@ from xpc.io.frames import as_table
 from xpc.io.sources import as_partitioned
 from xpc.private.guarantee import Privacy
 from xpc.schema import stored
+from xpc.schema.schema import check_handling
 
 EPSILONS, DELTAS, MAX_ROWS_PER_ENTITY = (0.01, 100.0), (1e-12, 1e-4), 10_000
 
@@ -75,6 +76,8 @@ class PrivateCircuit(CircuitModel):
 
         epsilon = checks.number("epsilon", self.epsilon, *EPSILONS)
         delta = checks.number("delta", self.delta, *DELTAS)
+        check_handling(self.handle_unknown)  # now, before the budget is spent
+        checks.generator(self.random_state)
         if sample_weight is not None:
             raise InputError(
                 "a private model takes no weights, since one row could then outweigh the noise"

@@ -107,7 +107,7 @@ def _masks(
             # A slight bin at an end holds a cluster of its own, or a long tail.
             ends = cuts[np.minimum(below[cuts], 1 - below[cuts]) < _TAIL_SHARE]
             nearest = np.abs(below[cuts, None] - levels).argmin(axis=0)
-            cuts = np.union1d(cuts[nearest], ends[-(most // 4) :])
+            cuts = np.union1d(cuts[nearest], ends[::-1][: most // 4])
         is_common = shares[values] > (_COMMON_ATOM if steps else _COMMON_VALUE)
         values = values[is_common & ~np.isin(values, codes[:steps])][: most // 4]
     return np.vstack([codes <= cuts[:, None], codes == values[:, None]])

@@ -61,18 +61,19 @@ class RawFiles(Partitioned):
         rows = options.header_rows or int(has_names)
         return labels_of(cells) if rows else list(range(len(cells))), separator, rows
 
-    def _frames(self) -> Iterator[pd.DataFrame]:
+    def _frames(self) -> Iterator[Any]:
+        """Parquet stays in Arrow's types, since one cell could break a conversion."""
         csv.field_size_limit(_LONGEST_CELL)
         for path in self.paths:
             labels, separator, above = self._layout(path)
             if not separator:
                 batches = pq.ParquetFile(path).iter_batches(_CHUNK_ROWS)
-                yield from (batch.to_pandas(ignore_metadata=True) for batch in batches)
+                yield from (batch.select(self._used).replace_schema_metadata() for batch in batches)
                 continue
             records = csv.reader(self._lines(path), delimiter=separator, skipinitialspace=True)
             fitting = (cells for cells in islice(records, above, None) if len(cells) == len(labels))
             while rows := list(islice(fitting, _CHUNK_ROWS)):
-                yield pd.DataFrame(rows, dtype="string").apply(self._plain)
+                yield pd.DataFrame(rows, dtype="string")[self._used].apply(self._plain)
 
     def _plain(self, cells: pd.Series) -> pd.Series:
         """Each cell with a decimal point, an ISO date or a missing value, as the options say."""
@@ -98,7 +99,7 @@ class RawFiles(Partitioned):
     def map_rows(self, step: Step, workers: Workers) -> Iterator[Any]:
         start = 0
         for frame in self._frames():
-            yield step(Chunk(frame.iloc[:, self._used], None, start, str))
+            yield step(Chunk(frame, None, start, str))
             start += len(frame)
 
     map_numbers = map_rows
