@@ -12,7 +12,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import xpc
-from xpc.coresets import match
 from xpc.coresets.selection import METHODS
 
 X = binary(300, 6)
@@ -110,5 +109,5 @@ def test_solvers_that_fail(monkeypatch):
     with pytest.warns(xpc.XPCWarning, match="solver failed"):
         found = xpc.coreset(model, X, 3, method="milp")
     np.testing.assert_array_equal(found.indices, xpc.coreset(model, X, 3, method="greedy").indices)
-    monkeypatch.setattr(match, "minimize", lambda _, x, **__: OptimizeResult(x=x * np.nan))
+    monkeypatch.setattr("scipy.optimize.minimize", lambda _, x, **__: OptimizeResult(x=x * np.nan))
     assert xpc.coreset(model, X, 9, random_state=0).weights.sum() == pytest.approx(300)
