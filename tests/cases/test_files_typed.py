@@ -132,7 +132,8 @@ UNTOUCHED = {
     "list": [list(range(1001)), [2**60 + 1, None], None],
     "uuid": pa.array([uuid.UUID(int=n).bytes for n in range(3)], pa.uuid()),
     "nanos": pa.array([1, 2, None], pa.time64("ns")),
-    "view": pa.array(["a", None, "b"], pa.string_view()),
+    # Older Arrow cannot write views to Parquet.
+    "view": pa.array(["a", None, "b"], pa.string_view() if pa.cpp_version_info >= (21,) else None),
     "nothing": [None] * 3,
 }
 

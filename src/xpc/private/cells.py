@@ -27,9 +27,9 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, column: pd.Series) -> "Cells":
-        cells = column.array
+        is_plain = isinstance(column.array, pd.arrays.NumpyExtensionArray)
+        cells = np.asarray(column) if is_plain else column.array
         if _may_hold_anything(column.dtype):
-            cells = np.asarray(cells) if column.dtype == object else cells
             cells = np.array([_text(cells, at) for at in range(len(cells))], object)
         with np.errstate(over="ignore"):  # a long double may exceed any float
             index, distinct = pd.factorize(cells)
