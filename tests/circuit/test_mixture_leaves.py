@@ -1,6 +1,7 @@
 """Mixtures of Gaussians against enumeration of every whole number, and fine integration."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy.stats import chisquare, multivariate_normal
 
 import xpc
 from xpc import col
+from xpc.circuit.leaves.block_box import BlockBox
 
 NUMBERS = ["x", "y", "z"]
 
@@ -94,6 +96,7 @@ def test_events(model, oracle, event, mask, monkeypatch):
     mass = oracle.mass(mask)
     if event.count("and") > 1 and "==" not in event:  # three ranges take quasi-random points
         assert model.probability(event) == pytest.approx(mass, abs=5e-4)
+        model.probability("x > 0")  # a leaf remembers its last box
         monkeypatch.setattr("xpc.circuit.leaves.block_box._FEWEST_POINTS", 1 << 18)
         error = 5e-5
     assert model.probability(event) == pytest.approx(mass, abs=error / 10)
@@ -200,7 +203,19 @@ def test_ranges_on_many_related_numbers_are_near_or_say_so(monkeypatch):
     for name in ("MAX_POINTS", "_FEWEST_POINTS", "_USUAL_POINTS"):
         monkeypatch.setattr(f"xpc.circuit.leaves.block_box.{name}", 1)
     with pytest.warns(xpc.XPCWarning, match="relative error of about"):
-        model.probability(event)
+        model.probability(event.replace("-1", "0"))
+
+
+def test_a_box_is_integrated_once_for_its_mass_and_its_draws(model, monkeypatch):
+    integrated, masses = [], BlockBox.masses
+    monkeypatch.setattr(BlockBox, "masses", lambda box: integrated.append(box) or masses(box))
+    event = "x > 1 and y <= 4 and z > 0"
+    chance, count = model.probability(event), len(integrated)
+    drawn = model.sample(50, event, random_state=0)
+    assert len(integrated) == count > 0
+    copy = pickle.loads(pickle.dumps(model))
+    assert copy.probability("x > 1 and y <= 4 and z > 1") < chance == copy.probability(event)
+    pd.testing.assert_frame_equal(copy.sample(50, event, random_state=0), drawn)
 
 
 def test_counts_add_up_and_survive_a_file(model, tmp_path):

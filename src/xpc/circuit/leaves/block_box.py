@@ -13,7 +13,7 @@ from xpc.circuit.leaves.functions import Functions
 from xpc.kernels.gaussian.boxes import SCORES_PER_UNIT, place_points
 from xpc.kernels.rows.packing import frozen
 
-TOLERANCE = 0.01  # one mixture's relative standard error, which only rare events come near
+TOLERANCE = 0.02  # one mixture's relative standard error, which only rare events come near
 # Points: at first for each component, and at least in all; the most in all; to draw a row from.
 _USUAL_POINTS, _FEWEST_POINTS, MAX_POINTS, _POINTS_PER_ROW = 16, 1024, 1 << 16, 3
 _SPACING, _REACH = 1.15, 5.9  # of the trapezoid rule, in the integrand's scale: an error of 1e-6

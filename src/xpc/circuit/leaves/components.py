@@ -54,11 +54,9 @@ class Components:
 
     def logs(self, points: Points) -> np.ndarray:
         """The (rows, padded components) log-probabilities of each row with each component."""
-        missing = self.layout.starts[-1] + np.arange(len(self._usual))
-        entries = np.where(points.entries < 0, missing, points.entries)
-        entries[entries == self._usual] = -1
+        entries = frozen(points.entries, np.int64)
         logs = on_cache_lines((len(entries), len(self._base)))
-        look_up_components(self._base, self._changes, entries, logs)
+        look_up_components(self._base, self._changes, frozen(self._usual), entries, logs)
         for gaussians, x in zip(self.gaussians, points.steps, strict=True):
             gaussians.add_logs(x, logs)
         return logs

@@ -24,6 +24,7 @@ class GaussianMixture(Leaf):
     """Within a component, numbers on a lattice are jointly normal, and all else is independent."""
 
     kind = "gaussian mixture"
+    _last_box: tuple[dict[int, bytes], BoxPosterior] | None = None
 
     def __init__(self, components: Components) -> None:
         self.components, self.layout = components, components.layout
@@ -36,9 +37,13 @@ class GaussianMixture(Leaf):
         return f"{self.n_parts:,} Gaussian{'s' * (self.n_parts > 1)} with tables"
 
     def observe(self, rows: Detail, factors: Factors) -> Posterior:
-        if factors:
-            return BoxPosterior(self.components, factors)
-        return RowPosterior(self.components, self.layout.points(rows.fine[:, self.scope]))
+        if not factors:
+            return RowPosterior(self.components, self.layout.points(rows.fine[:, self.scope]))
+        # A query weighs a box and then draws or averages within it. Once is enough to integrate.
+        box = {j: functions.factor.tobytes() for j, functions in factors.items()}
+        if (last := self._last_box) is None or last[0] != box:
+            self._last_box = last = box, BoxPosterior(self.components, factors)
+        return last[1]
 
     @property
     def statistics(self) -> np.ndarray:

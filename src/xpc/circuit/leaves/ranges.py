@@ -71,7 +71,7 @@ class BoxPosterior(Posterior):
         if key < 0:
             return self._sides(key)[-1 - key].off_lattice[:, 0]
         masses = (box := self._box(key, self._sides(key))).masses()
-        if box.error > 10 * TOLERANCE:
+        if box.error > 5 * TOLERANCE:
             warn(
                 "the event has ranges on so many related numbers that its probability has a"
                 f" relative error of about {10 ** np.ceil(np.log10(box.error)):g}"

@@ -15,15 +15,19 @@ from xpc.kernels.vector.vectors import store
 
 @kernel
 def look_up_components(
-    base: Floats, changes: Floats2D, entries: Writable[Ints2D], logs: Writable[Floats2D]
+    base: Floats, changes: Floats2D, usual: Ints, entries: Ints2D, logs: Writable[Floats2D]
 ) -> None:
-    """Set each row to `base` plus the lines of `changes` at its entries, but for negative ones."""
+    """Set each row to `base` plus the lines of `changes` at its entries that are not `usual`.
+
+    A negative entry is a missing cell. `changes` ends with a line for each column's.
+    """
     width, listed = len(base), np.empty(entries.shape[1], np.int64)
     for row in range(len(entries)):
         count = 0
-        for entry in entries[row]:
-            listed[count] = entry * width
-            count += entry >= 0
+        for column in range(len(usual)):
+            entry = entries[row, column]
+            listed[count] = (entry if entry >= 0 else len(changes) - len(usual) + column) * width
+            count += entry != usual[column]
         for at in range(0, width, LANES):
             found = load(base, at)
             for line in range(count):
