@@ -55,6 +55,18 @@ def test_gaps_make_no_row_strange_and_a_new_label_does(spoiled):
     assert detector.explain(table[100:101]).empty
 
 
+def test_a_long_table_is_scored_in_blocks_as_its_rows_are_alone():
+    table = parcels(120_000)
+    table.loc[[10, 110_000], "weight"] *= 10
+    detector = xpc.CircuitOutlierDetector(contamination="auto", random_state=0).fit(table)
+    table.loc[[5, 60_000], "stuff"] = "lead"
+    with pytest.warns(xpc.XPCWarning, match="Unknown values") as said:
+        scores = detector.score_samples(table)
+    assert len(said) == 1
+    assert (scores[[5, 10, 60_000, 110_000]] < np.quantile(scores, 0.01)).all()
+    np.testing.assert_allclose(scores[99_000:], detector.score_samples(table[99_000:]), atol=1e-3)
+
+
 @pytest.mark.parametrize("columns", [4, 80])
 def test_a_cluster_of_outliers_is_not_learned(columns):
     rng = np.random.default_rng(0)

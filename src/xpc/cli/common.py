@@ -81,7 +81,7 @@ def check_output(output: Path | None, *inputs: Any) -> None:
         raise InputError(f"cannot write {output}: {fault}")
     for path in inputs:
         if path and output.exists() and Path(path).exists() and output.samefile(path):
-            raise InputError(f"{output} is also an input; give another name to --output")
+            raise InputError(f"{output} is also an input; write to another name")
 
 
 def model_column(model: Any, typed: str) -> Any:

@@ -163,9 +163,7 @@ def _check_destination(output: Path | None, source: Path | None) -> None:
     if output.is_file() or (output.suffix and not output.is_dir()) or not output.parent.is_dir():
         raise InputError(f"cannot write tables to {output}: name a folder or a .sqlite file")
     if source and source.resolve() in (output.resolve(), *output.resolve().parents):
-        raise InputError(
-            f"{output} is also an input, or lies in one; give another name to --output"
-        )
+        raise InputError(f"{output} is also an input, or lies in one; write to another name")
 
 
 def _write_tables(learned: Learned, tables: dict[str, Any], output: Path) -> None:

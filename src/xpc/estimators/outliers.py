@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.base import OutlierMixin, clone
 
 from xpc._runtime import checks
 from xpc._runtime.files import PathLike
+from xpc._runtime.parallel import SERIAL, one_blas_thread
 from xpc.errors import gathered_warnings
 from xpc.estimators.auto import AutoCircuit
 from xpc.estimators.base import CircuitModel, record_columns
@@ -19,7 +21,7 @@ from xpc.formats.model_file import SavedModel, write_model
 from xpc.formats.stored_options import options_to_json
 from xpc.io.containers import Table
 from xpc.io.frames import as_table
-from xpc.io.partitioned import Partitioned
+from xpc.io.partitioned import Partitioned, score_in_blocks
 from xpc.io.sources import as_partitioned
 from xpc.io.subsets import take_rows
 from xpc.model.scores import score_samples
@@ -34,10 +36,13 @@ from xpc.schema.inference import declared_types
 from xpc.schema.strays import columns_with_words, without_words
 
 _MOST_ROWS, _MOST_CELLS = 50_000, 2e7  # to learn from
+_BLOCK = 50_000  # rows
 
 
 class CircuitOutlierDetector(OutlierMixin, Wrapper):
     """Flags rows that lie far from the others, or that hold a cell which does not fit.
+
+    A table of over 100,000 rows gets a smaller detector, which scores faster.
 
     Parameters
     ----------
@@ -134,15 +139,20 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
         learner than `AutoCircuit` it is the log-density, with a spike as a narrow bin.
         """
         table, model = self._learner()._fitted().chunks(X)
-
-        detector = replace(self._detector, model=model)
+        is_long = table.is_in_memory and table.measure() > LONG_TABLE
+        model = replace(model, workers=SERIAL) if is_long else model
+        detector, workers = replace(self._detector, model=model), self._learner()._workers()
 
         def score(chunk: Any) -> np.ndarray:
             if self._by_density:
                 return _densities(model, chunk.data)
             return -detector.strangeness(AuditedRows.of(chunk.data, model))
 
-        return table.map_numbers(score, self._learner()._workers())
+        if not is_long:
+            return table.map_numbers(score, workers)
+        # Points in space take many times the room of their rows.
+        with one_blas_thread():  # or the blocks' own limits would undo each other
+            return table.map_numbers(partial(score_in_blocks, score, _BLOCK, workers), workers)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each row's score above the threshold; negative for an outlier."""

@@ -123,9 +123,23 @@ def seeded(step: RandomStep, rng: np.random.Generator) -> Step:
     return lambda chunk: step(chunk, [seed, chunk.start])
 
 
+def score_in_blocks(step: Step, rows: int, workers: Workers, chunk: Chunk) -> np.ndarray:
+    """A step's number for each row of a table in memory, taking so many rows at a time."""
+    count, said, found = chunk.data.shape[0], dict[str, None](), []
+
+    def run(first: int) -> Outcome:
+        block = chunk.take(np.arange(first, min(count, first + rows)))
+        return run_step(step, block._replace(place=lambda row: f"row {first + (row or 0)}"))
+
+    for scores, notes in workers.map(run, range(0, count, rows), "Scoring"):
+        report(notes, said)
+        found.append(scores)
+    return np.concatenate(found)
+
+
 def run_step(step: Step, chunk: Chunk) -> Outcome:
     """The outcome of one chunk. An error names the row that causes it, if one does."""
-    if not len(chunk.data):
+    if not chunk.data.shape[0]:
         return Outcome()
     with gathered_warnings() as notes:
         try:
@@ -142,7 +156,7 @@ def _placed(step: Step, chunk: Chunk, error: InputError) -> PlacedError:
             return found
         return None
 
-    first, end = 0, len(chunk.data)
+    first, end = 0, chunk.data.shape[0]
     if not (failure(0, 1) and failure(end - 1, end)):
         while end - first > 1:
             middle = (first + end) // 2
