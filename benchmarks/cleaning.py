@@ -1,13 +1,20 @@
-"""`xpc.clean`: its speed, and what it and `explain` find of numbers swapped within their range."""
+"""`xpc.clean`: the slips that it finds and mends, numbers swapped in their range, and its speed."""
 
 import time
 import warnings
 
 import numpy as np
+import pandas as pd
 from common import parser, print_header, print_row
 from real_tables import label_mask, shuffled
 
 import xpc
+
+GROUPS = (
+    "hospital",
+    "penguins abalone adult diamonds bike credit rides wine",
+    "churn flchain beijing flights",
+)
 
 
 def spoil(table, rng, slip):
@@ -19,6 +26,57 @@ def spoil(table, rng, slip):
         table.loc[rows, name] = slip(table[name].to_numpy(), rows)
         cells |= {(row, name) for row in rows}
     return table, cells
+
+
+def slipped(value, others, rng):
+    """A number with extra zeros or a sentinel; a label mistyped, in another case, or another."""
+    if not isinstance(value, str):
+        return rng.choice([value * 10 ** rng.integers(1, 4), rng.choice([-999, 9999])])
+    at = rng.integers(len(value))
+    mistyped = value[:at] + rng.choice(["x", 2 * value[at]]) + value[at + 1 :]
+    return str(rng.choice([mistyped, value.swapcase(), others[rng.integers(len(others))]]))
+
+
+def sound_and_dirty(home, name):
+    if name == "hospital":
+        paths = (home / f"data/dirty/hospital-{kind}.csv.gz" for kind in ("clean", "dirty"))
+        sound, dirty = (pd.read_csv(path, dtype=str) for path in paths)
+        return sound.set_axis(dirty.columns, axis=1), dirty
+    sound, rng = shuffled(home, name)[:4000], np.random.default_rng(0)
+    numbers = list(sound.select_dtypes("number"))
+    labels = [
+        c
+        for c in sound.select_dtypes(["string", "category", "object"])
+        if sound[c].nunique() < 1000
+    ]
+    sound = sound.astype(dict.fromkeys(numbers, float) | dict.fromkeys(labels, object))
+    dirty = sound.copy()
+    for column in numbers + labels:
+        cells = sound[column].dropna()
+        for row, value in cells.sample(frac=0.02, random_state=rng).items():
+            dirty.loc[row, column] = slipped(value, cells.to_numpy(), rng)
+    return sound, dirty
+
+
+def accuracy(home):
+    """F1 scores of finding the wrong cells and of restoring them, as means over each group."""
+
+    def differ(one, other):
+        return ((one != other) & (one.notna() | other.notna())).to_numpy(bool, na_value=True)
+
+    print_header("tables", "found", "mended", "most cells changed in a sound table")
+    for names in GROUPS:
+        figures = []
+        for name in names.split():
+            sound, dirty = sound_and_dirty(home, name)
+            mended, spared = (xpc.clean(each, random_state=0).table for each in (dirty, sound))
+            is_wrong = differ(sound, dirty) & dirty.notna().to_numpy()
+            is_changed = differ(dirty, mended)
+            hits = is_changed & is_wrong, is_changed & ~differ(sound, mended)
+            scores = (2 * hit.sum() / (is_wrong.sum() + is_changed.sum()) for hit in hits)
+            figures.append([*scores, differ(sound, spared).mean()])
+        found, restored, harm = np.transpose(figures)
+        print_row(names, f"{found.mean():.2f}", f"{restored.mean():.2f}", f"{harm.max():.3%}")
 
 
 def swapped(home):
@@ -53,5 +111,6 @@ def speed(home):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     home = parser(__doc__).parse_args().shared
+    accuracy(home)
     swapped(home)
     speed(home)
