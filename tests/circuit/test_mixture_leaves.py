@@ -1,6 +1,8 @@
 """Mixtures of Gaussians against enumeration of every whole number, and fine integration."""
 
+import functools
 import itertools
+import operator
 import pickle
 
 import numpy as np
@@ -202,8 +204,20 @@ def test_ranges_on_many_related_numbers_are_near_or_say_so(monkeypatch):
     assert model.expectation(3, event) == pytest.approx(drawn[:, 3].mean(), abs=0.08)
     for name in ("MAX_POINTS", "_FEWEST_POINTS", "_USUAL_POINTS"):
         monkeypatch.setattr(f"xpc.circuit.leaves.block_box.{name}", 1)
-    with pytest.warns(xpc.XPCWarning, match="relative error of about"):
-        model.probability(event.replace("-1", "0"))
+    for _ in range(2):
+        with pytest.warns(xpc.XPCWarning, match="relative error of about"):
+            model.probability(event.replace("-1", "0"))
+
+
+def test_an_event_on_hundreds_of_columns_keeps_its_log_probability():
+    rng = np.random.default_rng(0)
+    labels = pd.DataFrame(rng.integers(20, size=(1000, 400))).add_prefix("c")
+    table = labels.astype("category").assign(x=rng.normal(size=1000))
+    table["y"] = table.x + rng.normal(size=1000)
+    model = xpc.XPC(leaves="gaussian", min_samples_leaf=1000).fit(table)
+    event = functools.reduce(operator.and_, (col(name).isin([0, 1]) for name in labels))
+    expected = np.log((labels < 2).mean()).sum()
+    assert model.log_probability(event) == pytest.approx(expected, rel=0.01)
 
 
 def test_a_box_is_integrated_once_for_its_mass_and_its_draws(model, monkeypatch):

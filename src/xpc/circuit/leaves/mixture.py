@@ -43,6 +43,7 @@ class GaussianMixture(Leaf):
         box = {j: functions.factor.tobytes() for j, functions in factors.items()}
         if (last := self._last_box) is None or last[0] != box:
             self._last_box = last = box, BoxPosterior(self.components, factors)
+        last[1].warn_if_inexact()
         return last[1]
 
     @property

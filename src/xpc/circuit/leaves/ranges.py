@@ -1,6 +1,5 @@
 """A mixture given a box: sets of labels, and ranges of correlated numbers."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -26,21 +25,31 @@ class BoxPosterior(Posterior):
                 offset += np.log(factor.factor[held[0]])
             else:
                 self.factors[layout.place_of[j]] = factor
-        self.priors = components.weights
+        self.log_priors, self.error = np.log(components.weights), 0.0
         if (self.fine >= 0).any():
-            logs = components.logs(layout.points(self.fine))[0, : len(components.masses)]
-            self.priors, offset = np.exp(logs - logs.max()), offset + logs.max()
+            self.log_priors = components.logs(layout.points(self.fine))[0, : len(components.masses)]
         # Each component's probability of the sides of a block, or of a column without a lattice.
         self.masses = dict[int, np.ndarray]()
         for key in sorted(set(map(self._key, self.factors))):
             self.masses[key] = self._mass(key)
-        self.posterior = self._priors_without(None)
-        total = self.posterior.sum()
-        self.posterior = self.posterior / (total or 1)
-        self.log_likelihoods = np.array([np.log(total) + offset if total else -np.inf])
+        shares, log_scale = self._shares_without(None)
+        total = shares.sum()
+        self.posterior = shares / (total or 1)
+        self.log_likelihoods = np.array([np.log(total) + log_scale + offset if total else -np.inf])
 
-    def _priors_without(self, key: int | None) -> np.ndarray:
-        return math.prod((m for at, m in self.masses.items() if at != key), start=self.priors)
+    def _shares_without(self, key: int | None) -> tuple[np.ndarray, float]:
+        """The components' weights over the greatest, and its log. Products would underflow."""
+        with np.errstate(divide="ignore"):
+            logs = self.log_priors + sum(np.log(m) for at, m in self.masses.items() if at != key)
+        top = logs.max(initial=-1e300)
+        return np.exp(logs - top), top
+
+    def warn_if_inexact(self) -> None:
+        if self.error > 5 * TOLERANCE:
+            warn(
+                "the event has ranges on so many related numbers that its probability has a"
+                f" relative error of about {10 ** np.ceil(np.log10(self.error)):g}"
+            )
 
     def _key(self, at: int) -> int:
         return int(self.layout.block_of[at]) if self.layout.steps[at] else -1 - at
@@ -64,23 +73,19 @@ class BoxPosterior(Posterior):
             slopes = np.linalg.solve(given, between.mT).mT
             means += np.matvec(slopes, x[known] - gaussians.means[:, known])
             covariances -= slopes @ between.mT
-        shares = self._priors_without(block)
+        shares, _ = self._shares_without(block)
         return BlockBox(means, covariances, list(sides.values()), shares, is_asked)
 
     def _mass(self, key: int) -> np.ndarray:
         if key < 0:
             return self._sides(key)[-1 - key].off_lattice[:, 0]
         masses = (box := self._box(key, self._sides(key))).masses()
-        if box.error > 5 * TOLERANCE:
-            warn(
-                "the event has ranges on so many related numbers that its probability has a"
-                f" relative error of about {10 ** np.ceil(np.log10(box.error)):g}"
-            )
+        self.error = max(self.error, box.error)
         return masses
 
     def _expectations(self, at: int, functions: Functions) -> np.ndarray:
         """Of a column's functions, given the box."""
-        key, factor, count = self._key(at), self.factors.get(at), len(self.priors)
+        key, factor, count = self._key(at), self.factors.get(at), len(self.posterior)
         asked = self._side(at, functions.times(factor))
         if key < 0:
             return self.posterior / np.maximum(self.masses.get(key, 1), 1e-300) @ asked.off_lattice
@@ -112,7 +117,7 @@ class BoxPosterior(Posterior):
             if key < 0:
                 fine[:, -1 - key] = self._draw_off_lattice(-1 - key, chosen, rng)
                 continue
-            sides, counts = self._sides(key), np.bincount(chosen, minlength=len(self.priors))
+            sides, counts = self._sides(key), np.bincount(chosen, minlength=len(self.posterior))
             owners, weights, steps = self._box(key, sides).draws(counts, rng)
             picked = steps[:, pick(owners, weights + 1e-300, chosen, rng)]
             for (at, side), x in zip(sides.items(), picked, strict=True):
