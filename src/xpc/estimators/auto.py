@@ -60,9 +60,7 @@ class AutoCircuit(CircuitModel):
         effort = effort or self._effort()
 
         def learn(rules: RuleSet, training: Training) -> Circuit:
-            valid = None
-            if X_val is not None:
-                valid = validation_rows(rules, X_val, self.handle_unknown, workers)
+            valid = validation_rows(rules, X_val, self.handle_unknown, workers)
             targets = target_columns(rules, self.targets)
             circuit, self.members_ = learn_auto(training, valid, effort, rng, workers, targets)
             return circuit

@@ -42,9 +42,7 @@ class _LatentLearner(CircuitModel):
             return self._start(training, states, rng, workers.quiet())
 
         def learn(rules: RuleSet, training: Training) -> Circuit:
-            valid = None
-            if X_val is not None:
-                valid = validation_rows(rules, X_val, self.handle_unknown, workers)
+            valid = validation_rows(rules, X_val, self.handle_unknown, workers)
             return learn_by_batches(training, valid, start, passes, rng, workers)
 
         return learn

@@ -73,9 +73,11 @@ class CircuitOutlierDetector(OutlierMixin, Wrapper):
         """Learn the table, and the threshold."""
         estimator, rng = self._new_estimator(), checks.generator(self.random_state)
         share, table = self._share(), _some_rows(source := as_partitioned(X), estimator, rng)
-        is_long, learn = source.measure() > LONG_TABLE, estimator._circuit_learner()
+        is_long = source.measure() > LONG_TABLE
         if is_long and isinstance(estimator, AutoCircuit) and estimator.effort == "fast":
             learn = estimator._circuit_learner(effort=FOR_LONG_TABLES)
+        else:
+            learn = estimator._circuit_learner()
         types = declared_types(table, getattr(estimator, "column_types", None))
         undeclared = (at for at in range(table.shape[1]) if types.get(at, "numeric") == "numeric")
         readable = without_words(table, columns_with_words(table, undeclared))[0]

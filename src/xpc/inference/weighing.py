@@ -104,6 +104,11 @@ def mutual_information(circuit: Circuit, boxes: list[Box], a: int, b: int) -> fl
         rows = unobserved(sizes[a], sizes)
         found, scores = posteriors(circuit, rows, SERIAL, frozen(factors), ranges[b], fine)
         joint = joint + weight * of_a.T @ (found * scipy.special.softmax(scores)).T @ of_b
+    return information_in(joint)
+
+
+def information_in(joint: np.ndarray) -> float:
+    """The mutual information of the two axes of a table of probabilities."""
     parts = joint.sum(axis=0), joint.sum(axis=1), joint
     first, second, both = (-scipy.special.xlogy(p, p).sum() for p in parts)
     return max(0.0, float(first + second - both))

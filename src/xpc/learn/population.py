@@ -152,9 +152,11 @@ class Population:
     def probabilities(
         self, chances: np.ndarray, moved: Parameters, conjunctions: np.ndarray
     ) -> np.ndarray:
+        weights = moved.weights.astype(np.float32)
+
         def of_span(span: tuple[int, int]) -> np.ndarray:
             found = np.zeros(len(conjunctions))
-            add_probabilities(chances, moved.weights.astype(np.float32), span, conjunctions, found)
+            add_probabilities(chances, weights, span, conjunctions, found)
             return found
 
         work = 0.5 * len(conjunctions) * len(moved.weights)

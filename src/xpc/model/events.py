@@ -205,8 +205,7 @@ def mutual_information(model: TableModel, a: Any, b: Any, given: Any = None) -> 
         cells, weights, _ = condition.weighted(pair)
         places = tuple(model.schema.column(j).categories_at(cells[j]) for j in pair)
         np.add.at(joint, places, chance * weights)
-    entropies = [scipy.special.entr(p).sum() for p in (joint.sum(axis=0), joint.sum(axis=1), joint)]
-    return max(0.0, float(entropies[0] + entropies[1] - entropies[2]))
+    return weighing.information_in(joint)
 
 
 def entropy(model: TableModel) -> float:

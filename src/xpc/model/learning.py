@@ -165,7 +165,11 @@ def training_rows(model: TableModel, X: Any, sample_weight: Any = None) -> Train
     return training_of(model.learned, rows, checks.row_weights(sample_weight, len(rows)))
 
 
-def validation_rows(rules: RuleSet, X_val: Any, handle_unknown: str, workers: Workers) -> Training:
+def validation_rows(
+    rules: RuleSet, X_val: Any, handle_unknown: str, workers: Workers
+) -> Training | None:
+    if X_val is None:
+        return None
     try:
         sample = sample_rows(as_partitioned(X_val), workers)
         rows = rules.encode(sample, handle_unknown, workers).rows

@@ -43,7 +43,8 @@ class Components:
         self.weights /= self.weights.sum()
         # Only differences from the usual row are looked up; a missing cell removes the usual entry.
         count, starts, shares = len(masses), layout.starts, self.weights @ self.tables
-        self._usual = starts[:-1] + [np.argmax(table) for table in np.split(shares, starts[1:-1])]
+        modes = [np.argmax(table) for table in np.split(shares, starts[1:-1])]
+        self._usual = frozen(starts[:-1] + modes)
         changes = on_cache_lines((starts[-1] + len(layout.sizes), count + -count % LANES), 0)
         np.log(self.tables.T, out=changes[: starts[-1], :count])
         usual = changes[self._usual]
@@ -56,7 +57,7 @@ class Components:
         """The (rows, padded components) log-probabilities of each row with each component."""
         entries = frozen(points.entries, np.int64)
         logs = on_cache_lines((len(entries), len(self._base)))
-        look_up_components(self._base, self._changes, frozen(self._usual), entries, logs)
+        look_up_components(self._base, self._changes, self._usual, entries, logs)
         for gaussians, x in zip(self.gaussians, points.steps, strict=True):
             gaussians.add_logs(x, logs)
         return logs
